@@ -1,0 +1,1 @@
+"""Find out whether a classifier works equally well for every group of people."""

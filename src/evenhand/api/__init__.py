@@ -1,0 +1,1 @@
+"""The public functions, and results that save, plot and display themselves."""

@@ -1,0 +1,1 @@
+"""The error type, the options, and the types that every layer shares."""

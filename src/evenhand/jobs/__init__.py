@@ -1,0 +1,1 @@
+"""One short orchestration per command, each returning a plain result."""

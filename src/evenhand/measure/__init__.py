@@ -1,0 +1,1 @@
+"""Tallies, metrics, intervals and comparisons, on arrays."""
