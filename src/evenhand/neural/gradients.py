@@ -1,0 +1,63 @@
+"""Step 8: saliency, the size of the gradient of a head's probability by each input."""
+
+from dataclasses import dataclass
+
+import torch
+
+from evenhand.core.arrays import Floats
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.neural.inputs import Array, inputs_for
+from evenhand.neural.network import Network
+from evenhand.neural.runtime import choose_device, full_precision, how_many_fit
+
+
+@dataclass(frozen=True)
+class Saliency:
+    """`values` has the shape of one row: (columns,) for a table, and (steps, columns) for a sequence."""
+
+    values: Floats
+
+    @property
+    def per_feature(self) -> Floats:
+        """The mean over every axis but the last."""
+        return self.values.reshape(-1, self.values.shape[-1]).mean(axis=0)
+
+    @property
+    def per_step(self) -> Floats:
+        """The mean over every axis but the first. A table has one step."""
+        return self.values.reshape(len(self.values) if self.values.ndim > 1 else 1, -1).mean(axis=1)
+
+
+def saliency(
+    network: Network, inputs: Array, *, head: str = "target", label: int = 0, device: str = "auto"
+) -> Saliency:
+    """The mean absolute gradient over the rows, with dropout off. With over two groups, also the mean over them."""
+    span = _outputs_of(network, head, label)
+    network = network.copy_to(choose_device(device)).requires_grad_(False)
+    rows = inputs_for(network, inputs)
+    total = torch.zeros(network.row_shape, dtype=torch.float64, device=network.device)
+    # cuDNN's recurrent layers refuse a backward pass in eval mode; torch's own kernels do not.
+    with torch.enable_grad(), full_precision(network.device, cudnn=False):
+        for part in rows.split(how_many_fit(network.numbers_per_row, network.device)):
+            leaf = part.clone().requires_grad_(part.is_floating_point())
+            probabilities = network.heads.probabilities(network(leaf.clone()).T)
+            if not probabilities.requires_grad:
+                raise EvenhandError(
+                    "Saliency needs a gradient, and codes for an embedding have none. Use one-hot inputs."
+                )
+            # In eval mode no row affects another, so the gradient of the sum holds each row's own.
+            for output in probabilities[span]:
+                total += torch.autograd.grad(output.sum(), leaf, retain_graph=True)[0].abs().sum(dim=0)
+    return Saliency((total / (len(rows) * (span.stop - span.start))).numpy(force=True))
+
+
+def _outputs_of(network: Network, head: str, label: int) -> slice:
+    heads = network.heads
+    spans = {"target": heads.labels[: heads.targets], "protected": heads.protected}.get(head)
+    if spans is None:
+        raise EvenhandError(f"There is no head {quoted(head)}. Choose 'target' or 'protected'.")
+    if not spans:
+        raise EvenhandError("A single-task network has no protected head. Use a checkpoint from before fine-tuning.")
+    if label not in range(len(spans)):
+        raise EvenhandError(f"There is no {head} label {quoted(label)}. Choose one from 0 to {len(spans) - 1}.")
+    return spans[label]

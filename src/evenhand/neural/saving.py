@@ -1,0 +1,57 @@
+"""A network as one safetensors file, with its description as JSON in the header. Nothing in it is code."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import get_args
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.neural.heads import Heads
+from evenhand.neural.network import Network
+from evenhand.neural.trunks import Spec
+
+FORMAT = 1
+SPECS = {spec.__name__: spec for spec in get_args(Spec)}
+
+
+def save_network(network: Network, path: str | Path) -> None:
+    description = {
+        "format": FORMAT,
+        "trunk": type(network.spec).__name__ if network.spec else None,
+        "options": asdict(network.spec) if network.spec else None,
+        "row_shape": network.row_shape,
+        "heads": asdict(network.heads),
+    }
+    Path(path).write_bytes(save(network.portable_state(), {"evenhand": json.dumps(description)}))
+
+
+def load_network(path: str | Path, trunk: nn.Module | None = None) -> Network:
+    """A network with a user's own trunk needs `trunk`: a module of the same structure, whose copy gets the weights."""
+    name = quoted(Path(path).name)
+    try:
+        with safe_open(path, "pt") as file:
+            description = json.loads(file.metadata()["evenhand"])
+            state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if description["format"] != FORMAT:
+            raise EvenhandError(f"{name} was saved in another format. Load it with the evenhand that saved it.")
+        source = SPECS[description["trunk"]](**description["options"]) if description["trunk"] else trunk
+        if source is None:
+            raise EvenhandError(
+                f"{name} holds the weights of your own module. Load it with load_network(path, module)."
+            )
+        heads = Heads(description["heads"]["targets"], tuple(description["heads"]["groups"]))
+        network = Network(source, tuple(description["row_shape"]), heads)
+        network.load_state_dict(state)
+    except EvenhandError:
+        raise
+    except OSError as error:
+        raise EvenhandError(f"{name} cannot be opened. Check its path.") from error
+    except RuntimeError as error:
+        raise EvenhandError(f"The weights in {name} do not fit the trunk. Use the one they were trained in.") from error
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise EvenhandError(f"{name} is damaged, or is not a network that evenhand saved. Save it again.") from error
+    return network
