@@ -12,6 +12,7 @@ from evenhand.neural.adam import Adam
 from evenhand.neural.loss import Examples, loss_slopes
 from evenhand.neural.network import Network, State
 from evenhand.neural.options import Training
+from evenhand.neural.replay import Replay
 from evenhand.neural.runtime import seeded
 
 
@@ -29,15 +30,19 @@ class AutogradLearner:
             self.state = self.network.state_dict(keep_vars=True)
         learnt = [self.state[name] for name, weight in self.network.named_parameters() if weight.requires_grad]
         self.adam = Adam(learnt, options)
+        # A user's module may branch on its data, which a recording would freeze.
+        self.replay = Replay(network.device, record=network.spec is not None)
 
     def stack(self) -> State:
         return {name: value.detach() if self.stacked else value.detach()[None] for name, value in self.state.items()}
 
     def learn(self, rows: Tensor, random: np.random.Generator) -> None:
-        device = self.network.device
-        with seeded(random, device):
-            for batch in self.examples.batches(rows.to(device), self.options.batch_size):
-                self._step(batch)
+        with seeded(random, self.network.device):
+            self.replay.run(self._steps, rows)
+
+    def _steps(self, rows: Tensor) -> None:
+        for batch in self.examples.batches(rows, self.options.batch_size):
+            self._step(batch)
 
     def _step(self, batch: Examples) -> None:
         with torch.enable_grad():

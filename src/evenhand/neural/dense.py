@@ -9,7 +9,7 @@ from evenhand.neural.heads import Heads
 from evenhand.neural.loss import Examples, loss_slopes
 from evenhand.neural.network import State
 from evenhand.neural.options import Training
-from evenhand.neural.replay import replayed
+from evenhand.neural.replay import Replay
 from evenhand.neural.runtime import draw_kept
 from evenhand.neural.trunks import Dense
 
@@ -28,7 +28,7 @@ class DenseLearner:
         self.weights, self.biases = self._layers(flat)
         self.weight_gradients, self.bias_gradients = self._layers(self.flat_gradient)
         self.transposed = [weight.mT for weight in self.weights]
-        self.run = replayed(self._steps, flat.device)
+        self.replay = Replay(flat.device)
 
     def _layers(self, flat: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         parts = flat.split([shape.numel() for shape in self.shapes])
@@ -40,7 +40,7 @@ class DenseLearner:
         return {name: value.view(shape) for name, value, shape in values}
 
     def learn(self, rows: Tensor, random: np.random.Generator) -> None:
-        self.run(rows, draw_kept(random, (self.spec.hidden[-1], len(rows)), self.spec.dropout))
+        self.replay.run(self._steps, rows, draw_kept(random, (self.spec.hidden[-1], len(rows)), self.spec.dropout))
 
     def _steps(self, rows: Tensor, kept: Tensor) -> None:
         size = self.options.batch_size

@@ -109,8 +109,8 @@ def _summarise(network: Network, slabs: Iterator[Tensor]) -> MonteCarlo:
         by_pass = _label_means(squares.sum(dim=3), network)
         noises.append((by_pass - by_pass.mean(dim=1, keepdim=True)).square().sum(dim=(0, 1)) / (passes * (passes - 1)))
     variance = torch.cat(variances, dim=1)
-    value = _label_means(variance.mean(dim=1), network).numpy(force=True)
-    error = (torch.stack(noises).sum(dim=0).sqrt() / variance.shape[1]).numpy(force=True)
+    value = _label_means(variance.mean(dim=1), network).double().numpy(force=True)
+    error = (torch.stack(noises).sum(dim=0).sqrt() / variance.shape[1]).double().numpy(force=True)
     return MonteCarlo(
         by_label(torch.cat(means, dim=1), heads),
         by_label(variance, heads, complement=False),
