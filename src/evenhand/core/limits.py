@@ -1,0 +1,7 @@
+"""The sizes past which input is refused. Each is set well above real use."""
+
+MOST_GROUPS_IN_A_COLUMN = 5_000
+MOST_GROUPS = 20_000  # Over all protected columns and their intersections.
+MOST_CLASSES = 20
+MOST_COLUMNS = 20_000
+MOST_UNPACKED_BYTES = 4 * 2**30  # Of a gzipped file or a workbook that is read into memory.

@@ -1,0 +1,80 @@
+"""How an option is declared, and how a set of options is built from what a user gave."""
+
+import csv
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, Self
+
+from evenhand.core.errors import EvenhandError, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Declaration:
+    parse: Callable[[Any], Any]
+    placeholder: str  # Stands for the value in help; empty for a flag.
+    help: str
+    repeats: Literal["no", "commas", "items"]  # How a flag that is typed twice is combined.
+
+
+def option(
+    parse: Callable[[Any], Any],
+    placeholder: str,
+    help: str,
+    default: Any = None,
+    repeats: Literal["no", "commas", "items"] = "no",
+) -> Any:
+    """A dataclass field that also serves as a command-line flag and as a key of the plan."""
+    metadata = {"declaration": Declaration(parse, placeholder, help, repeats)}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A command's options, parsed. Build them with `parsed`."""
+
+    command: ClassVar[str]
+    # Options of which at most one may be given.
+    alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        return {each.name: each.metadata["declaration"] for each in fields(cls)}
+
+    @classmethod
+    def parsed(cls, given: Mapping[str, Any], planned: Mapping[str, Any] | None = None) -> Self:
+        """Options from a user's values, over those of a saved plan. `None` means not given."""
+        given = {name: value for name, value in given.items() if value is not None}
+        overridden = {name for rivals in cls.alternatives if set(rivals) & set(given) for name in rivals}
+        values = {name: value for name, value in (planned or {}).items() if name not in overridden} | given
+        options = cls(**{name: cls._parse(name, value) for name, value in values.items()})
+        for rivals in cls.alternatives:
+            if len(both := [flag_of(name) for name in rivals if name in values]) > 1:
+                raise EvenhandError(f"Give {' or '.join(both)}, not both.")
+        options.check()
+        return options
+
+    @classmethod
+    def _parse(cls, name: str, value: Any) -> Any:
+        declarations = cls.declarations()
+        if name not in declarations:
+            raise EvenhandError(f"There is no option {quoted(name)}.{suggestion(name, declarations)}")
+        try:
+            return declarations[name].parse(value)
+        except ValueError as error:
+            raise EvenhandError(f"{flag_of(name)} {error}.") from None
+        except (TypeError, csv.Error):
+            raise EvenhandError(f"{flag_of(name)} cannot take {quoted(value)}.") from None
+
+    def check(self) -> None:
+        """Refuse options that do not make sense together."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every option that has a value, defaults too, so that a plan outlives a change of default."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if value not in (None, (), {})}

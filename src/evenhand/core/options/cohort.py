@@ -1,0 +1,50 @@
+"""The options that say how to read a table, and who and what is in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from evenhand.core.options import parsers
+from evenhand.core.options.base import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    missing: tuple[str, ...] = option(parsers.names, "LIST", "Extra spellings of a missing value.", (), "commas")
+    names: tuple[str, ...] = option(parsers.texts, "LIST", "Column names for a file with no header.", (), "commas")
+    sheet: str | None = option(parsers.text, "NAME", "The Excel sheet; by default the one that holds the columns.")
+    encoding: str | None = option(parsers.text, "NAME", "The text encoding, such as cp1252; detected by default.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortOptions(FileOptions):
+    outcome: str | None = option(parsers.text, "COL", "What really happened.")
+    protected: tuple[str, ...] = option(parsers.names, "A,B", "The columns whose groups are compared.", (), "commas")
+    positive: str | None = option(
+        parsers.text, "V", "The outcome that the score predicts. Inferred for 0/1, -1/1, true/false and yes/no."
+    )
+    favourable: str | None = option(
+        parsers.text, "V", "The decision, or outcome, that is good for the person; by default the positive one."
+    )
+    bins: Mapping[str, tuple[float, ...]] = option(
+        parsers.bins, "COL=40,70", "Bands, closed on the right. COL=none keeps each number as a group.", {}, "items"
+    )
+    merge: Mapping[str, tuple[tuple[str, ...], ...]] = option(parsers.merges, "COL=A+B", "Join groups.", {}, "items")
+    exclude: Mapping[str, tuple[str, ...]] = option(
+        parsers.values_by_column, "COL=A,B", "Leave out the rows that hold these values.", {}, "items"
+    )
+    reference: Mapping[str, str] = option(
+        parsers.value_by_column,
+        "COL=V",
+        "The group that others are compared with; by default the largest.",
+        {},
+        "items",
+    )
+    intersect: bool = option(parsers.flag, "", "Also compare combinations of the protected columns.", False)
+    weight: str | None = option(parsers.text, "COL", "Survey weights.")
+    cluster: str | None = option(parsers.text, "COL", "The person's id, where one person has several rows.")
+    min_group: int = option(parsers.whole(1), "N", "Groups of fewer people get no figures; 1 turns this off.", 11)
+
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the table must hold."""
+        named = (self.outcome, *self.protected, self.weight, self.cluster, *self.exclude)
+        return tuple(name for name in named if name is not None)

@@ -1,0 +1,145 @@
+"""Parsers that take an option as typed on the command line, or as a Python or TOML value.
+
+Each returns plain data that parses to itself, so a saved plan gives the same options again. They raise
+`ValueError` with the end of a sentence that starts with the option's name.
+"""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any, TypeVar
+
+from evenhand.core.errors import listing, quoted
+
+T = TypeVar("T")
+_ASSIGNMENT = re.compile(r"[^=<>]+=")
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise ValueError("takes one value")
+    return str(value).strip()
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    """A list, or text with commas between its items. An item that holds a comma goes in double quotes."""
+    if isinstance(value, str):
+        value = next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True), [])
+    return tuple(text(item) for item in (value if isinstance(value, Iterable) else [value]))
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """Like `texts`, without blanks and repeats."""
+    return tuple(dict.fromkeys(name for name in texts(value) if name))
+
+
+def flag(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"is true or false, not {quoted(value)}")
+    return bool(value)
+
+
+def number(value: Any) -> float:
+    """A finite number; `10%` is 0.1."""
+    try:
+        parsed = float(value if isinstance(value, Real) else re.sub(r"\s*%$", "e-2", text(value)))
+    except (ValueError, OverflowError):
+        parsed = math.nan
+    if not math.isfinite(parsed):
+        raise ValueError(f"takes a number, not {quoted(value)}")
+    return parsed
+
+
+def share(value: Any) -> float:
+    parsed = number(value)
+    if not 0 < parsed < 1:
+        raise ValueError(f"takes a share between 0 and 1, such as 0.1 or 10%, not {quoted(value)}")
+    return parsed
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        parsed = number(value)
+        if not (parsed.is_integer() and least <= parsed <= most):
+            raise ValueError(f"takes a whole number from {least:,} to {most:,}, not {quoted(value)}")
+        return int(parsed)
+
+    return parse
+
+
+def one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        chosen = text(value).casefold()
+        if chosen not in choices:
+            raise ValueError(f"has no {quoted(value)}; the choices are {listing(choices, most=len(choices))}")
+        return chosen
+
+    return parse
+
+
+def some_of(*choices: str) -> Callable[[Any], tuple[str, ...]]:
+    return lambda value: names([one_of(*choices)(name) for name in names(value)])
+
+
+def bins(value: Any) -> dict[str, tuple[float, ...]]:
+    """`age=40,70`. `age=none` gives no edges, which keeps every value as its own group."""
+    parsed = {}
+    for column, given in _assignments(value, "age=40,70"):
+        items = names(given)
+        edges = () if [item.casefold() for item in items] == ["none"] else map(number, items)
+        parsed[column] = tuple(sorted(set(edges)))
+    return parsed
+
+
+def merges(value: Any) -> dict[str, tuple[tuple[str, ...], ...]]:
+    """`race=A+B`, or in Python a list of categories, or a list of such lists."""
+    parsed: dict[str, tuple[tuple[str, ...], ...]] = {}
+    for column, given in _assignments(value, "race=A+B"):
+        # A category may itself end in a plus, as "80+" does.
+        items = re.split(r"\+(?!\+|$)", given) if isinstance(given, str) else list(given)
+        nested = all(isinstance(item, list | tuple) for item in items)
+        joined = tuple(texts(categories) for categories in (items if nested else [items]))
+        if not joined or any(len(categories) < 2 for categories in joined):
+            raise ValueError(f"needs two or more categories, as in {column}=A+B")
+        parsed[column] = parsed.get(column, ()) + joined
+    return parsed
+
+
+def values_by_column(value: Any) -> dict[str, tuple[str, ...]]:
+    """`discharge=11,13`. Nothing after the sign means the blank cells."""
+    parsed: dict[str, tuple[str, ...]] = {}
+    for column, given in _assignments(value, "discharge=11,13"):
+        parsed[column] = parsed.get(column, ()) + (texts(given) or ("",))
+    return parsed
+
+
+def value_by_column(value: Any) -> dict[str, str]:
+    """`sex=Male`, or `sex=Male,race=White`."""
+    if not isinstance(value, Mapping):
+        value = [part for item in _items(value) for part in _split_assignments(item)]
+    return {column: text(given) for column, given in _assignments(value, "sex=Male")}
+
+
+def _items(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(texts(value))
+
+
+def _split_assignments(item: str) -> list[str]:
+    parts = item.split(",")
+    return parts if all(_ASSIGNMENT.match(part) for part in parts) else [item]
+
+
+def _assignments(value: Any, example: str) -> list[tuple[str, Any]]:
+    if isinstance(value, Mapping):
+        return [(text(column), given) for column, given in value.items()]
+    pairs = []
+    for item in _items(value):
+        column, sign, given = item.partition("=")
+        if not (sign and column.strip()):
+            raise ValueError(f"takes a column and its values, such as {example}, not {quoted(item)}")
+        pairs.append((column.strip(), given))
+    return pairs

@@ -1,0 +1,186 @@
+"""The cohort: the rows that a job works on, validated and turned into arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.errors import EvenhandError, in_words, listing, quoted
+from evenhand.core.options.cohort import CohortOptions
+from evenhand.data.groups import GroupRecipe, absent_values, fit_groups, reference_level
+from evenhand.data.header import name_key
+from evenhand.data.labels import labels
+from evenhand.data.numbers import numbers
+from evenhand.data.outcomes import Classes, read_decision, read_outcome, score_columns, selection_is_favourable
+from evenhand.data.people import read_clusters, read_weights
+from evenhand.data.rows import Rows
+from evenhand.data.tables import Table
+from evenhand.measure.grouping import Attribute
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The columns that hold an existing model's output."""
+
+    score: Sequence[str] = ()
+    decision: str | None = None
+    selected: str | None = None
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Every array has one entry per used row, as does `table`."""
+
+    table: Table
+    classes: tuple[str, ...]  # With two, the negative label and then the positive.
+    outcome: Ints | None
+    score: Floats | None  # One per row, or one per row and class.
+    decision: Ints | None
+    weight: Floats | None
+    cluster: Ints | None
+    attributes: tuple[Attribute, ...]
+    recipes: tuple[GroupRecipe, ...]
+    reference: Mapping[str, str | None]
+    selection_is_favourable: bool
+    rows: Rows
+    notes: tuple[str, ...]
+
+
+def build_cohort(
+    table: Table, options: CohortOptions, predictions: Predictions | None = None, several_classes: bool = False
+) -> Cohort:
+    """With `several_classes`, an outcome with three or more values needs no `positive`."""
+    predictions = predictions or Predictions()
+    _check_roles(table, options, predictions)
+    excluded, notes = _exclusions(table, options)
+    included = ~np.any([np.zeros(len(table), dtype=bool), *excluded.values()], axis=0)
+    if not included.any():
+        raise EvenhandError("--exclude leaves no rows.")
+    candidates = table.filter(included)
+    outcome, decision = _classes(candidates, options, predictions, several_classes)
+    score = _scores(candidates, predictions.score, outcome)
+    weight = read_weights(candidates.column(options.weight)) if options.weight else None
+    unusable, used = _unusable(len(candidates), outcome, decision, score, weight)
+    kept = slice(None) if used.all() else used
+    cohort = candidates.filter(used)
+    fitted = [fit_groups(cohort.column(name), options) for name in options.protected]
+    recipes, attributes = tuple(each[0] for each in fitted), tuple(each[1] for each in fitted)
+    cluster, cluster_notes = read_clusters(cohort.column(options.cluster)) if options.cluster else (None, [])
+    sides = [side for side in (decision, outcome) if side is not None]
+    notes += [*(note for side in sides for note in side.notes), *(note for each in fitted for note in each[2])]
+    return Cohort(
+        table=cohort,
+        classes=sides[-1].names if sides else ("not selected", "selected"),
+        outcome=None if outcome is None else outcome.codes[kept],
+        score=None if score is None else score[kept],
+        decision=None if decision is None else decision.codes[kept],
+        weight=None if weight is None else weight[kept],
+        cluster=cluster,
+        attributes=attributes,
+        recipes=recipes,
+        reference=_references(options.reference, attributes, recipes),
+        selection_is_favourable=selection_is_favourable(options.favourable, sides),
+        rows=Rows.counted(table, excluded | {why: _widened(rows, included) for why, rows in unusable.items()}, recipes),
+        notes=(*table.notes, *notes, *cluster_notes),
+    )
+
+
+def _check_roles(table: Table, options: CohortOptions, predictions: Predictions) -> None:
+    protected = [name_key(name) for name in options.protected]
+    by_flag: dict[str, Iterable[str]] = {
+        "--bins": options.bins,
+        "--merge": options.merge,
+        "--reference": options.reference,
+    }
+    for flag, names in by_flag.items():
+        for name in names:
+            if name_key(name) not in protected:
+                raise EvenhandError(
+                    f"{flag} names {quoted(name)}, but the protected columns are {listing(options.protected)}."
+                )
+    roles = [
+        ("--outcome", options.outcome),
+        ("--decision", predictions.decision),
+        *(("--score", name) for name in predictions.score),
+        *(("--protected", name) for name in options.protected),
+    ]
+    taken: dict[str, str] = {}
+    for flag, typed in roles:
+        if typed is not None:
+            if (column := table.column_name(typed)) in taken:
+                raise EvenhandError(f"Column {quoted(typed)} is given as both {taken[column]} and {flag}.")
+            taken[column] = flag
+
+
+def _exclusions(table: Table, options: CohortOptions) -> tuple[dict[str, Bools], list[str]]:
+    excluded: dict[str, Bools] = {}
+    notes = []
+    earlier = np.zeros(len(table), dtype=bool)
+    for name, values in options.exclude.items():
+        found = labels(table.column(name))
+        notes += absent_values(name, found, values, "--exclude", needed=1)
+        rows = found.is_among([index for value in values if (index := found.find(value)) is not None])
+        excluded[f"excluded by {name}"] = rows & ~earlier
+        earlier |= rows
+    return excluded, notes
+
+
+def _classes(
+    table: Table, options: CohortOptions, predictions: Predictions, several_classes: bool
+) -> tuple[Classes | None, Classes | None]:
+    outcome = (
+        read_outcome(table.column(options.outcome), options.positive, several_classes) if options.outcome else None
+    )
+    if predictions.decision is None:
+        return outcome, None
+    selected = predictions.selected or (options.positive if outcome is None else None)
+    return outcome, read_decision(table.column(predictions.decision), selected, outcome)
+
+
+def _scores(table: Table, names: Sequence[str], outcome: Classes | None) -> Floats | None:
+    if len(names) > 1:
+        if outcome is None:
+            raise EvenhandError("Several --score columns, one per class, need --outcome.")
+        names = score_columns(names, outcome)
+    scores = [numbers(table.column(name)) for name in names]
+    return np.column_stack(scores) if len(scores) > 1 else next(iter(scores), None)
+
+
+def _unusable(
+    size: int, outcome: Classes | None, decision: Classes | None, score: Floats | None, weight: Floats | None
+) -> tuple[dict[str, Bools], Bools]:
+    """The rows that are left out for each reason, none twice, and the rows that remain."""
+    lacking = {
+        "no outcome": None if outcome is None else outcome.codes < 0,
+        "no score": None if score is None else np.isnan(score).reshape(size, -1).any(axis=1),
+        "no decision": None if decision is None else decision.codes < 0,
+        "no weight, or a weight of zero": None if weight is None else ~(weight > 0),
+    }
+    used, unusable = np.ones(size, dtype=bool), {}
+    for reason, rows in lacking.items():
+        if rows is not None and rows.any():
+            unusable[reason] = rows & used
+            used &= ~rows
+    if not used.any():
+        raise EvenhandError(
+            f"No row can be used: {in_words(f'{rows.sum():,} have {why}' for why, rows in unusable.items())}."
+        )
+    return unusable, used
+
+
+def _widened(rows: Bools, among: Bools) -> Bools:
+    widened = np.zeros(len(among), dtype=bool)
+    widened[among] = rows
+    return widened
+
+
+def _references(
+    typed: Mapping[str, str], attributes: Sequence[Attribute], recipes: Sequence[GroupRecipe]
+) -> dict[str, str | None]:
+    by_key = {name_key(name): value for name, value in typed.items()}
+    return {
+        attribute.name: reference_level(attribute, recipe, by_key[name_key(attribute.name)])
+        for attribute, recipe in zip(attributes, recipes, strict=True)
+        if name_key(attribute.name) in by_key
+    }

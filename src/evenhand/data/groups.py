@@ -1,0 +1,128 @@
+"""A protected column's groups: its labels, or bands of its numbers, after any merges."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.core.limits import MOST_GROUPS_IN_A_COLUMN
+from evenhand.core.options.cohort import CohortOptions
+from evenhand.data.bands import band_names, banded, quartile_edges, ranges
+from evenhand.data.header import name_key
+from evenhand.data.labels import Labels, TooManyLabelsError, labels
+from evenhand.data.tables import Column
+from evenhand.measure.grouping import NOT_RECORDED, Attribute, group_name
+
+MOST_NUMBERS_AS_GROUPS = 12
+_FEWEST_ROWS_TO_SEE_AN_ID = 50
+_ID_NAME = re.compile(r"(^|[\s_.-])(id|mrn|nbr|key)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class GroupRecipe:
+    """All that is needed to sort new rows into the same groups."""
+
+    name: str
+    edges: tuple[float, ...] = ()
+    merges: tuple[tuple[str, ...], ...] = ()
+
+    def apply(self, column: Column, strict: bool = True) -> Attribute:
+        """Unless `strict`, a cell that fits no band counts as not recorded."""
+        return self.merged(banded(column, ranges(column), self.edges, strict) if self.edges else _categories(column))
+
+    def merged(self, found: Labels) -> Attribute:
+        for members in self.merges:
+            joined = {found.find(member) for member in members}
+            name = "+".join(member or NOT_RECORDED for member in members)
+            found = found.renamed([name if index in joined else level for index, level in enumerate(found.levels)])
+        return Attribute(self.name, found.levels, found.codes)
+
+
+def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Attribute, list[str]]:
+    """The recipe for a protected column, its groups, and notes on what was chosen for the user."""
+    key, notes = name_key(column.name), []
+    edges = next((edges for name, edges in options.bins.items() if name_key(name) == key), None)
+    merges = tuple(each for name, listed in options.merge.items() if name_key(name) == key for each in listed)
+    if edges:
+        found = banded(column, ranges(column), edges)
+    elif edges is None and _has_many_numbers(column):
+        edges, found = _quartiles(column)
+        notes.append(
+            f"{quoted(column.name)} has many distinct numbers, so it was cut at its quartiles into "
+            f"{listing(band_names(edges))}. Choose bands with --bins, or keep each number with "
+            f"--bins {column.name}=none"
+        )
+    else:
+        found = _categories(column)
+        if edges is None and len(found.levels) > max(_FEWEST_ROWS_TO_SEE_AN_ID, len(found.codes) / 2):
+            raise _looks_like_an_id(column)
+    for members in merges:
+        notes += absent_values(column.name, found, members, "--merge", needed=2)
+    recipe = GroupRecipe(column.name, edges or (), merges)
+    return recipe, recipe.merged(found), notes
+
+
+def absent_values(name: str, found: Labels, typed: Sequence[str], flag: str, needed: int) -> list[str]:
+    """A note on typed values that no row holds, or an error where fewer than `needed` are left."""
+    absent = [value for value in typed if found.find(value) is None]
+    if not absent:
+        return []
+    message = f"{flag} names {listing(absent)}, which column {quoted(name)} does not hold."
+    if len(typed) - len(absent) < needed:
+        values = listing(group_name((level,)) for level in found.levels)
+        raise EvenhandError(f"{message}{suggestion(absent[0], found.recorded)} It has {values}.")
+    return [message]
+
+
+def reference_level(attribute: Attribute, recipe: GroupRecipe, typed: str) -> str | None:
+    """The group that a user named; a merged group also answers to the name of any of its parts."""
+    found = Labels(attribute.levels, attribute.codes)
+    merged = ["+".join(members) for members in recipe.merges if Labels(members, found.codes).find(typed) is not None]
+    typed = merged[-1] if merged else typed
+    absent_values(attribute.name, found, [typed], "--reference", needed=1)
+    return found.levels[found.find(typed) or 0]
+
+
+def _categories(column: Column) -> Labels:
+    try:
+        return labels(column, MOST_GROUPS_IN_A_COLUMN)
+    except TooManyLabelsError as error:
+        raise EvenhandError(f"{error} If it is a person's id, give it as --cluster, not as --protected.") from None
+
+
+def _has_many_numbers(column: Column) -> bool:
+    cells = column.cells
+    distinct = cells.unique()
+    if len(distinct) <= MOST_NUMBERS_AS_GROUPS:
+        return False
+    if not cells.dtype.is_numeric() and distinct.cast(pl.String).str.contains(r"^\s*0\d").any():
+        return False  # Codes, such as postcodes.
+    try:
+        found = ranges(Column(column.name, distinct, column.row_numbers, column.missing))
+    except EvenhandError:
+        return True  # The whole column gives the same error, with the right row.
+    numbers = len(np.unique(found.least[np.isfinite(found.least)]))
+    return numbers > MOST_NUMBERS_AS_GROUPS and found.unreadable.sum() <= max(2, numbers / 10)
+
+
+def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
+    found = ranges(column)
+    values = found.least[np.isfinite(found.least)]
+    if len(values) > _FEWEST_ROWS_TO_SEE_AN_ID and (values % 1 == 0).all():
+        counts_up = np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1
+        if counts_up or (_ID_NAME.search(column.name) and len(np.unique(values)) > len(values) / 20):
+            raise _looks_like_an_id(column)
+    edges = quartile_edges(found)
+    if not edges:
+        raise EvenhandError(f"Column {quoted(column.name)} cannot be cut at its quartiles. Choose bands with --bins.")
+    return edges, banded(column, found, edges)
+
+
+def _looks_like_an_id(column: Column) -> EvenhandError:
+    return EvenhandError(
+        f"Column {quoted(column.name)} looks like an id, not a set of groups. A person's id goes in --cluster. "
+        f"To make each value a group anyway, give --bins {column.name}=none"
+    )

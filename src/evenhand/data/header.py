@@ -1,0 +1,53 @@
+"""Column names as people type them, and the search for the row that holds them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.core.limits import MOST_COLUMNS
+
+ROWS_SEARCHED = 100
+
+
+def name_key(name: str) -> str:
+    """Letter case, and spaces against underscores, do not tell two names apart."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def find_column(name: str, columns: Sequence[str], source: str) -> int:
+    """The position of the one column that a user means."""
+    key = name_key(name)
+    found = [index for index, column in enumerate(columns) if column.strip() == name] or [
+        index for index, column in enumerate(columns) if name_key(column) == key
+    ]
+    if len(found) > 1:
+        raise EvenhandError(f"{source} has {len(found)} columns called {quoted(name)}. Rename all but one.")
+    if not found:
+        raise EvenhandError(
+            f"{source} has no column {quoted(name)}.{suggestion(name, columns)} "
+            f"Its columns are {listing([column for column in columns if column.strip()], most=30)}."
+        )
+    return found[0]
+
+
+def header_fit(cells: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]:
+    """How like the header a row is: the wanted names that it holds, or failing any, its filled cells."""
+    keys = {name_key(cell) for cell in cells} - {""}
+    held = len(keys & {name_key(name) for name in wanted})
+    return held, 0 if held else sum(bool(cell.strip()) for cell in cells)
+
+
+def checked_names(header: Sequence[str], wanted: Sequence[str], source: str) -> list[str]:
+    """Distinct names for a header's cells, once each wanted column is known to be there exactly once."""
+    if len(header) > MOST_COLUMNS:
+        raise EvenhandError(f"{source} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
+    for name in wanted:
+        find_column(name, header, source)
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, start=1):
+        name = cell.strip() or f"column {position}"
+        while name in names:
+            name += f" ({position})"
+        names[name] = None
+    return list(names)

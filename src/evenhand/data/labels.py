@@ -1,0 +1,136 @@
+"""A column's cells as labels: trimmed text, in which case does not matter and 1.0 is 1."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.core.arrays import Bools, Ints
+from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.data.numbers import MISSING_NUMBERS
+from evenhand.data.tables import Column
+from evenhand.measure.grouping import NOT_RECORDED, Values
+
+# A leading zero marks a code, such as a postcode, which stays as it is written.
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.]\d*|,\d{1,2}|,\d{4,})?(e[+-]?\d{1,2})?")
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
+
+
+class TooManyLabelsError(EvenhandError):
+    """A column has more distinct values than its role allows."""
+
+
+def label_key(text: str) -> str:
+    """What two spellings of one label have in common."""
+    key = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split()).casefold()
+    if len(key) < 25 and _NUMBER.fullmatch(key):
+        return f"{Decimal(key.replace(',', '.')).normalize() + 0:f}"
+    return key
+
+
+def is_number(key: str) -> bool:
+    return _NUMBER.fullmatch(key) is not None
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's index among `levels`, which are in reading order. A blank is the last level, `None`."""
+
+    levels: Values
+    codes: Ints
+
+    @property
+    def recorded(self) -> tuple[str, ...]:
+        return tuple(level for level in self.levels if level is not None)
+
+    def find(self, typed: str) -> int | None:
+        """The level that a user means, if there is one."""
+        keys = ["" if level is None else label_key(level) for level in self.levels]
+        key = label_key(typed)
+        key = "" if key == NOT_RECORDED and key not in keys else key
+        return keys.index(key) if key in keys else None
+
+    def is_among(self, levels: Sequence[int]) -> Bools:
+        return np.isin(np.arange(len(self.levels)), levels)[self.codes]
+
+    def renamed(self, names: Sequence[str | None]) -> Self:
+        """Gives each level a new name; levels with one name are joined."""
+        levels = tuple(sorted(dict.fromkeys(names), key=lambda name: name is None))
+        position = {name: index for index, name in enumerate(levels)}
+        table = np.array([position[name] for name in names], dtype=np.min_scalar_type(len(levels)))
+        return type(self)(levels, table[self.codes])
+
+
+def labels(column: Column, most: int | None = None) -> Labels:
+    """Raises `TooManyLabelsError`, before any slow work, where there are far more than `most` distinct cells."""
+    spellings, codes = _distinct(column, most)
+    keys = _keys(spellings, column.missing)
+    # Each label is shown in its commonest spelling.
+    uses = np.bincount(codes, minlength=len(keys)) if len(set(keys)) < len(keys) else np.ones(len(keys))
+    shown: dict[str, str] = {}
+    for index in sorted(range(len(keys)), key=lambda index: (-uses[index], spellings[index])):
+        if key := keys[index]:
+            shown.setdefault(key, key if is_number(key) else _tidied(spellings[index]))
+    if most is not None and len(shown) > most:
+        raise _too_many(column, len(shown), most)
+    order = [*sorted(shown, key=_reading_order), *([""] if "" in keys else [])]
+    position = {key: index for index, key in enumerate(order)}
+    table = np.array([position[key] for key in keys], dtype=np.min_scalar_type(len(order)))
+    return Labels(tuple(shown.get(key) for key in order), table[codes])
+
+
+def _too_many(column: Column, found: int, most: int) -> TooManyLabelsError:
+    examples = listing(column.cells.drop_nulls().head(1000).unique(maintain_order=True).head(3))
+    return TooManyLabelsError(
+        f"Column {quoted(column.name)} has {found:,} distinct values, such as {examples}; the limit is {most:,}."
+    )
+
+
+def _distinct(column: Column, most: int | None) -> tuple[list[str], Ints]:
+    """The distinct cells as text, and each row's index among them."""
+    cells = column.cells
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Enum)):
+        cells = cells.cast(pl.String)
+    distinct = cells.unique().drop_nulls()
+    # One label can have several spellings, so this first look is generous.
+    if most is not None and len(distinct) > 4 * most:
+        raise _too_many(column, len(distinct), most)
+    if cells.dtype == pl.String:
+        codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+    else:
+        distinct = distinct.sort()
+        codes = (
+            distinct.to_physical()
+            .search_sorted(cells.to_physical())
+            .zip_with(cells.is_not_null(), pl.Series([None], dtype=pl.UInt32))
+        )
+    spellings = distinct.cast(pl.String).to_list()
+    return [*spellings, *([""] if cells.null_count() else [])], codes.fill_null(len(spellings)).to_numpy()
+
+
+def _keys(spellings: list[str], missing: Sequence[str]) -> list[str]:
+    blank = {label_key(spelling) for spelling in missing}
+    keys = ["" if (key := label_key(spelling)) in blank else key for spelling in spellings]
+    # "NA" is missing among numbers, but may be a real category among words.
+    recorded = {key for key in keys if key not in MISSING_NUMBERS}
+    if recorded and all(map(is_number, recorded)):
+        return [key if key in recorded else "" for key in keys]
+    # A full stop after a word that also occurs without one is a slip, or comes from joining two files.
+    return [key[:-1] if key.endswith(".") and key[:-1] in recorded else key for key in keys]
+
+
+def _tidied(spelling: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", spelling).translate(_INVISIBLE).split())
+
+
+def _reading_order(key: str) -> tuple[int, Decimal, list[str]]:
+    if is_number(key):
+        return 0, Decimal(key.replace(",", ".")), []
+    return 1, Decimal(0), [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)] + [key]

@@ -1,0 +1,34 @@
+"""Signs that a score or a rule is not what the user thinks it is."""
+
+from evenhand.core.errors import quoted
+from evenhand.measure.metrics import Setting
+from evenhand.measure.results import Group, Interval
+
+# Few real clinical or social outcomes can be predicted this well.
+SUSPICIOUS = 0.97
+_SURELY_HIGH = 0.95
+
+
+def input_warnings(whole: Group, setting: Setting) -> list[str]:
+    warnings = []
+    name, what = ("auc", "score") if setting.scores else ("balanced_accuracy", "decision")
+    value, low, high = whole.metrics.get(name, Interval())
+    if value is not None and low is not None and high is not None:
+        figure = f"{'AUC' if setting.scores else 'balanced accuracy'} {value:.3f}"
+        if high < 1 / (2 if setting.scores else len(setting.classes)):
+            warnings.append(
+                f"The {what} looks reversed: it does worse than chance ({figure}). It may predict the opposite of "
+                f"{quoted(setting.classes[-1])}, as a survival score does. Check --positive before using these figures."
+            )
+        if (value >= SUSPICIOUS and low >= _SURELY_HIGH) or (value <= 1 - SUSPICIOUS and high <= 1 - _SURELY_HIGH):
+            warnings.append(
+                f"The {what} looks leaked: it matches the outcome almost perfectly ({figure}). Check that the model "
+                "had no input recorded after the outcome, and was not fitted to these rows."
+            )
+    selected = whole.metrics.get("selection_rate", Interval()).value
+    if selected in (0, 1):
+        warnings.append(
+            f"The rule selects {'everybody' if selected else 'nobody'}, so no group can differ from another. "
+            "Check the threshold, or whether tied scores exceed the capacity."
+        )
+    return warnings

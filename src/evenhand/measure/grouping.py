@@ -1,0 +1,92 @@
+"""Cells, and the ways of joining them into groups: the whole file, each column, and intersections."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.core.limits import MOST_GROUPS
+
+# A group's label in each column that defines it; `None` is "not recorded".
+Values = tuple[str | None, ...]
+NOT_RECORDED = "not recorded"
+
+
+def group_name(values: Values) -> str:
+    return " & ".join(NOT_RECORDED if value is None else value for value in values)
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A protected column: its groups' labels, and each row's index among them."""
+
+    name: str
+    levels: Values
+    codes: Ints
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One way of sorting the cells into groups. It holds only groups that have rows."""
+
+    attributes: tuple[str, ...]
+    values: tuple[Values, ...]
+    group_of_cell: Ints
+
+    def reference(self, size: Floats, named: Mapping[str, str | None]) -> int:
+        """The largest of the groups that agree best with the named references."""
+        agreement = [
+            sum(name in named and named[name] == value for name, value in zip(self.attributes, values, strict=True))
+            for values in self.values
+        ]
+        return max(range(len(size)), key=lambda index: (size[index] > 0, agreement[index], size[index]))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each row's cell, and the partitions of the cells. The first partition is the whole file."""
+
+    cell: Ints
+    partitions: tuple[Partition, ...]
+
+    @classmethod
+    def of(cls, attributes: Sequence[Attribute], intersect: bool = False) -> Self:
+        """With `intersect`, every pair of columns is crossed, and so are all of them together."""
+        cell, codes_of_cell = combine([each.codes for each in attributes], [len(each.levels) for each in attributes])
+        columns = tuple(range(len(attributes)))
+        subsets: list[tuple[int, ...]] = [(column,) for column in columns]
+        if intersect:
+            subsets += [*combinations(columns, 2), *([columns] if len(columns) > 2 else [])]
+        partitions = [Partition((), ((),), np.zeros(len(codes_of_cell), dtype=np.intp))]
+        for subset in subsets:
+            crossed = [attributes[column] for column in subset]
+            group, codes = combine([codes_of_cell[:, column] for column in subset], [len(a.levels) for a in crossed])
+            if len(codes) + sum(len(each.values) for each in partitions) > MOST_GROUPS:
+                raise EvenhandError(
+                    f"The protected columns make more than {MOST_GROUPS:,} groups. "
+                    "Name fewer columns, leave out --intersect, or join groups with --bins or --merge."
+                )
+            values = tuple(
+                tuple(a.levels[code] for a, code in zip(crossed, row, strict=True)) for row in codes.tolist()
+            )
+            partitions.append(Partition(tuple(each.name for each in crossed), values, group))
+        return cls(cell, tuple(partitions))
+
+
+def combine(codes: Sequence[Ints], sizes: Sequence[int]) -> tuple[Ints, Ints]:
+    """Numbers the combinations of codes that occur, in order. Returns each row's number and each number's codes."""
+    number = np.zeros(len(codes[0]), dtype=np.intp)
+    table = np.zeros((1, 0), dtype=np.intp)
+    for column, size in zip(codes, sizes, strict=True):
+        key = number * size + column
+        if len(table) * size <= max(len(key), 2**16):
+            occurs = np.bincount(key, minlength=1) > 0
+            held, number = np.flatnonzero(occurs), key if occurs.all() else (np.cumsum(occurs) - 1)[key]
+        else:
+            held, number = np.unique(key, return_inverse=True)
+        table = np.column_stack([table[held // size], held % size])
+    return number.astype(np.min_scalar_type(len(table))), table

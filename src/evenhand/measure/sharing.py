@@ -1,0 +1,149 @@
+"""The copy of an evaluation that is made for sharing, from which no hidden group can be had by subtraction.
+
+Rounding the printed counts is not enough: a precise rate gives its counts back. So the groups that a subtraction
+would need are *blurred*: all their figures are computed from rounded counts. Those are each group that holds a
+hidden one, and the largest shown part of each blurred group, where rounding changes the least.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats
+from evenhand.measure.confusion import Confusion
+from evenhand.measure.counts import Counts, divide
+from evenhand.measure.estimates import estimate
+from evenhand.measure.evaluation import evaluate, reference_pairs, shown_groups
+from evenhand.measure.intervals import Bounds
+from evenhand.measure.measurement import Measurement
+from evenhand.measure.metrics import Rate, ScoreMetric
+from evenhand.measure.results import Comparison, Evaluation, Group, Interval, intervals
+from evenhand.measure.verdicts import Criteria, excludes_parity, is_within
+
+STEP = 5
+# Below this many rows, rounding could move a rate by more than 10 points, so the rate is withheld.
+FEWEST_ROWS_TO_BLUR = 25
+WITHHELD = "too few rows to show once rounded"
+
+
+def round_count(count: float) -> int:
+    return STEP * round(count / STEP)
+
+
+@dataclass(frozen=True)
+class Blur:
+    """Which groups' counts are rounded before any figure is computed from them."""
+
+    groups: Bools
+    row_weight: float
+
+    @classmethod
+    def of(cls, measurement: Measurement, criteria: Criteria) -> Self:
+        blurred = _groups_to_blur(measurement, shown_groups(measurement, criteria))
+        return cls(blurred, float(measurement.confusion.counts.total[0] / measurement.rows[0]))
+
+    def __call__(self, group: int, weight: Floats) -> Floats:
+        """Any sums of one group's weights, as they may be shared."""
+        step = STEP * self.row_weight
+        return step * np.round(weight / step) if self.groups[group] else weight
+
+
+def shared_copy(exact: Evaluation, measurement: Measurement, criteria: Criteria) -> Evaluation:
+    """The exact evaluation itself where no group is hidden. Verdicts are always the exact ones."""
+    if not exact.hidden:
+        return exact
+    blur = Blur.of(measurement, criteria)
+    blurred = evaluate(_blurred(measurement, blur), criteria, reference_pairs(measurement, criteria))
+    return replace(
+        blurred,
+        groups=tuple(map(_shared_group, exact.groups, blurred.groups, blur.groups.tolist())),
+        comparisons=tuple(
+            _with_exact_verdict(true, shared, criteria)
+            for true, shared in zip(exact.comparisons, blurred.comparisons, strict=True)
+        ),
+    )
+
+
+def _groups_to_blur(measurement: Measurement, shown: Bools) -> Bools:
+    blurred = np.zeros(len(shown), dtype=bool)
+    # Each link maps the groups of a partition to those of a coarser one that hold them.
+    links = []
+    parts = list(zip(measurement.partitions, measurement.members, strict=True))
+    for coarse, parents in sorted(parts, key=lambda part: len(part[0].attributes)):
+        for fine, children in parts:
+            if set(coarse.attributes) < set(fine.attributes):
+                parent = np.empty(len(children), dtype=np.intp)
+                parent[fine.group_of_cell] = parents[coarse.group_of_cell]
+                blurred[parent[~shown[children]]] = True
+                links.append((children, parent))
+    # Coarse partitions come first, so a group that is blurred here has its own largest part blurred later.
+    size = measurement.rows * shown
+    for children, parent in links:
+        by_size = np.argsort(-size[children], kind="stable")
+        holders, first = np.unique(parent[by_size], return_index=True)
+        blurred[children[by_size[first]][blurred[holders]]] = True
+    return blurred & shown
+
+
+def _blurred(measurement: Measurement, blur: Blur) -> Measurement:
+    exact = measurement.confusion
+    weight = np.array([blur(group, each) for group, each in enumerate(exact.weight)])
+    rows = np.where(blur.groups[:, None, None], STEP * np.round(exact.rows / STEP), exact.rows)
+    change = divide(weight, exact.weight, otherwise=0)
+    root = np.sqrt(change).reshape(len(change), -1)
+    cross = None if exact.cross is None else exact.cross * root[:, :, None] * root[:, None, :]
+    confusion = Confusion(weight, rows, exact.square * change, cross, exact.people, exact.is_plain)
+    estimates = {}
+    for metric in measurement.metrics:
+        if isinstance(metric, ScoreMetric):
+            found = measurement.estimates[metric.name]
+            # At full precision an AUC gives away the product of the two classes' sizes.
+            found = replace(found, value=np.where(blur.groups, found.value.round(3), found.value))
+        else:
+            found = estimate(metric, confusion)
+        behind = metric.among(Counts(rows)) if isinstance(metric, Rate) else rows.sum(axis=(1, 2))
+        withheld = blur.groups & (behind < FEWEST_ROWS_TO_BLUR)
+        estimates[metric.name] = replace(found, value=np.where(withheld, np.nan, found.value))
+    return replace(measurement, confusion=confusion, estimates=estimates)
+
+
+def _shared_group(exact: Group, shared: Group, blurred: bool) -> Group:
+    if exact.n is None or exact.people is None:
+        return exact
+    return replace(
+        shared,
+        blurred=blurred,
+        n=round_count(exact.n),
+        people=round_count(exact.people),
+        counts={name: round_count(count) for name, count in shared.counts.items()},
+        among={name: round_count(count) for name, count in shared.among.items()},
+        undefined={name: WITHHELD if blurred else reason for name, reason in shared.undefined.items()},
+    )
+
+
+def _with_exact_verdict(exact: Comparison, shared: Comparison, criteria: Criteria) -> Comparison:
+    if exact.judgement is None or shared.judgement is None:
+        return shared
+    blurred, true = shared.judgement, exact.judgement
+    shown = blurred.shown
+    if blurred.verdict != true.verdict:
+        # Rounding has moved the figures across a line. Keep only what does not contradict the verdict.
+        usual = shared.ratio if true.basis == "ratio" else shared.difference
+        bounds = Bounds(*np.array([usual], dtype=float).T)
+        agrees = {
+            "gap": excludes_parity(bounds, true.basis)[0],
+            "ok": is_within(bounds.low, bounds.high, criteria.band(true.basis))[0],
+            "unclear": not excludes_parity(bounds, true.basis)[0],
+        }
+        shown = intervals(bounds)[0] if agrees[true.verdict] else Interval(usual.value)
+    judgement = replace(
+        true,
+        shown=shown,
+        level=blurred.level if blurred.verdict == true.verdict else 0.95,
+        p_value=None,
+        rows_affected=None if blurred.rows_affected is None else round_count(blurred.rows_affected),
+        detectable=blurred.detectable,
+        reason=true.reason or (WITHHELD if blurred.reason else None),
+    )
+    return replace(shared, judgement=judgement)
