@@ -17,8 +17,8 @@ from evenhand.data.tables import Column
 from evenhand.measure.grouping import NOT_RECORDED, Attribute, group_name
 
 MOST_NUMBERS_AS_GROUPS = 12
-_FEWEST_ROWS_TO_SEE_AN_ID = 50
-_ID_NAME = re.compile(r"(^|[\s_.-])(id|mrn|nbr|key)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
+FEWEST_ROWS_TO_SEE_AN_ID = 50
+ID_NAME = re.compile(r"(^|[\s_.-])(id|mrn|nbr|key)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         )
     else:
         found = _categories(column)
-        if edges is None and len(found.levels) > max(_FEWEST_ROWS_TO_SEE_AN_ID, len(found.codes) / 2):
+        if edges is None and len(found.levels) > max(FEWEST_ROWS_TO_SEE_AN_ID, len(found.codes) / 2):
             raise _looks_like_an_id(column)
     for members in merges:
         notes += absent_values(column.name, found, members, "--merge", needed=2)
@@ -111,9 +111,9 @@ def _has_many_numbers(column: Column) -> bool:
 def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
     found = ranges(column)
     values = found.least[np.isfinite(found.least)]
-    if len(values) > _FEWEST_ROWS_TO_SEE_AN_ID and (values % 1 == 0).all():
+    if len(values) > FEWEST_ROWS_TO_SEE_AN_ID and (values % 1 == 0).all():
         counts_up = np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1
-        if counts_up or (_ID_NAME.search(column.name) and len(np.unique(values)) > len(values) / 20):
+        if counts_up or (ID_NAME.search(column.name) and len(np.unique(values)) > len(values) / 20):
             raise _looks_like_an_id(column)
     edges = quartile_edges(found)
     if not edges:

@@ -1,0 +1,88 @@
+"""One cohort of training and test rows, whether the test rows are drawn from the table or come in their own file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.core.arrays import Bools
+from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.core.options.training import TrainingOptions
+from evenhand.data.cohort import Cohort, Predictions, build_cohort
+from evenhand.data.header import name_key
+from evenhand.data.splits import Split, hold_out, strata_of
+from evenhand.data.tables import Table, read_table
+
+_IS_TEST = "\0test"  # No file's header holds this name.
+
+
+def split_cohort(
+    data: Any,
+    test: Any,
+    test_share: float,
+    options: TrainingOptions,
+    predictions: Predictions | None = None,
+    several_classes: bool = False,
+) -> tuple[Cohort, Split]:
+    """Reads `data`, and `test` unless it is `None`. A person in both is kept out of training, with a note."""
+    table = read_table(data, options.columns(), options, every_column=True)
+    if test is None:
+        cohort = build_cohort(table, options, predictions, several_classes)
+        rows = np.arange(len(cohort.table))
+        return cohort, hold_out(rows, test_share, strata_of(cohort), cohort.cluster, options.seed)
+    required = [name for name in options.columns() if name not in options.drop]
+    joined = _joined(table, read_table(test, required, options, every_column=True), options)
+    try:
+        cohort = build_cohort(joined, options, predictions, several_classes)
+    except EvenhandError as error:
+        # Each file numbers its own rows, so say which is at fault: the training file, if it fails alone.
+        build_cohort(table, options, predictions, several_classes)
+        raise EvenhandError(f"With the --test rows: {error}") from None
+    is_test = cohort.table.frame[_IS_TEST].to_numpy()
+    split, notes = _apart(cohort, is_test)
+    table = replace(cohort.table, frame=cohort.table.frame.drop(_IS_TEST))
+    return replace(cohort, table=table, notes=(*cohort.notes, *notes)), split
+
+
+def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:
+    keys = {name_key(name) for name in test.frame.columns}
+    absent = [name for name in train.frame.columns if name_key(name) not in keys]
+    dropped = {train.column_name(name) for name in options.drop}
+    if not options.features and (needed := [name for name in absent if name not in dropped]):
+        source = quoted(test.file_name) if test.file_name else "The test table"
+        raise EvenhandError(f"{source} has no column {listing(needed)}. Add it, or leave it out with --drop.")
+    columns = [
+        _stacked(cells, pl.Series([None] * len(test)) if cells.name in absent else _matching(test, cells.name))
+        for cells in train.frame
+    ]
+    is_test = pl.Series(_IS_TEST, np.repeat([False, True], [len(train), len(test)]))
+    return replace(
+        train,
+        frame=pl.DataFrame([*columns, is_test]),
+        row_numbers=np.concatenate([train.row_numbers, test.row_numbers]),
+        notes=(*train.notes, *test.notes),
+    )
+
+
+def _matching(test: Table, name: str) -> pl.Series:
+    return test.frame[name if name in test.frame else test.column_name(name)]
+
+
+def _stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
+    if lower.dtype in (upper.dtype, pl.Null):
+        return pl.concat([upper, lower.cast(upper.dtype)])
+    common = pl.Float64 if upper.dtype.is_float() and lower.dtype.is_numeric() else pl.String
+    return pl.concat([upper.cast(common), lower.cast(common)])
+
+
+def _apart(cohort: Cohort, is_test: Bools) -> tuple[Split, Sequence[str]]:
+    if is_test.all() or not is_test.any():
+        raise EvenhandError(f"No {'training' if is_test.all() else '--test'} row can be used: all were left out.")
+    trains = ~is_test if cohort.cluster is None else ~np.isin(cohort.cluster, cohort.cluster[is_test])
+    if not trains.any():
+        raise EvenhandError("Everybody in the training rows is in the --test rows too. Test on other people.")
+    shared = int((~trains & ~is_test).sum())
+    note = f"{shared:,} training rows belong to people who are in the test rows too, and were kept out of training."
+    return Split(np.flatnonzero(trains), np.flatnonzero(is_test)), [note] if shared else []

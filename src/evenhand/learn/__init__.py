@@ -1,0 +1,1 @@
+"""From raw columns to scores: features, their encoding, the learners, and the one cached fit."""

@@ -1,0 +1,146 @@
+"""The encoder: from features to a matrix, by a recipe that is fixed on the training rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.data.tables import Table
+from evenhand.learn.features import Feature, Features
+
+Matrix: TypeAlias = Any  # A float32 array, dense or CSR.
+
+# Rarer levels share one column: little can be learnt from them, and a saved model should not name them.
+FEWEST_ROWS_OF_A_LEVEL = 5
+MOST_LEVELS = 200
+_MOST_DEVIATIONS = 1e6  # Keeps a wild value within float32.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A number, standardised. A missing one becomes the median, and is flagged if any was missing in training."""
+
+    name: str
+    missing: tuple[str, ...]
+    median: float
+    mean: float
+    deviation: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, feature: Feature, rows: Ints) -> Self:
+        values = feature.values[rows]
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return cls(feature.name, feature.missing, 0.0, 0.0, 1.0, True)
+        deviation = float(known.std()) if np.ptp(known) else 1.0
+        median, mean = float(np.median(known)), float(known.mean())
+        return cls(feature.name, feature.missing, median, mean, deviation, len(known) < len(values))
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_missing
+
+    def entries(self, feature: Feature, rows: Ints) -> list[tuple[Any, Any]]:
+        """Pairs of a position within this feature's columns, and the value there."""
+        values = feature.values[rows]
+        absent = np.isnan(values)
+        scaled = (np.where(absent, self.median, values) - self.mean) / self.deviation
+        return [(0, scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)), (1, absent)][: self.width]
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """A column for each common level, and a last one for the rare and the unseen."""
+
+    name: str
+    missing: tuple[str, ...]
+    levels: tuple[str, ...]
+
+    @classmethod
+    def fit(cls, feature: Feature, rows: Ints) -> Self:
+        counts = np.bincount(feature.values[rows])
+        commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+        kept = commonest[counts[commonest] >= FEWEST_ROWS_OF_A_LEVEL]
+        return cls(feature.name, feature.missing, tuple((feature.levels or ())[index] for index in kept))
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + 1
+
+    def positions(self, feature: Feature) -> Ints:
+        position = {level: index for index, level in enumerate(self.levels)}
+        return np.array([position.get(level, len(self.levels)) for level in feature.levels or ()], dtype=np.int32)
+
+    def entries(self, feature: Feature, rows: Ints) -> list[tuple[Any, Any]]:
+        return [(self.positions(feature)[feature.values[rows]], 1)]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    columns: tuple[Scaling | OneHot, ...]
+
+    @classmethod
+    def fit(cls, features: Features, rows: Ints) -> Self:
+        return cls(tuple((Scaling if each.levels is None else OneHot).fit(each, rows) for each in features))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def sources(self) -> Ints:
+        """For each column of the matrix, the position of the feature that it came from."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    def read(self, table: Table) -> Features:
+        """A new table's columns, parsed as the training table's were. A missing column is refused by name."""
+        features = []
+        for recipe in self.columns:
+            column = replace(table.column(recipe.name), missing=(*recipe.missing, *table.missing))
+            features.append(Feature.of_numbers(column) if isinstance(recipe, Scaling) else Feature.of_text(column))
+        return Features(tuple(features), len(table))
+
+    def unseen(self, features: Features) -> dict[str, int]:
+        """For each column that has any, the rows whose level was rare or absent in training."""
+        counts = {
+            recipe.name: int((recipe.positions(feature)[feature.values] == len(recipe.levels)).sum())
+            for recipe, feature in self._paired(features)
+            if isinstance(recipe, OneHot)
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def matrix(self, features: Features, rows: Ints) -> Matrix:
+        """Dense or sparse by the recipe alone, never by the rows: XGBoost reads an absent entry as missing, not 0."""
+        filled = sum(column.width if isinstance(column, Scaling) else 1 for column in self.columns)
+        values: Floats = np.empty((filled, len(rows)), dtype=np.float32)
+        positions = np.empty((filled, len(rows)), dtype=np.int32)
+        width = entry = 0
+        for recipe, feature in self._paired(features):
+            for position, value in recipe.entries(feature, rows):
+                positions[entry], values[entry] = width + position, value
+                entry += 1
+            width += recipe.width
+        if width == filled:
+            return np.ascontiguousarray(values.T)
+        starts = np.arange(len(rows) + 1) * filled
+        return sparse.csr_matrix((values.T.ravel(), positions.T.ravel(), starts), shape=(len(rows), width))
+
+    def _paired(self, features: Features) -> list[tuple[Scaling | OneHot, Feature]]:
+        by_name = {feature.name: feature for feature in features}
+        return [(recipe, by_name[recipe.name]) for recipe in self.columns]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"columns": [asdict(column) for column in self.columns]}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(tuple(_recipe(column) for column in saved["columns"]))
+
+
+def _recipe(saved: Mapping[str, Any]) -> Scaling | OneHot:
+    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()}
+    return OneHot(**fields) if "levels" in fields else Scaling(**fields)

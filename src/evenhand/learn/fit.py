@@ -1,0 +1,63 @@
+"""One fit: a learner, the rows it learns from, and the rows it scores. It holds only arrays, so it can run anywhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.learn.encoding import Encoder
+from evenhand.learn.features import Features, digest
+from evenhand.learn.learners import Examples, Learner
+from evenhand.learn.models import Model, Shares
+from evenhand.learn.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    rows: Ints
+    scores: Floats  # [row, class]
+    predictor: Predictor | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    learner: Learner
+    features: Features
+    target: Ints  # Any classes, for every row of `features`. Only the training rows' are read.
+    classes: int
+    train: Ints  # Positions, which may repeat.
+    weight: Floats | None = None  # One for each entry of `train`.
+    seed: int = 0
+    scored: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    keep_predictor: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for fits that give the same model, whichever rows they score."""
+        columns = [feature.digest for feature in self.features]
+        train, target = self.train.astype(np.int64), self.target[self.train].astype(np.int32)
+        return digest(self.learner.identity, columns, train, target, int(self.classes), self.weight, int(self.seed))
+
+    def run(self) -> Fitted:
+        # Copies made by sampling would pass a rare level off as a common one.
+        encoder = Encoder.fit(self.features, np.flatnonzero(np.bincount(self.train)))
+        seen, target = np.unique(self.target[self.train], return_inverse=True)
+        predictor = Predictor(encoder, self._model(encoder, target, len(seen)), self.classes, tuple(seen.tolist()))
+        scores = predictor.scores(self.features, self.scored)
+        return Fitted(self.scored, scores, predictor if self.keep_predictor else None)
+
+    def _model(self, encoder: Encoder, target: Ints, classes: int) -> Model:
+        weight = None if self.weight is None else self.weight / self.weight.mean()
+        if classes == 1 or not encoder.columns:
+            return Shares(np.bincount(target, weight) / len(target))
+        matrix = encoder.matrix(self.features, self.train)
+        return self.learner.train(Examples(matrix, target, classes, weight, self.seed))
+
+
+def out_of_fold(folds: Sequence[Fitted]) -> Fitted:
+    """The folds' scores together, in the order of the rows."""
+    rows = np.concatenate([fold.rows for fold in folds])
+    order = np.argsort(rows)
+    return Fitted(rows[order], np.concatenate([fold.scores for fold in folds])[order])

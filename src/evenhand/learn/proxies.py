@@ -1,0 +1,69 @@
+"""Proxies: columns that a model leans on and that are related to a protected attribute."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.learn.features import Feature, Features
+from evenhand.learn.models import Trees
+from evenhand.learn.predictor import Predictor
+
+MOST_IMPORTANT = 10
+LEAST_ASSOCIATION = 0.1  # Cohen's "small" effect.
+_BANDS = 10
+
+
+@dataclass(frozen=True)
+class Proxy:
+    column: str
+    association: float
+    importance: float
+
+
+def importances(predictor: Predictor | None) -> dict[str, float]:
+    """Each feature's share of the gain of a model of trees, largest first. Other models give nothing."""
+    if predictor is None or not isinstance(predictor.model, Trees):
+        return {}
+    gains = np.bincount(predictor.encoder.sources, predictor.model.gains())
+    order = np.argsort(-gains, kind="stable")
+    return {predictor.encoder.names[index]: float(gains[index] / gains.sum()) for index in order if gains[index] > 0}
+
+
+def related_features(
+    importance: Mapping[str, float], features: Features, group: Ints, rows: Ints, weight: Floats | None = None
+) -> tuple[Proxy, ...]:
+    """Of the ten most important columns, those among `features` that are related to the groups, on `rows`."""
+    leading = features.only(list(importance)[:MOST_IMPORTANT])
+    found = [Proxy(each.name, association(each, group, rows, weight), importance[each.name]) for each in leading]
+    related = [proxy for proxy in found if proxy.association >= LEAST_ASSOCIATION]
+    return tuple(sorted(related, key=lambda proxy: -proxy.association))
+
+
+def association(feature: Feature, group: Ints, rows: Ints, weight: Floats | None = None) -> float:
+    """Cramér's V with Bergsma's correction for chance, from 0 to 1. Numbers are cut at their deciles.
+
+    `group` and `weight` cover the whole cohort.
+    """
+    values = feature.values[rows]
+    first = np.unique(values if feature.levels is not None else _deciles(values), return_inverse=True)[1]
+    second = np.unique(group[rows], return_inverse=True)[1]
+    mass = np.ones(len(rows)) if weight is None else weight[rows]
+    mass = mass / mass.sum()
+    shape = np.array([first.max() + 1, second.max() + 1])
+    cells, cell = np.unique(first * shape[1] + second, return_inverse=True)
+    expected = np.bincount(first, mass)[cells // shape[1]] * np.bincount(second, mass)[cells % shape[1]]
+    phi_squared = (np.bincount(cell, mass) ** 2 / expected).sum() - 1
+    freedom = max(1 / (mass**2).sum() - 1, 1)
+    room = (shape - (shape - 1) ** 2 / freedom).min() - 1
+    return float(np.sqrt(np.clip((phi_squared - (shape - 1).prod() / freedom) / room, 0, 1))) if room > 0 else 0.0
+
+
+def _deciles(values: Floats) -> Ints:
+    """Missing values get a band of their own."""
+    known = values[~np.isnan(values)]
+    edges = np.unique(known)
+    if len(edges) > _BANDS:
+        edges = np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="inverted_cdf"))
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))

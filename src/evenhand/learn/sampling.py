@@ -1,0 +1,41 @@
+"""Remedies on the training rows: balanced sampling and reweighing."""
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+
+
+def balanced_rows(rows: Ints, group: Ints, outcome: Ints, seed: int) -> Ints:
+    """`rows`, with each group sampled up or down to the mean group size, keeping its mix of outcomes.
+
+    `group` and `outcome` cover the whole cohort. Rows keep their own weights, if they have any.
+    """
+    random = np.random.default_rng([seed, 2])
+    shuffled = random.permutation(rows)
+    ordered = shuffled[np.lexsort([outcome[shuffled], group[shuffled]])]
+    members = np.split(ordered, np.flatnonzero(np.diff(group[ordered])) + 1)
+    size = round(len(rows) / len(members))
+    # Even steps through a group that is sorted by outcome keep its mix, and use its rows as evenly as possible.
+    drawn = [each[(np.arange(size) * len(each) + random.integers(len(each))) // size] for each in members]
+    return np.sort(np.concatenate(drawn))
+
+
+def reweighing_weights(group: Ints, outcome: Ints, weight: Floats | None = None) -> Floats:
+    """Each row's weight times P(group) P(outcome) / P(group, outcome), which makes the two independent.
+
+    Pass the training rows only.
+    """
+    weight = np.ones(len(group)) if weight is None else weight
+    joint = np.zeros((int(group.max()) + 1, int(outcome.max()) + 1))
+    np.add.at(joint, (group, outcome), weight)
+    independent = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / joint.sum()
+    return weight * independent[group, outcome] / joint[group, outcome]
+
+
+def weighted_resample(weight: Floats, seed: int) -> Ints:
+    """As many positions as there are weights, each drawn in proportion to its weight, to within one draw."""
+    random = np.random.default_rng([seed, 3])
+    order = random.permutation(len(weight))
+    edges = np.cumsum(weight[order])
+    steps = (np.arange(len(weight)) + random.random()) * edges[-1] / len(weight)
+    return np.sort(order[np.searchsorted(edges[:-1], steps, side="right")])
