@@ -1,0 +1,43 @@
+"""Readings as an ordinary table, so that the classic learners can compete with the networks."""
+
+import polars as pl
+
+from evenhand.data.sequences.readings import Readings
+from evenhand.data.sequences.recipe import Recipe
+from evenhand.data.sequences.variables import Variable
+
+
+def to_summaries(readings: Readings, recipe: Recipe) -> pl.DataFrame:
+    """One line per row, with columns named '<variable> <statistic>'. What was never measured stays missing.
+
+    Every reading in the window counts, not only the last of each step.
+    """
+    rows = pl.DataFrame({"row": pl.int_range(readings.rows, dtype=pl.UInt32, eager=True)})
+    columns: list[pl.Series] = []
+    for variable, decoded in recipe.decode(readings):
+        statistics = _of_levels(variable) if variable.levels else _of_numbers(recipe.layout.steps)
+        summary = decoded.group_by("row").agg(**statistics, count=pl.len())
+        summary = rows.join(summary, on="row", how="left", maintain_order="left").drop("row")
+        summary = summary.with_columns(pl.col("count").fill_null(0)).cast(pl.Float64)
+        columns.extend(cells.alias(f"{variable.name} {cells.name}") for cells in summary)
+    return pl.DataFrame(columns)
+
+
+def _of_numbers(steps: int) -> dict[str, pl.Expr]:
+    value = pl.col("value")
+    return {
+        "first": value.first(),
+        "last": value.last(),
+        "min": value.min(),
+        "max": value.max(),
+        "mean": value.mean(),
+        "deviation": value.std(ddof=0),
+        "change": value.last() - value.first(),
+        "late mean": value.filter(pl.col("step") >= steps * 3 // 4).mean(),
+    }
+
+
+def _of_levels(variable: Variable) -> dict[str, pl.Expr]:
+    matches = {level: pl.col("value") == code for code, level in enumerate(variable.levels)}
+    shares = {f"share={level}": match.mean() for level, match in matches.items()}
+    return shares | {f"last={level}": match.last() for level, match in matches.items()}
