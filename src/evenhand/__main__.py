@@ -1,0 +1,5 @@
+import sys
+
+from evenhand.cli import main
+
+sys.exit(main())

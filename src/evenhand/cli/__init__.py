@@ -1,0 +1,3 @@
+"""The command line: arguments in, one call of the API, its result out."""
+
+from evenhand.cli.entry import main as main

@@ -1,0 +1,69 @@
+"""Chooses the command, and turns a user's mistake into one message and an exit status."""
+
+import io
+import os
+import re
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from evenhand.cli.commands import COMMANDS
+from evenhand.core.errors import EvenhandError
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise EvenhandError(f"{message[0].upper()}{message[1:]}. See: {self.prog} --help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _run(_with_negative_values_attached(sys.argv[1:] if argv is None else argv) or ["--help"])
+    except (EvenhandError, MemoryError) as error:
+        from evenhand.report.blocks import printable
+
+        message = str(error) if isinstance(error, EvenhandError) else "There is not enough memory for this input."
+        print(f"evenhand: {printable(message)}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+
+
+def _run(argv: list[str]) -> int:
+    parser = _Parser(prog="evenhand", description="Does a classifier work equally well for every group of people?")
+    parser.add_argument("--version", action="version", version=_version() if "--version" in argv else "")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == argv[0]:
+            import_module(f"evenhand.cli.{name}").configure(command)
+    arguments = parser.parse_args(argv)
+    return import_module(f"evenhand.cli.{arguments.command}").run(arguments)
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"evenhand {version('evenhand')}"
+
+
+def _with_negative_values_attached(argv: Sequence[str]) -> list[str]:
+    """argparse takes a value such as -999,-1 or -1e-3 for an unknown flag, unless an equals sign joins it on."""
+    joined: list[str] = []
+    for word in argv:
+        if joined and re.match(r"-[\d.]", word) and re.fullmatch(r"--[\w-]+", joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined

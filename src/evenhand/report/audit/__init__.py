@@ -1,0 +1,1 @@
+"""The audit's first screen, report, workbook and JSON."""

@@ -1,0 +1,28 @@
+"""The audit's JSON."""
+
+from evenhand.jobs.audit.result import AuditResult
+from evenhand.measure.results import Interval
+from evenhand.report.records import RESULT_FORMAT, Record, evaluation_record, plain, rows_record, threshold_record
+
+
+def audit_record(result: AuditResult) -> Record:
+    exact, setting, rule = result.exact, result.setting, result.rule
+    capacity = {
+        "capacity": rule.capacity,
+        "share_selected": exact.evaluation.whole.metrics.get("selection_rate", Interval()).value,
+    }
+    return {
+        "format": RESULT_FORMAT,
+        "command": "audit",
+        "verdict": result.verdict,
+        **rows_record(exact.rows),
+        "classes": list(setting.classes),
+        "rule": {"threshold": rule.threshold, "source": rule.source, **(capacity if rule.capacity else {})},
+        "warnings": list(result.warnings),
+        "notes": list(result.notes),
+        **evaluation_record(exact.evaluation),
+        **(
+            {"thresholds": list(map(threshold_record, exact.thresholds))} if setting.scores and setting.outcomes else {}
+        ),
+        "options": plain(result.options.to_dict()),
+    }

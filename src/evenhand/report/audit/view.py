@@ -1,0 +1,47 @@
+"""An audit's figures, indexed the way that its reports look them up."""
+
+from collections import defaultdict
+
+from evenhand.jobs.audit.result import AuditResult, Figures
+from evenhand.measure.grouping import Values
+from evenhand.measure.metrics import Rate, metrics_for
+from evenhand.measure.results import Comparison, Group, Judgement, Verdict
+
+Judged = tuple[Comparison, Judgement]
+
+
+class View:
+    """Either the exact figures or the shared ones."""
+
+    def __init__(self, result: AuditResult, figures: Figures) -> None:
+        self.result, self.figures, self.evaluation = result, figures, figures.evaluation
+        self.metrics = {metric.name: metric for metric in metrics_for(result.setting)}
+        self.rounded = figures is result.shared and bool(self.evaluation.hidden)
+        self.unit = "records" if result.options.cluster else "people"
+        self.partitions: dict[tuple[str, ...], list[Group]] = defaultdict(list)
+        for group in self.evaluation.groups[1:]:
+            self.partitions[group.attributes].append(group)
+        self._groups = {(group.attributes, group.values): group for group in self.evaluation.groups}
+        self.references = {each.attributes: each.reference for each in self.evaluation.comparisons}
+        self.judged: list[Judged] = [
+            (each, each.judgement)
+            for each in self.evaluation.comparisons
+            if each.judgement and each.metric in result.criteria.judged
+        ]
+
+    def group(self, attributes: tuple[str, ...], values: Values) -> Group:
+        return self._groups[attributes, values]
+
+    def with_verdict(self, verdict: Verdict) -> list[Judged]:
+        """Those that run against a group come first, the largest in people at the top."""
+        found = [each for each in self.judged if each[1].verdict == verdict]
+        return sorted(found, key=lambda each: (not each[1].worse_off, -(each[1].rows_affected or 0)))
+
+    def judged_on(self, metric: str, attributes: tuple[str, ...] | None = None) -> list[Judged]:
+        return [each for each in self.judged if each[0].metric == metric and attributes in (None, each[0].attributes)]
+
+    def is_rate(self, metric: str) -> bool:
+        return isinstance(self.metrics[metric], Rate)
+
+    def is_share(self, metric: str) -> bool:
+        return self.metrics[metric].scale == "share"

@@ -1,0 +1,102 @@
+"""The parts that a report is built from. One renderer each turns them into terminal text, HTML and Excel."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# A mark adds colour. The text beside it must say the same thing, for print and for colour-blind readers.
+Mark = Literal["gap", "ok", "unclear", "red", "blue", "quiet", "strong"]
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Control characters written out, so that a user's text cannot steer a terminal or break a file."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    number: float | None = None  # A workbook holds this in place of the text, shown with `number_format`.
+    number_format: str = "General"
+    mark: Mark | None = None
+    detail: str = ""  # Smaller text under the cell, such as an interval. Only the HTML shows it.
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    note: str = ""
+    # Headings above the header, each with the number of columns that it spans.
+    spans: Sequence[tuple[str, int]] = ()
+
+    def cells(self) -> list[list[Cell]]:
+        return [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in self.rows]
+
+    def numeric_columns(self) -> list[bool]:
+        rows = self.cells()
+        return [any(row[index].number is not None for row in rows) for index in range(len(self.header))]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    style: Literal["plain", "lead", "note", "warning"] = "plain"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Item:
+    text: str
+    lead: str = ""  # Set in bold before the text.
+    detail: str = ""  # Set under it.
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[Item]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # What `result.plot` takes.
+    caption: str
+    draw: Callable[[], "Figure"]
+
+
+Block = Table | Paragraph | Heading | Bullets | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    new_page: bool = False
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A worksheet: its blocks one under another. Charts are passed over."""
+
+    name: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+
+    def charts(self) -> dict[str, Chart]:
+        return {block.name: block for section in self.sections for block in section.blocks if isinstance(block, Chart)}

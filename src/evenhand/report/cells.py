@@ -1,0 +1,81 @@
+"""Figures and names as a reader should see them."""
+
+from evenhand.measure.grouping import Values, group_name
+from evenhand.measure.results import Basis, Interval, Verdict
+from evenhand.report.blocks import Cell, Mark
+
+UNDEFINED = "n/a"
+
+
+def group_label(attributes: tuple[str, ...], values: Values) -> str:
+    return " & ".join(f"{name} {group_name((value,))}" for name, value in zip(attributes, values, strict=True)) or "All"
+
+
+def column_label(attributes: tuple[str, ...]) -> str:
+    return " & ".join(attributes) or "All"
+
+
+def exact_text(number: float) -> str:
+    """The shortest text that reads back as the same number, so that a threshold can be typed in again."""
+    return repr(float(number)).removesuffix(".0")
+
+
+def percent_text(share: float | None, digits: int = 1) -> str:
+    return UNDEFINED if share is None else f"{share:.{digits}%}"
+
+
+def count_text(count: float, rounded: bool = False) -> str:
+    if rounded:
+        return f"about {count:,.0f}" if count else "fewer than 5"
+    return f"{count:,.0f}"
+
+
+def plural(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def count(value: float | None, mark: Mark | None = None) -> Cell:
+    if value is None:
+        return Cell("")
+    return Cell(f"{value:,.0f}", value, "#,##0", mark) if value == int(value) else decimal(value, 1, mark)
+
+
+def decimal(value: float | None, digits: int = 3, mark: Mark | None = None) -> Cell:
+    if value is None:
+        return Cell(UNDEFINED, mark="quiet")
+    return Cell(f"{value:,.{digits}f}", round(value, digits), "0." + "0" * digits, mark)
+
+
+def significant(value: float | None, digits: int = 3, mark: Mark | None = None) -> Cell:
+    """For thresholds and variances, whose size is not known in advance."""
+    if value is None:
+        return Cell(UNDEFINED, mark="quiet")
+    text = f"{value:.{digits}g}"
+    return Cell(text, float(text), mark=mark)
+
+
+def percent(share: float | None, digits: int = 1, mark: Mark | None = None) -> Cell:
+    if share is None:
+        return Cell(UNDEFINED, mark="quiet")
+    return Cell(percent_text(share, digits), round(share, digits + 2), f"0.{'0' * digits}%" if digits else "0%", mark)
+
+
+def with_interval(interval: Interval, as_percent: bool, digits: int = 1) -> Cell:
+    value, low, high = (percent(each, digits) if as_percent else decimal(each) for each in interval)
+    detail = "" if None in interval else f"{low.text.removesuffix('%')} to {high.text.removesuffix('%')}"
+    return Cell(value.text, value.number, value.number_format, value.mark, detail)
+
+
+def contrast_text(interval: Interval, basis: Basis, in_points: bool = True) -> str:
+    """Such as "-15.1 points (-19.0 to -11.2)" or "0.62 times (0.55 to 0.70)"."""
+    scale, form, unit = (
+        (1, ".2f", " times") if basis == "ratio" else (100, "+.1f", " points") if in_points else (1, "+.3f", "")
+    )
+    value, low, high = ("infinite" if each is None else f"{each * scale:{form}}" for each in interval)
+    if interval.low is None:
+        return UNDEFINED if interval.value is None else value + unit
+    return f"{value}{unit if interval.value is not None else ''} ({low} to {high})"
+
+
+def verdict(word: Verdict) -> Cell:
+    return Cell(word.upper(), mark=word)

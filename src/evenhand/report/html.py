@@ -1,0 +1,22 @@
+"""A document as one HTML file that needs no network and runs no script."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from evenhand.report.blocks import Document, printable
+from evenhand.report.charts import svg_of
+
+
+def html_of(document: Document) -> str:
+    environment = Environment(
+        loader=PackageLoader("evenhand.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["text"] = printable
+    # Matplotlib has already escaped the text in a chart.
+    environment.filters["svg"] = lambda chart: Markup(svg_of(chart))
+    return environment.get_template("report.html").render(document=document)

@@ -1,0 +1,50 @@
+"""What every report says of the rows and groups that are not in its figures."""
+
+from evenhand.core.errors import in_words
+from evenhand.data.rows import LeftOut, Rows
+from evenhand.measure.results import Evaluation
+from evenhand.report import cells
+from evenhand.report.blocks import Item, Table
+
+MOST_NAMED = 8
+ROUNDING_NOTE = (
+    "Counts are rounded to the nearest 5, so that a small group cannot be worked out by subtraction. For the same "
+    "reason, the rates of the whole file and of a few large groups come from rounded counts, and may differ slightly "
+    "from the exact ones in result.json."
+)
+
+
+def some_of(phrases: list[str], most: int = MOST_NAMED) -> str:
+    return in_words(phrases if len(phrases) <= most else [*phrases[:most], f"{len(phrases) - most:,} more"])
+
+
+def left_out_items(rows: Rows) -> list[Item]:
+    return [
+        Item(_by_group(each, rows.rounded), lead=f"{_rows_text(each.n, rows.rounded)} left out: {each.reason}.")
+        for each in rows.left_out
+    ]
+
+
+def hidden_sentence(evaluation: Evaluation, min_group: int) -> str:
+    names = [cells.group_label(group.attributes, group.values) for group in evaluation.hidden]
+    return f"Fewer than {min_group} people, so not shown or judged: {some_of(names)}." if names else ""
+
+
+def left_out_table(rows: Rows) -> Table:
+    body = [
+        [each.reason, cells.group_label(attributes, values), "hidden" if n is None else cells.count(n)]
+        for each in rows.left_out
+        for attributes, values, n in [((), (), each.n), *((g.attributes, g.values, g.n) for g in each.groups)]
+    ]
+    return Table("Rows left out, by group", ["Reason", "Group", "Rows"], body)
+
+
+def _rows_text(n: int, rounded: bool) -> str:
+    text = f"{cells.count_text(n, rounded)} rows" if rounded else cells.plural(n, "row")
+    return text[0].upper() + text[1:]
+
+
+def _by_group(left_out: LeftOut, rounded: bool) -> str:
+    groups = sorted((group for group in left_out.groups if group.n is not None), key=lambda group: -(group.n or 0))
+    named = [f"{cells.group_label(g.attributes, g.values)} ({cells.count_text(g.n or 0, rounded)})" for g in groups]
+    return f"By group: {some_of(named)}." if named else ""

@@ -1,0 +1,88 @@
+"""Results as plain data for strict JSON. The names here are a stored format: add to them, never rename."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.data.rows import Rows
+from evenhand.decide.threshold_sheet import ThresholdSheet
+from evenhand.measure.results import Comparison, Evaluation, Group
+
+RESULT_FORMAT = 1
+Record = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses, named tuples and arrays as dicts and lists; a number that is not finite as `None`."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if is_dataclass(value):
+        return {each.name: plain(getattr(value, each.name)) for each in fields(value)}
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value]
+
+
+def json_text(record: Record) -> str:
+    return json.dumps(record, indent=1, allow_nan=False) + "\n"
+
+
+def rows_record(rows: Rows) -> Record:
+    """The keys `rows` and `left_out`."""
+    return {"rows": {"read": rows.read, "used": rows.used}, "left_out": plain(rows.left_out)}
+
+
+def evaluation_record(evaluation: Evaluation) -> Record:
+    """The keys `groups`, `comparisons` and `spread`."""
+    return {
+        "groups": [group_record(group) for group in evaluation.groups],
+        "comparisons": [_comparison_record(comparison) for comparison in evaluation.comparisons],
+        "spread": plain(evaluation.spread),
+    }
+
+
+def group_record(group: Group) -> Record:
+    metrics = {name: interval._asdict() for name, interval in group.metrics.items()}
+    return {
+        "attributes": list(group.attributes),
+        "values": list(group.values),
+        "hidden": group.hidden,
+        "n": group.n,
+        "people": group.people,
+        "counts": None if group.hidden else dict(group.counts),
+        "metrics": metrics | {name: {**metrics[name], "reason": reason} for name, reason in group.undefined.items()},
+    }
+
+
+def _comparison_record(comparison: Comparison) -> Record:
+    return {
+        "attributes": list(comparison.attributes),
+        "values": list(comparison.values),
+        "reference": list(comparison.reference),
+        "metric": comparison.metric,
+        "difference": comparison.difference._asdict(),
+        "ratio": comparison.ratio._asdict(),
+        **(plain(comparison.judgement) or {"verdict": None}),
+    }
+
+
+def threshold_record(sheet: ThresholdSheet) -> Record:
+    search = sheet.search and {**plain(sheet.search), "searched": sheet.searched, "exact": sheet.search_is_exact}
+    return {
+        "attributes": list(sheet.attributes),
+        "youden": plain(sheet.youden),
+        "variance": sheet.variance,
+        "candidates": plain(sheet.candidates),
+        "fairness_threshold": sheet.fairness_threshold,
+        "search": search,
+    }

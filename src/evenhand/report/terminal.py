@@ -1,0 +1,73 @@
+"""Blocks as terminal text. Nothing is ever read as markup."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from evenhand.report.blocks import Block, Bullets, Cell, Heading, Paragraph, Table, printable
+
+_STYLES = {
+    "gap": "bold red",
+    "ok": "green",
+    "unclear": "yellow",
+    "red": "red",
+    "blue": "blue",
+    "quiet": "dim",
+    "strong": "bold",
+    "lead": "bold",
+    "warning": "bold yellow",
+}
+
+
+def plain_text(blocks: Iterable[Block]) -> str:
+    return "\n".join(line.plain for line in _lines(blocks))
+
+
+def show(blocks: Iterable[Block], file: IO[str] | None = None) -> None:
+    Console(file=file, soft_wrap=True, highlight=False).print(Text("\n").join(_lines(blocks)))
+
+
+def _lines(blocks: Iterable[Block]) -> Iterator[Text]:
+    """Paragraphs follow each other closely; everything else stands between empty lines."""
+    previous: Block | None = None
+    for block in blocks:
+        close = isinstance(previous, Heading) or (isinstance(block, Paragraph) and isinstance(previous, Paragraph))
+        if previous is not None and not close:
+            yield Text()
+        yield from _block_lines(block)
+        previous = block
+
+
+def _block_lines(block: Block) -> Iterator[Text]:
+    match block:
+        case Paragraph(text, style):
+            yield Text(("WARNING: " if style == "warning" else "") + printable(text), _STYLES.get(style, ""))
+        case Heading(text):
+            yield Text(printable(text), "bold")
+        case Bullets(items):
+            for item in items:
+                lead = (printable(item.lead) + " " if item.lead else "", "bold")
+                yield Text.assemble("- ", lead, printable(f"{item.text} {item.detail}".strip()))
+        case Table():
+            yield from _table_lines(block)
+
+
+def _table_lines(table: Table) -> Iterator[Text]:
+    if table.title:
+        yield Text(printable(table.title), "bold")
+    rows = [[Cell(name, mark="quiet") for name in table.header], *table.cells()]
+    texts = [[printable(cell.text) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    numeric = table.numeric_columns()
+    for row, row_texts in zip(rows, texts, strict=True):
+        line = Text()
+        for cell, text, width, to_right in zip(row, row_texts, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            line.append(f"{padding}{text}  " if to_right else f"{text}{padding}  ", _STYLES.get(cell.mark or "", ""))
+        line.rstrip()
+        yield line
+    if table.note:
+        yield Text(printable(table.note), "dim")

@@ -1,0 +1,114 @@
+"""Sheets as an Excel workbook. Text is always written as text, so a name such as =SUM(A1) is never a formula."""
+
+import io
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import xlsxwriter
+
+from evenhand.core.errors import EvenhandError
+from evenhand.report.blocks import Bullets, Cell, Heading, Paragraph, Sheet, Table, printable
+
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 1_048_576, 16_384, 31
+_PROSE_WIDTH = 120
+_LOOKS: dict[str | None, dict[str, Any]] = {
+    None: {},
+    "gap": {"bold": True, "font_color": "#FFFFFF", "bg_color": "#B3261E"},
+    "ok": {"font_color": "#14532D", "bg_color": "#E2F2E7"},
+    "unclear": {"font_color": "#6B4B00", "bg_color": "#FDF1CF"},
+    "red": {"bold": True, "font_color": "#B3261E"},
+    "blue": {"bold": True, "font_color": "#0B57D0"},
+    "quiet": {"font_color": "#5B6673"},
+    "strong": {"bold": True},
+    "header": {"bold": True, "bottom": 1, "bg_color": "#EEF3F8", "text_wrap": True, "valign": "top"},
+    "span": {"bold": True, "bg_color": "#EEF3F8"},
+    "prose": {"text_wrap": True, "valign": "top"},
+}
+
+
+def workbook_of(sheets: Sequence[Sheet]) -> bytes:
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream, {"in_memory": True}) as workbook:
+        look = cache(lambda name, form="General": workbook.add_format({**_LOOKS[name], "num_format": form}))
+        names: list[str] = []
+        for sheet in sheets:
+            names.append(_sheet_name(sheet.name, names))
+            _SheetWriter(workbook.add_worksheet(names[-1]), look).write(sheet)
+    return stream.getvalue()
+
+
+def _sheet_name(wanted: str, taken: Sequence[str]) -> str:
+    name = re.sub(r"[\[\]:*?/\\']", " ", printable(wanted)).strip()[:_LONGEST_NAME]
+    is_taken = name.casefold() in map(str.casefold, taken)
+    return f"{name[: _LONGEST_NAME - 6]} {len(taken) + 1}" if is_taken or not name else name
+
+
+class _SheetWriter:
+    def __init__(self, worksheet: Any, look: Any) -> None:
+        self._worksheet, self._look = worksheet, look
+        self._row = 0
+        self._widths: dict[int, int] = {}
+
+    def write(self, sheet: Sheet) -> None:
+        tables = sum(isinstance(block, Table) for block in sheet.blocks)
+        prose = None if tables else "prose"
+        for block in sheet.blocks:
+            match block:
+                case Heading(text):
+                    self._row += bool(self._row)
+                    self._line(text, "strong")
+                case Paragraph(text, style):
+                    self._line(f"Warning. {text}" if style == "warning" else text, prose)
+                case Bullets(items):
+                    for item in items:
+                        self._line(f"{item.lead} {item.text} {item.detail}".strip(), prose)
+                case Table():
+                    self._table(block, alone=tables == 1)
+        for column, width in (self._widths if tables else {0: _PROSE_WIDTH}).items():
+            self._worksheet.set_column(column, column, width + 2)
+        self._worksheet.set_landscape()
+        self._worksheet.fit_to_pages(1, 0)
+
+    def _line(self, text: str, look: str | None) -> None:
+        self._text(0, text, look)
+        self._row += 1
+
+    def _text(self, column: int, text: str, look: str | None) -> None:
+        self._worksheet.write_string(self._row, column, printable(text), self._look(look))
+
+    def _table(self, table: Table, alone: bool) -> None:
+        if self._row + len(table.rows) + 5 > _MOST_ROWS or len(table.header) > _MOST_COLUMNS:
+            raise EvenhandError("The tables are too large for a workbook. Compare fewer groups, or use --json.")
+        if table.title and not alone:
+            self._line(table.title, "strong")
+        if table.spans:
+            for column, name in enumerate(each for text, width in table.spans for each in [text] + [""] * (width - 1)):
+                self._text(column, name, "span")
+            self._row += 1
+        for column, name in enumerate(table.header):
+            self._text(column, name, "header")
+            self._widen(column, max(map(len, name.split()), default=0) + 2)
+        self._row += 1
+        if alone:
+            self._worksheet.freeze_panes(self._row, 0)
+            self._worksheet.autofilter(self._row - 1, 0, self._row - 1 + len(table.rows), len(table.header) - 1)
+        for row in table.cells():
+            for column, cell in enumerate(row):
+                self._cell(column, cell)
+            self._row += 1
+        self._row += bool(alone)
+        if table.note:
+            self._line(table.note, "quiet")
+        self._row += 1
+
+    def _cell(self, column: int, cell: Cell) -> None:
+        if cell.number is not None:
+            self._worksheet.write_number(self._row, column, cell.number, self._look(cell.mark, cell.number_format))
+        elif cell.text:
+            self._text(column, cell.text, cell.mark)
+        self._widen(column, len(cell.text))
+
+    def _widen(self, column: int, width: int) -> None:
+        self._widths[column] = max(self._widths.get(column, 6), min(width, 50))
