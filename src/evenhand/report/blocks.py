@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # A mark adds colour. The text beside it must say the same thing, for print and for colour-blind readers.
-Mark = Literal["gap", "ok", "unclear", "red", "blue", "quiet", "strong"]
+Mark = Literal["gap", "ok", "unclear", "red", "blue", "quiet", "strong", "unbroken"]
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 

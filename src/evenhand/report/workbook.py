@@ -15,6 +15,7 @@ _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 1_048_576, 16_384, 31
 _PROSE_WIDTH = 120
 _LOOKS: dict[str | None, dict[str, Any]] = {
     None: {},
+    "unbroken": {},
     "gap": {"bold": True, "font_color": "#FFFFFF", "bg_color": "#B3261E"},
     "ok": {"font_color": "#14532D", "bg_color": "#E2F2E7"},
     "unclear": {"font_color": "#6B4B00", "bg_color": "#FDF1CF"},

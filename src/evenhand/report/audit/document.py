@@ -43,7 +43,7 @@ def _partition_blocks(view: View, attributes: tuple[str, ...]) -> list[Block]:
         caption = "Each group against the reference. The line is its interval, and the green band is the tolerance."
         blocks.append(Chart(f"intervals {column}", caption, partial(plots.draw_intervals, view, attributes, drawn)))
         blocks += [
-            verdict_table(view, name, view.judged_on(name, attributes), _MOST_ROWS)
+            verdict_table(view, name, view.judged_on(name, attributes), _MOST_ROWS, one_column=True)
             for name in view.result.criteria.judged
         ]
     for curves in view.result.curves:

@@ -17,6 +17,7 @@ def summary_sections(view: View) -> list[Section]:
         Paragraph(
             f"{wording.cohort_sentence(view)} {wording.rule_sentence(view)} {wording.performance_sentence(view)}"
         ),
+        *(Paragraph(note, "note") for note in view.result.notes),
     ]
     return [
         Section("", opening),
@@ -68,6 +69,5 @@ def _left_out(view: View) -> list[Block]:
     items = left_out_items(view.figures.rows)
     return [
         Bullets(items) if items else Paragraph("No row was left out."),
-        *(Paragraph(note) for note in view.result.notes),
         *([Paragraph(ROUNDING_NOTE, "note")] if view.figures.rows.rounded else []),
     ]

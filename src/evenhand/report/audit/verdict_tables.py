@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from evenhand.measure.grouping import Values
+from evenhand.measure.grouping import Values, group_name
 from evenhand.measure.metrics import Rate
 from evenhand.report import cells
 from evenhand.report.audit import wording
@@ -19,7 +19,7 @@ def most_urgent(judged: list[Judged], most: int) -> list[Judged]:
     return sorted(urgent[:most], key=lambda each: columns[each[0].attributes])
 
 
-def verdict_table(view: View, name: str, judged: list[Judged], most: int) -> Table:
+def verdict_table(view: View, name: str, judged: list[Judged], most: int, one_column: bool = False) -> Table:
     metric = view.metrics[name]
     columns = [name, metric.mirror] if isinstance(metric, Rate) and name == "tpr" and metric.mirror else [name]
 
@@ -29,7 +29,7 @@ def verdict_table(view: View, name: str, judged: list[Judged], most: int) -> Tab
             cells.percent(each, 1 if view.rounded else 2) if view.is_share(name) else cells.decimal(each)
             for each in found
         ]
-        return [cells.group_label(attributes, values), *shown]
+        return [group_name(values) if one_column else cells.group_label(attributes, values), *shown]
 
     rows: list[list[str | Cell]] = []
     for attributes, comparisons in groupby(most_urgent(judged, most), key=lambda each: each[0].attributes):
@@ -38,7 +38,7 @@ def verdict_table(view: View, name: str, judged: list[Judged], most: int) -> Tab
             [
                 cells.verdict(j.verdict),
                 *figures(attributes, c.values),
-                wording.contrast(view, c, j),
+                Cell(wording.contrast(view, c, j), mark="unbroken"),
                 wording.remark(view, c, j),
             ]
             for c, j in comparisons

@@ -33,9 +33,11 @@ class View:
         return self._groups[attributes, values]
 
     def with_verdict(self, verdict: Verdict) -> list[Judged]:
-        """Those that run against a group come first, the largest in people at the top."""
+        """A group's stay together. Groups that are worse off come first, the largest in people at the top."""
         found = [each for each in self.judged if each[1].verdict == verdict]
-        return sorted(found, key=lambda each: (not each[1].worse_off, -(each[1].rows_affected or 0)))
+        urgent = sorted(found, key=lambda each: (not each[1].worse_off, -(each[1].rows_affected or 0)))
+        place = {key: index for index, key in enumerate(dict.fromkeys((c.attributes, c.values) for c, _ in urgent))}
+        return sorted(found, key=lambda each: place[each[0].attributes, each[0].values])
 
     def judged_on(self, metric: str, attributes: tuple[str, ...] | None = None) -> list[Judged]:
         return [each for each in self.judged if each[0].metric == metric and attributes in (None, each[0].attributes)]

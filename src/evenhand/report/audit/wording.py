@@ -86,7 +86,7 @@ def performance_sentence(view: View) -> str:
 
 def headline(view: View) -> str:
     gaps, unclear = view.with_verdict("gap"), view.with_verdict("unclear")
-    left = f" {len(unclear):,} of the {len(view.judged):,} comparisons cannot be judged." if unclear else ""
+    left = f" Of {len(view.judged):,} comparisons, {len(unclear):,} cannot be judged." if unclear else ""
     if gaps:
         against = [cells.group_label(c.attributes, c.values) for c, judgement in gaps if judgement.worse_off]
         whom = f" Worse off than the reference group: {some_of(list(dict.fromkeys(against)), 4)}." if against else ""
@@ -133,7 +133,7 @@ def finding(view: View, comparison: Comparison, judgement: Judgement) -> Item:
         view.group(comparison.attributes, values).metrics.get(name, Interval()).value
         for values in (comparison.values, comparison.reference)
     )
-    side = {True: " is worse off", False: " is better off", None: " differs"}[judgement.worse_off]
+    side = {True: ": worse off", False: ": better off", None: ": differs"}[judgement.worse_off]
     label = view.metrics[name].label
     if own is None or theirs is None:
         text = f"{label} differs from that of {reference}, but there are {judgement.reason}."
@@ -141,9 +141,7 @@ def finding(view: View, comparison: Comparison, judgement: Judgement) -> Item:
         among, happened = _IN_WORDS[name]
         text = f"Of 100 {view.unit}{among}, {100 * own:.0f} {happened}, against {100 * theirs:.0f} for {reference}."
         text += (
-            f" That is {_affected(view, comparison, judgement)} than at the same rate."
-            if judgement.rows_affected
-            else ""
+            f" That is {_affected(view, comparison, judgement)} than at that rate." if judgement.rows_affected else ""
         )
     else:
         own_text, their_text = (cells.percent_text(v) if view.is_share(name) else f"{v:.3f}" for v in (own, theirs))
