@@ -74,7 +74,7 @@ def judge(measurement: Measurement, pairs: Pairs, criteria: Criteria) -> dict[st
     tested_as: dict[str, str] = {}
     for name in criteria.judged:
         tested_as.setdefault(name, name)
-        if isinstance(metric := metrics[name], Rate) and metric.mirror:
+        if isinstance(metric := metrics[name], Rate) and metric.mirror and metric.mirror in metrics:
             tested_as.setdefault(metric.mirror, name)
     tested = {name: measurement.estimates[name] for name in tested_as.values()}
     if not tested or not len(pairs.group):
