@@ -14,6 +14,7 @@ class Declaration:
     placeholder: str  # Stands for the value in help; empty for a flag.
     help: str
     repeats: Literal["no", "commas", "items"]  # How a flag that is typed twice is combined.
+    saved: bool  # Whether it belongs in the plan and the report.
 
 
 def option(
@@ -22,9 +23,10 @@ def option(
     help: str,
     default: Any = None,
     repeats: Literal["no", "commas", "items"] = "no",
+    saved: bool = True,
 ) -> Any:
     """A dataclass field that also serves as a command-line flag and as a key of the plan."""
-    metadata = {"declaration": Declaration(parse, placeholder, help, repeats)}
+    metadata = {"declaration": Declaration(parse, placeholder, help, repeats, saved)}
     if isinstance(default, dict):
         return field(default_factory=dict, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -50,6 +52,9 @@ class Options:
     def parsed(cls, given: Mapping[str, Any], planned: Mapping[str, Any] | None = None) -> Self:
         """Options from a user's values, over those of a saved plan. `None` means not given."""
         given = {name: value for name, value in given.items() if value is not None}
+        for name, declared in cls.declarations().items():
+            if name in (planned or {}) and not declared.saved:
+                raise EvenhandError(f"A plan cannot set {quoted(name)}. Remove that line, and give {flag_of(name)}.")
         overridden = {name for rivals in cls.alternatives if set(rivals) & set(given) for name in rivals}
         values = {name: value for name, value in (planned or {}).items() if name not in overridden} | given
         options = cls(**{name: cls._parse(name, value) for name, value in values.items()})
@@ -76,5 +81,5 @@ class Options:
 
     def to_dict(self) -> dict[str, Any]:
         """Every option that has a value, defaults too, so that a plan outlives a change of default."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        values = {name: getattr(self, name) for name, declared in self.declarations().items() if declared.saved}
         return {name: value for name, value in values.items() if value not in (None, (), {})}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from evenhand.core.options import parsers
 from evenhand.core.options.base import Options, option
@@ -43,6 +44,10 @@ class CohortOptions(FileOptions):
     weight: str | None = option(parsers.text, "COL", "Survey weights.")
     cluster: str | None = option(parsers.text, "COL", "The person's id, where one person has several rows.")
     min_group: int = option(parsers.whole(1), "N", "Groups of fewer people get no figures; 1 turns this off.", 11)
+    # A plan from someone else must never send the data anywhere.
+    scheduler: Any = option(
+        parsers.scheduler, "ADDRESS", "Run on this Dask cluster; in Python, also a Dask client.", saved=False
+    )
 
     def columns(self) -> tuple[str, ...]:
         """The columns that the table must hold."""

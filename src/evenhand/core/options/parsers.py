@@ -85,6 +85,12 @@ def some_of(*choices: str) -> Callable[[Any], tuple[str, ...]]:
     return lambda value: names([one_of(*choices)(name) for name in names(value)])
 
 
+def scheduler(value: Any) -> Any:
+    if hasattr(value, "scheduler_info") or (isinstance(value, str) and value.strip()):
+        return value
+    raise ValueError(f"takes an address such as tcp://127.0.0.1:8786, or a Dask client, not {quoted(value)}")
+
+
 def bins(value: Any) -> dict[str, tuple[float, ...]]:
     """`age=40,70`. `age=none` gives no edges, which keeps every value as its own group."""
     parsed = {}
