@@ -1,0 +1,63 @@
+"""`evenhand.reproduce`."""
+
+from typing import Any
+
+import polars as pl
+
+from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.result import Result
+from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.jobs.reproduce.result import Reproduction
+from evenhand.jobs.reproduce.run import run_reproduction
+from evenhand.report.blocks import Block, Document, Paragraph, Section, Sheet
+from evenhand.report.progress import progress_bar
+from evenhand.report.records import plain
+from evenhand.report.reproduce import reproduction_blocks, reproduction_record
+
+
+class Reproduced(Result):
+    """A paper's figures and findings, beside what came out here."""
+
+    def __init__(self, name: str, found: Reproduction, options: ReproduceOptions) -> None:
+        super().__init__(options, ())
+        self._name, self._found, self._options = name, found, options
+
+    @property
+    def figures(self) -> pl.DataFrame:
+        """`published` is text, as a paper may give a bound or a range."""
+        rows = [
+            (each.name, None if each.published is None else str(each.published), each.ours, each.lowest, each.highest)
+            for each in self._found.figures
+        ]
+        schema = {"name": pl.String, "published": pl.String} | dict.fromkeys(("ours", "lowest", "highest"), pl.Float64)
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    @property
+    def claims(self) -> pl.DataFrame:
+        schema = dict.fromkeys(("statement", "outcome", "evidence"), pl.String)
+        return pl.DataFrame(plain(self._found.claims), schema=schema)
+
+    def to_dict(self) -> dict[str, Any]:
+        return reproduction_record(self._name, self._found, self._options)
+
+    def screen(self) -> list[Block]:
+        return [Paragraph(self._found.title, "lead"), *reproduction_blocks(self._found)]
+
+    def _document(self) -> Document:
+        sections = [Section("", reproduction_blocks(self._found))]
+        return Document(self._found.title, "Published figures beside ours", sections)
+
+    def _sheets(self) -> list[Sheet]:
+        return [Sheet("Reproduction", self.screen())]
+
+
+@takes(ReproduceOptions)
+def reproduce(name: str, *, plan: Plan = None, **options: Any) -> Reproduced:
+    """Repeats an experiment of the two papers on real data.
+
+    name: The experiment, such as "pima" or "compas".
+    plan: A saved `plan.toml`, whose options apply unless they are given here.
+    """
+    name, parsed = str(name).strip().casefold(), parse_options(ReproduceOptions, options, plan)
+    with progress_bar("Repeats") as progress:
+        return Reproduced(name, run_reproduction(name, parsed, progress), parsed)

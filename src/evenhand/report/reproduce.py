@@ -1,0 +1,53 @@
+"""A reproduction as blocks and as JSON."""
+
+from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
+from evenhand.report import cells
+from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Paragraph, Table
+from evenhand.report.records import RESULT_FORMAT, Record, plain
+
+
+def reproduction_record(name: str, found: Reproduction, options: ReproduceOptions) -> Record:
+    head = {"format": RESULT_FORMAT, "command": "reproduce", "name": name}
+    return {**head, **plain(found), "options": plain(options.to_dict())}
+
+
+def reproduction_blocks(found: Reproduction) -> list[Block]:
+    claims: list[Block] = [Heading("The paper's findings"), Bullets([_claim_item(each) for each in found.claims])]
+    return [
+        Paragraph(found.protocol),
+        *(Paragraph(note, "note") for note in found.notes),
+        _figure_table(found.figures),
+        *(claims if found.claims else []),
+        Paragraph(found.credit, "note"),
+    ]
+
+
+def _claim_item(claim: Claim) -> Item:
+    return Item(claim.statement, f"{claim.outcome.upper()}.", claim.evidence)
+
+
+def _figure_table(figures: tuple[Figure, ...]) -> Table:
+    repeated = any(figure.lowest is not None for figure in figures)
+    header = ["Figure", "Published", "Ours", *(["Lowest", "Highest"] if repeated else [])]
+    rows = [
+        [
+            each.name,
+            _published(each),
+            _number(each.ours, each.digits),
+            *("" if end is None else _number(end, each.digits) for end in (each.lowest, each.highest)),
+        ][: len(header)]
+        for each in figures
+    ]
+    return Table("", header, rows, "Where a range is given, ours is the mean over the repeats." if repeated else "")
+
+
+def _published(figure: Figure) -> Cell:
+    """As printed in the paper: no digit is added."""
+    if figure.published is None or isinstance(figure.published, str):
+        return Cell(figure.published or "")
+    return Cell(f"{figure.published:,g}", figure.published)
+
+
+def _number(value: float | None, digits: int) -> Cell:
+    return cells.decimal(value, digits) if digits or value is None else cells.count(round(value))
