@@ -1,5 +1,6 @@
 """One cohort of training and test rows, whether the test rows are drawn from the table or come in their own file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,10 +13,18 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.header import name_key
+from evenhand.data.people import read_clusters
 from evenhand.data.splits import Split, hold_out, strata_of
 from evenhand.data.tables import Table, read_table
 
 _IS_TEST = "\0test"  # No file's header holds this name.
+PERSON_NAME = re.compile(
+    r"(patient|pat|subject|person|member|participant|client|customer|user|applicant|employee|student)"
+    r"[\s_.-]?(id|nbr|no|num|number|key)?|mrn",
+    re.IGNORECASE,
+)
+FEWEST_PEOPLE = 20  # A column of such a name with fewer values holds kinds of people, not ids.
+_MOST_COPIES = 0.6  # Chance alone matches at most 37% of new rows with a row that occurs once.
 
 
 def split_cohort(
@@ -29,13 +38,16 @@ def split_cohort(
     """Reads `data`, and `test` unless it is `None`. A person in both is kept out of training, with a note."""
     table = read_table(data, options.columns(), options, every_column=True)
     if test is None:
-        cohort = build_cohort(table, options, predictions, several_classes)
+        person = _repeated_person(table, options)
+        cohort = _with_people(build_cohort(table, options, predictions, several_classes), person)
         rows = np.arange(len(cohort.table))
         return cohort, hold_out(rows, test_share, strata_of(cohort), cohort.cluster, options.seed)
     required = [name for name in options.columns() if name not in options.drop]
     joined = _joined(table, read_table(test, required, options, every_column=True), options)
+    _refuse_copies(joined.frame.drop(_IS_TEST), len(table))
+    person = _repeated_person(table, options)
     try:
-        cohort = build_cohort(joined, options, predictions, several_classes)
+        cohort = _with_people(build_cohort(joined, options, predictions, several_classes), person)
     except EvenhandError as error:
         # Each file numbers its own rows, so say which is at fault: the training file, if it fails alone.
         build_cohort(table, options, predictions, several_classes)
@@ -44,6 +56,27 @@ def split_cohort(
     split, notes = _apart(cohort, is_test)
     table = replace(cohort.table, frame=cohort.table.frame.drop(_IS_TEST))
     return replace(cohort, table=table, notes=(*cohort.notes, *notes)), split
+
+
+def _repeated_person(table: Table, options: TrainingOptions) -> str | None:
+    """A column that is named as a person's id and repeats. Parting such rows would flatter every model."""
+    if options.cluster:
+        return None
+    others = {table.column_name(name) for name in (*options.features, *options.protected)}
+    for cells in table.frame:
+        if PERSON_NAME.fullmatch(cells.name) and cells.name not in others and cells.null_count() < len(cells):
+            people = len(np.unique(read_clusters(table.column(cells.name))[0]))
+            if FEWEST_PEOPLE + cells.null_count() <= people < len(cells):
+                return cells.name
+    return None
+
+
+def _with_people(cohort: Cohort, person: str | None) -> Cohort:
+    if person is None:
+        return cohort
+    cluster, notes = read_clusters(cohort.table.column(person))
+    note = f"{quoted(person)} repeats, so it was taken as --cluster: one person's rows are never split."
+    return replace(cohort, cluster=cluster, notes=(*cohort.notes, note, *notes))
 
 
 def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:
@@ -64,6 +97,18 @@ def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:
         row_numbers=np.concatenate([train.row_numbers, test.row_numbers]),
         notes=(*train.notes, *test.notes),
     )
+
+
+def _refuse_copies(frame: pl.DataFrame, training_rows: int) -> None:
+    """Rows of a few categories repeat by chance, so only those that occur once among the training rows count."""
+    rows = frame.hash_rows().to_numpy()
+    seen, times = np.unique(rows[:training_rows], return_counts=True)
+    if (copies := int(np.isin(rows[training_rows:], seen[times == 1]).sum())) > _MOST_COPIES * (
+        len(rows) - training_rows
+    ):
+        raise EvenhandError(
+            f"{copies:,} of the --test rows are the same as a training row. Test on rows that the model has not seen."
+        )
 
 
 def _matching(test: Table, name: str) -> pl.Series:

@@ -1,21 +1,23 @@
 """Which of a raw table's columns can be a model's inputs, and whether each holds numbers or levels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
-from evenhand.data.bands import ranges
-from evenhand.data.groups import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, MOST_NUMBERS_AS_GROUPS
-from evenhand.data.tables import Column, Table
+from evenhand.data.groups import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
+from evenhand.data.held_out import FEWEST_PEOPLE, PERSON_NAME
+from evenhand.data.tables import Table
 from evenhand.learn.features import Feature, Features
+from evenhand.learn.kinds import holds_times, numbers_or_levels
 
-# Among many numbers, this many distinct words are notes such as "refused"; more, and the column holds codes.
-_MOST_WORDS_AMONG_NUMBERS = 3
 CONSTANT, ID_LIKE, NESTED = "constant", "like an id", "neither text nor numbers"
+# A model that leans on the calendar is lost on later rows, and a later date often gives the outcome away.
+DATES = "dates or times"
+_DIGITS_OF_AN_ID = 6
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,12 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
             unused.append(UnusedColumn(cells.name, NESTED))
             continue
-        feature = _read(table.column(cells.name))
-        if reason := _why_unusable(feature, trusted=cells.name in (*named, *protected)):
+        column, trusted = table.column(cells.name), cells.name in (*named, *protected)
+        if (is_time := holds_times(column)) and not trusted:
+            unused.append(UnusedColumn(cells.name, DATES))
+            continue
+        feature = Feature.of_times(column) if is_time else numbers_or_levels(column)
+        if reason := _why_unusable(feature, trusted):
             unused.append(UnusedColumn(cells.name, reason))
             continue
         features.append(feature)
@@ -71,22 +77,6 @@ def _barred(table: Table, options: TrainingOptions, named: list[str], never: Ite
     return {*flags, *({table.column_name(name) for name in never} - set(named))}
 
 
-def _read(column: Column) -> Feature:
-    cells = column.cells
-    if cells.dtype.is_temporal():
-        return Feature.of_text(column)
-    if not cells.dtype.is_numeric() and cells.unique().cast(pl.String).str.contains(r"^\s*0\d").any():
-        return Feature.of_text(column)  # Codes, such as postcodes.
-    found = ranges(column)
-    values = np.unique(found.nearest[~np.isnan(found.least)])
-    if ID_NAME.search(column.name) and (values % 1 == 0).all():
-        return Feature.of_text(column)  # The order of codes such as `ward_id` means nothing.
-    words = cells.filter(found.unreadable).cast(pl.String).str.strip_chars().unique().sort()
-    if len(words) > (_MOST_WORDS_AMONG_NUMBERS if len(values) > MOST_NUMBERS_AS_GROUPS else 0):
-        return Feature.of_text(column)
-    return Feature.of_numbers(replace(column, missing=(*column.missing, *words)))
-
-
 def _why_unusable(feature: Feature, trusted: bool) -> str | None:
     """A column that the user named is trusted not to be an id."""
     distinct = len(np.unique(feature.values))
@@ -97,6 +87,8 @@ def _why_unusable(feature: Feature, trusted: bool) -> str | None:
 
 def _is_id_like(feature: Feature, distinct: int) -> bool:
     values = feature.values
+    if PERSON_NAME.fullmatch(feature.name) and distinct >= FEWEST_PEOPLE:
+        return True
     if feature.levels is not None:
         share = 1 / 20 if ID_NAME.search(feature.name) else 1 / 2
         return distinct == len(values) or distinct > max(FEWEST_ROWS_TO_SEE_AN_ID, share * len(values))
@@ -104,4 +96,6 @@ def _is_id_like(feature: Feature, distinct: int) -> bool:
         return False
     # Row numbers count up, though they start again where a test file begins, and skip where rows were left out.
     counts_up = np.mean(np.diff(values) > 0) > 0.98 and distinct >= len(values) / 2
-    return bool(counts_up or (distinct == len(values) and np.ptp(values) < 2 * distinct))
+    digits = {len(f"{end:.0f}") for end in (values.min(), values.max())}
+    is_serial = np.ptp(values) < 2 * distinct or (len(digits) == 1 and min(digits) >= _DIGITS_OF_AN_ID)
+    return bool(counts_up or (distinct == len(values) and is_serial))

@@ -55,6 +55,8 @@ class Classifier:
             scores[:, self.fitted.classes_] = from_logits(self.fitted.decision_function(matrix))
         else:
             scores[np.arange(len(scores)), self.fitted.predict(matrix)] = 1
+        if not np.isfinite(scores).all():
+            raise EvenhandError(f"{type(self.fitted).__name__} gave scores that are not numbers. Check its settings.")
         return scores
 
     def to_bytes(self) -> bytes:

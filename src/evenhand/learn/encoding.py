@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.data.tables import Table
+from evenhand.data.tables import Column, Table
 from evenhand.learn.features import Feature, Features
 
 Matrix: TypeAlias = Any  # A float32 array, dense or CSR.
@@ -21,24 +21,31 @@ _MOST_DEVIATIONS = 1e6  # Keeps a wild value within float32.
 
 @dataclass(frozen=True)
 class Scaling:
-    """A number, standardised. A missing one becomes the median, and is flagged if any was missing in training."""
+    """A number, in deviations from the median. A missing one is 0, and is flagged if any was missing in training.
+
+    Centred on the mean, one wild value would leave the others too close together for float32 to tell apart.
+    """
 
     name: str
     missing: tuple[str, ...]
     median: float
-    mean: float
     deviation: float
     flags_missing: bool
+    is_time: bool = False
 
     @classmethod
     def fit(cls, feature: Feature, rows: Ints) -> Self:
         values = feature.values[rows]
         known = values[~np.isnan(values)]
         if not len(known):
-            return cls(feature.name, feature.missing, 0.0, 0.0, 1.0, True)
-        deviation = float(known.std()) if np.ptp(known) else 1.0
-        median, mean = float(np.median(known)), float(known.mean())
-        return cls(feature.name, feature.missing, median, mean, deviation, len(known) < len(values))
+            return cls(feature.name, feature.missing, 0.0, 1.0, True, feature.is_time)
+        size = np.abs(known).max()  # Squares of the values themselves could overflow.
+        deviation = float((known / size).std() * size) if known.min() < known.max() else 1.0
+        median = float(np.median(known))
+        return cls(feature.name, feature.missing, median, deviation, len(known) < len(values), feature.is_time)
+
+    def read(self, column: Column) -> Feature:
+        return Feature.of_times(column) if self.is_time else Feature.of_numbers(column)
 
     @property
     def width(self) -> int:
@@ -48,7 +55,7 @@ class Scaling:
         """Pairs of a position within this feature's columns, and the value there."""
         values = feature.values[rows]
         absent = np.isnan(values)
-        scaled = (np.where(absent, self.median, values) - self.mean) / self.deviation
+        scaled = np.where(absent, 0, values - self.median) / self.deviation
         return [(0, scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)), (1, absent)][: self.width]
 
 
@@ -70,6 +77,9 @@ class OneHot:
     @property
     def width(self) -> int:
         return len(self.levels) + 1
+
+    def read(self, column: Column) -> Feature:
+        return Feature.of_text(column)
 
     def positions(self, feature: Feature) -> Ints:
         position = {level: index for index, level in enumerate(self.levels)}
@@ -98,10 +108,10 @@ class Encoder:
 
     def read(self, table: Table) -> Features:
         """A new table's columns, parsed as the training table's were. A missing column is refused by name."""
-        features = []
-        for recipe in self.columns:
-            column = replace(table.column(recipe.name), missing=(*recipe.missing, *table.missing))
-            features.append(Feature.of_numbers(column) if isinstance(recipe, Scaling) else Feature.of_text(column))
+        features = [
+            recipe.read(replace(table.column(recipe.name), missing=(*recipe.missing, *table.missing)))
+            for recipe in self.columns
+        ]
         return Features(tuple(features), len(table))
 
     def unseen(self, features: Features) -> dict[str, int]:

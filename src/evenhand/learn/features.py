@@ -7,10 +7,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.bands import ranges
 from evenhand.data.labels import label_key, labels
+from evenhand.data.numbers import MISSING_NUMBERS
+from evenhand.data.sequences.times import DAY, read_times
 from evenhand.data.tables import Column
 
 
@@ -34,6 +38,7 @@ class Feature:
     values: NDArray[Any]
     levels: tuple[str, ...] | None = None
     missing: tuple[str, ...] = ()  # The spellings that were read as missing, beyond the usual ones.
+    is_time: bool = False  # The numbers are days.
 
     @classmethod
     def of_numbers(cls, column: Column) -> Self:
@@ -47,12 +52,33 @@ class Feature:
 
     @classmethod
     def of_text(cls, column: Column) -> Self:
+        """A cell's level never depends on the other cells, so a batch of one row is read as the training table was."""
         found = labels(column)
-        return cls(column.name, found.codes, tuple(label_key(level or "") for level in found.levels), column.missing)
+        keys = [label_key(label_key(level or "").rstrip(".")) for level in found.levels]
+        found = found.renamed(["" if key in MISSING_NUMBERS else key for key in keys])
+        return cls(column.name, found.codes, found.recorded, column.missing)
+
+    @classmethod
+    def of_times(cls, column: Column) -> Self:
+        """Dates as days since 1970, and elapsed times as days."""
+        cells = column.cells
+        if cells.dtype == pl.String:
+            blanks = [*MISSING_NUMBERS, *(spelling.lower() for spelling in column.missing)]
+            cells = cells.set(cells.str.strip_chars().str.to_lowercase().is_in(blanks).fill_null(False), None)
+        days = np.full(len(cells), np.nan)
+        try:
+            if cells.null_count() < len(cells):
+                days = read_times(replace(column, cells=cells), None, None).instant.cast(pl.Float64).to_numpy() / DAY
+        except EvenhandError:
+            raise EvenhandError(
+                f"The dates in column {quoted(column.name)} cannot all be read in one certain way. "
+                "Write them as YYYY-MM-DD."
+            ) from None
+        return cls(column.name, days, None, column.missing, is_time=True)
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.name, self.values, self.levels, self.missing)
+        return digest(self.name, self.values, self.levels, self.missing, self.is_time)
 
 
 @dataclass(frozen=True, eq=False)

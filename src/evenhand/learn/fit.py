@@ -44,7 +44,7 @@ class Fit:
         # Copies made by sampling would pass a rare level off as a common one.
         encoder = Encoder.fit(self.features, np.flatnonzero(np.bincount(self.train)))
         seen, target = np.unique(self.target[self.train], return_inverse=True)
-        predictor = Predictor(encoder, self._model(encoder, target, len(seen)), self.classes, tuple(seen.tolist()))
+        predictor = Predictor(encoder, self._model(encoder, target, len(seen)), int(self.classes), tuple(seen.tolist()))
         scores = predictor.scores(self.features, self.scored)
         return Fitted(self.scored, scores, predictor if self.keep_predictor else None)
 
@@ -52,8 +52,12 @@ class Fit:
         weight = None if self.weight is None else self.weight / self.weight.mean()
         if classes == 1 or not encoder.columns:
             return Shares(np.bincount(target, weight) / len(target))
-        matrix = encoder.matrix(self.features, self.train)
-        return self.learner.train(Examples(matrix, target, classes, weight, self.seed))
+        rows = self.train
+        distinct, first, copy_of = np.unique(rows, return_index=True, return_inverse=True)
+        if self.learner.built_in and len(distinct) < len(rows):
+            # A row's copies are its weight, and balanced samples are mostly copies.
+            rows, target, weight = distinct, target[first], np.bincount(copy_of, weight).astype(float)
+        return self.learner.train(Examples(encoder.matrix(self.features, rows), target, classes, weight, self.seed))
 
 
 def out_of_fold(folds: Sequence[Fitted]) -> Fitted:

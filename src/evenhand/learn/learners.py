@@ -20,13 +20,17 @@ TREES = 100
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """What a learner learns from. Every class from 0 to `classes - 1` occurs, and weights average 1."""
+    """What a learner learns from. Every class from 0 to `classes - 1` occurs, and a weight counts as that many rows."""
 
     matrix: Matrix
     target: Ints
     classes: int
     weight: Floats | None
     seed: int
+
+    @property
+    def size(self) -> int:
+        return len(self.target) if self.weight is None else round(self.weight.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,7 @@ def forest(examples: Examples, trees: int) -> Model:
         "max_depth": 16,
         "subsample": 0.632,  # The share of the rows that a bootstrap sample holds.
         "colsample_bynode": 0.3,
-        "min_child_weight": float(np.clip(np.sqrt(len(examples.target)) / 10, 1, 20)),
+        "min_child_weight": float(np.clip(np.sqrt(examples.size) / 10, 1, 20)),
         "max_bin": 64,
     }
     label = examples.target if examples.classes == 2 else np.eye(examples.classes)[examples.target]
@@ -69,7 +73,7 @@ def boosted(examples: Examples, trees: int) -> Model:
         **({"objective": "binary:logistic"} if examples.classes == 2 else several),
         "eta": 0.1,
         # Three levels up to 4,000 rows, where deeper trees overfit, and six from 16,000.
-        "max_depth": int(np.clip(np.log2(len(examples.target)) - 8, 3, 6)),
+        "max_depth": int(np.clip(np.log2(examples.size) - 8, 3, 6)),
         "max_bin": 256,
     }
     return _grown(examples, examples.target, settings, rounds=trees)
@@ -94,11 +98,11 @@ def built_in(name: str, trees: int = TREES) -> Learner:
         raise EvenhandError(
             f"There is no learner {quoted(name)}.{suggestion(name, BUILT_IN)} The choices are {listing(BUILT_IN)}."
         )
-    return Learner(key, partial(BUILT_IN[key], trees=trees), digest(key, trees, _code()))
+    return Learner(key, partial(BUILT_IN[key], trees=trees), digest(key, trees, code_digest()))
 
 
 @cache
-def _code() -> str:
+def code_digest() -> str:
     """The code behind a fit, so that none made before an upgrade is taken for one made after it."""
     import xgboost
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from threadpoolctl import threadpool_limits
@@ -9,6 +10,14 @@ from threadpoolctl import threadpool_limits
 from evenhand.learn.fit import Fit, Fitted
 
 Runner = Callable[[Sequence[Fit]], Iterator[tuple[str, Fitted]]]
+
+
+def one_thread() -> Any:
+    """Holds the numerical libraries to one thread, until it is left as a context or its limits are restored."""
+    # The limit reaches only the libraries that are loaded by then.
+    import sklearn.linear_model  # noqa: F401
+
+    return threadpool_limits(1)
 
 
 def keyed_result(fit: Fit) -> tuple[str, Fitted]:
@@ -22,10 +31,7 @@ class LocalCores:
     jobs: int | None = None
 
     def __call__(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
-        # The limit below reaches only the libraries that are loaded by then.
-        import sklearn.linear_model  # noqa: F401
-
-        with threadpool_limits(1):
+        with one_thread():
             # The built-in learners release the interpreter's lock, so threads spare them copies of the data.
             yield from self._each([fit for fit in fits if fit.learner.built_in], backend="threading")
             # A user's classifier may keep global state, as libsvm's random numbers do, so it gets processes.

@@ -1,22 +1,31 @@
 """Remedies on the training rows: balanced sampling and reweighing."""
 
+from itertools import compress
+
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 
 
-def balanced_rows(rows: Ints, group: Ints, outcome: Ints, seed: int) -> Ints:
+def balanced_rows(
+    rows: Ints, group: Ints, outcome: Ints, seed: int, min_group: int = 1, cluster: Ints | None = None
+) -> Ints:
     """`rows`, with each group sampled up or down to the mean group size, keeping its mix of outcomes.
 
-    `group` and `outcome` cover the whole cohort. Rows keep their own weights, if they have any.
+    `group` and `outcome` cover the whole cohort. Rows keep their own weights, if they have any. A group of
+    fewer than `min_group` people stays as it is, or a handful of people would make up a large part of the sample.
     """
     random = np.random.default_rng([seed, 2])
     shuffled = random.permutation(rows)
     ordered = shuffled[np.lexsort([outcome[shuffled], group[shuffled]])]
     members = np.split(ordered, np.flatnonzero(np.diff(group[ordered])) + 1)
-    size = round(len(rows) / len(members))
+    is_large = [len(each if cluster is None else np.unique(cluster[each])) >= min_group for each in members]
+    size = round(sum(len(each) for each in compress(members, is_large)) / max(sum(is_large), 1))
     # Even steps through a group that is sorted by outcome keep its mix, and use its rows as evenly as possible.
-    drawn = [each[(np.arange(size) * len(each) + random.integers(len(each))) // size] for each in members]
+    drawn = [
+        each[(np.arange(size) * len(each) + random.integers(len(each))) // size] if large else each
+        for each, large in zip(members, is_large, strict=True)
+    ]
     return np.sort(np.concatenate(drawn))
 
 
