@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api import tables
+from evenhand.api import explained, tables
 from evenhand.api.keywords import Plan, parse_options, takes
 from evenhand.api.result import Result
 from evenhand.core.options.audit import AuditOptions
@@ -53,6 +53,16 @@ class Audit(Result):
     def thresholds(self) -> pl.DataFrame:
         """The candidates for each protected column's fairness threshold."""
         return tables.threshold_frame(self._found.exact.thresholds)
+
+    @property
+    def why(self) -> pl.DataFrame:
+        """Each gap's parts: outcome rates, miscalibration, ranking and threshold."""
+        return explained.why_frame(self._found.why.exact)
+
+    @property
+    def compared(self) -> pl.DataFrame:
+        """Each group's figures beside those of the score in `compare`."""
+        return explained.second_score_frame(self._found.second_score)
 
     def to_dict(self) -> dict[str, Any]:
         return audit_record(self._found)

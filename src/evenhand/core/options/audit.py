@@ -17,6 +17,9 @@ class AuditOptions(ScoreOptions):
     selected: str | None = option(
         parsers.text, "V", "The decision that predicts the positive outcome, where the two columns' labels differ."
     )
+    compare: str | None = option(
+        parsers.text, "COL", "A second score, such as current practice, to set beside the first at the same capacity."
+    )
     metric: tuple[str, ...] = option(
         parsers.names,
         "LIST",
@@ -30,7 +33,7 @@ class AuditOptions(ScoreOptions):
     )
 
     def columns(self) -> tuple[str, ...]:
-        return (*super().columns(), *([self.decision] if self.decision else []))
+        return (*super().columns(), *filter(None, [self.decision, self.compare]))
 
     def check(self) -> None:
         if not self.protected:
@@ -42,5 +45,7 @@ class AuditOptions(ScoreOptions):
             raise EvenhandError("A threshold or a capacity cuts a score. Name its column with --score.")
         if self.score and not self.outcome and not has_rule:
             raise EvenhandError("Without --outcome no threshold can be chosen. Give --threshold or --capacity.")
+        if self.compare and not (self.outcome and (self.score or self.decision)):
+            raise EvenhandError("--compare sets two predictions against outcomes. Name --outcome and --score.")
         if self.selected is not None and not self.decision:
             raise EvenhandError("--selected is a value of the decision column. Name that column with --decision.")

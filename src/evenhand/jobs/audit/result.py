@@ -6,7 +6,9 @@ from typing import Literal
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.rows import Rows
 from evenhand.decide.threshold_sheet import ThresholdSheet
+from evenhand.jobs.audit.compare import SecondScore
 from evenhand.measure.curves import Curves
+from evenhand.measure.explanations import Why
 from evenhand.measure.metrics import Setting
 from evenhand.measure.results import Evaluation, Verdict
 from evenhand.measure.verdicts import Criteria
@@ -38,6 +40,8 @@ class AuditResult:
     exact: Figures
     shared: Figures  # For the outputs that are made for sharing.
     curves: tuple[Curves, ...]  # As they may be shared.
+    why: Why
+    second_score: SecondScore | None
     warnings: tuple[str, ...]  # Signs that the inputs are not what the user thinks.
     notes: tuple[str, ...]
 

@@ -11,10 +11,12 @@ from evenhand.data.tables import read_table
 from evenhand.decide.rules import Threshold, capacity_threshold, likeliest
 from evenhand.decide.threshold_sheet import ThresholdSheets
 from evenhand.decide.youden import youden_threshold
+from evenhand.jobs.audit.compare import compare_scores
 from evenhand.jobs.audit.result import AppliedRule, AuditResult, Figures
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.measure.curves import Curves, curves_by_column, has_events
 from evenhand.measure.evaluation import evaluate, shown_groups
+from evenhand.measure.explanations import Why
 from evenhand.measure.grouping import Grouping
 from evenhand.measure.measurement import Decide, Measurement, measure
 from evenhand.measure.metrics import ScoreMetric, Setting, are_probabilities, metrics_for
@@ -51,6 +53,7 @@ def run_audit(data: Any, options: AuditOptions) -> AuditResult:
     sheets = ThresholdSheets(measurement, options.min_group)
     thresholds = sheets.exact(options.youden_slack) if setting.scores and setting.outcomes else ()
     rows = cohort.rows.without_small_groups(evaluation, options.min_group)
+    gaps = [each for each in evaluation.comparisons if each.verdict == "gap" and each.metric in judged]
     return AuditResult(
         options=options,
         source=cohort.table.file_name,
@@ -64,6 +67,8 @@ def run_audit(data: Any, options: AuditOptions) -> AuditResult:
             tuple(sheets.shared(sheet, blur) for sheet in thresholds) if evaluation.hidden else thresholds,
         ),
         curves=_curves(measurement, setting, criteria, blur),
+        why=Why.of(gaps, tally, measurement, rule.threshold, options.min_group, blur),
+        second_score=compare_scores(cohort, grouping, decide, blur, options),
         warnings=tuple(input_warnings(evaluation.whole, setting)),
         notes=cohort.notes,
     )

@@ -8,9 +8,11 @@ from evenhand.measure.grouping import group_name
 from evenhand.measure.results import Group
 from evenhand.report import cells, charts
 from evenhand.report.audit import plots, wording
+from evenhand.report.audit.second_score import second_score_sections
 from evenhand.report.audit.summary import summary_sections
 from evenhand.report.audit.verdict_tables import most_urgent, verdict_table
 from evenhand.report.audit.view import View
+from evenhand.report.audit.why import why_blocks
 from evenhand.report.blocks import Block, Bullets, Cell, Chart, Document, Heading, Paragraph, Section, Table
 from evenhand.report.left_out import left_out_table
 from evenhand.report.settings import settings_table
@@ -31,7 +33,12 @@ def audit_document(result: AuditResult) -> Document:
     return Document(
         f"Fairness audit of {subject}",
         f"{result.source or 'A table in memory'}, by {', '.join(result.options.protected)}",
-        [*summary_sections(view), *evidence, Section("How to read this", _method_blocks(view))],
+        [
+            *summary_sections(view),
+            *evidence,
+            *second_score_sections(view),
+            Section("How to read this", _method_blocks(view)),
+        ],
     )
 
 
@@ -46,6 +53,7 @@ def _partition_blocks(view: View, attributes: tuple[str, ...]) -> list[Block]:
             verdict_table(view, name, view.judged_on(name, attributes), _MOST_ROWS, one_column=True)
             for name in view.result.criteria.judged
         ]
+        blocks += why_blocks(view, attributes)
     for curves in view.result.curves:
         if curves.attributes == attributes and curves.groups:
             blocks += _curve_blocks(view, curves)
@@ -123,7 +131,8 @@ def _method_blocks(view: View) -> list[Block]:
     method = (
         f"{design} Rates have Wilson intervals, their differences Newcombe's, and the AUC DeLong's. A gap needs "
         "Fisher's exact test with Holm's correction. Intervals treat the threshold as fixed. A gap shows that groups "
-        "fare differently; it does not show why, and the outcomes are taken as they were recorded."
+        "fare differently; the parts under Why describe it and name no cause, and the outcomes are taken as they "
+        "were recorded."
     )
     left_out = [left_out_table(view.figures.rows)] if view.figures.rows.left_out else []
     return [Bullets(wording.verdict_key(view)), Paragraph(method), *left_out, settings_table(options)]

@@ -2,6 +2,7 @@
 
 from evenhand.jobs.audit.result import AuditResult
 from evenhand.measure.results import Interval
+from evenhand.report.audit.second_score import second_score_record
 from evenhand.report.records import RESULT_FORMAT, Record, evaluation_record, plain, rows_record, threshold_record
 
 
@@ -24,5 +25,7 @@ def audit_record(result: AuditResult) -> Record:
         **(
             {"thresholds": list(map(threshold_record, exact.thresholds))} if setting.scores and setting.outcomes else {}
         ),
+        "why": plain(result.why.exact),
+        **({"compare": second_score_record(result.second_score)} if result.second_score else {}),
         "options": plain(result.options.to_dict()),
     }

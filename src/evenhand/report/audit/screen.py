@@ -3,8 +3,10 @@
 from evenhand.jobs.audit.result import AuditResult
 from evenhand.report import cells
 from evenhand.report.audit import wording
+from evenhand.report.audit.second_score import second_score_screen
 from evenhand.report.audit.verdict_tables import verdict_table
 from evenhand.report.audit.view import View
+from evenhand.report.audit.why import why_screen
 from evenhand.report.blocks import Block, Paragraph
 from evenhand.report.left_out import hidden_sentence, left_out_items, some_of
 
@@ -28,6 +30,8 @@ def audit_screen(result: AuditResult) -> list[Block]:
             for name in result.criteria.judged
             if view.judged
         ),
+        *why_screen(view),
+        *second_score_screen(view),
         *(Paragraph(text) for text in closing if text),
         Paragraph(wording.headline(view), "lead"),
     ]

@@ -5,8 +5,10 @@ from evenhand.measure.grouping import Values, group_name
 from evenhand.measure.results import Interval
 from evenhand.report import cells
 from evenhand.report.audit import wording
+from evenhand.report.audit.second_score import second_score_sheet
 from evenhand.report.audit.summary import summary_sections
 from evenhand.report.audit.view import View
+from evenhand.report.audit.why import why_sheet
 from evenhand.report.blocks import Block, Bullets, Cell, Heading, Sheet, Table
 from evenhand.report.left_out import left_out_table, some_of
 from evenhand.report.settings import settings_table
@@ -29,6 +31,8 @@ def audit_sheets(result: AuditResult) -> list[Sheet]:
     sheets = [
         Sheet("Summary", [*summary, Heading("Verdicts"), Bullets(wording.verdict_key(view))]),
         Sheet("Verdicts", [_verdicts(view)]),
+        Sheet("Why", why_sheet(view)),
+        Sheet("Second score", second_score_sheet(view)),
         Sheet("Counts", [_counts(view)]),
         Sheet("Metrics", [_metrics(view)]),
         Sheet("Comparisons", [_comparisons(view)]),

@@ -3,6 +3,7 @@
 from evenhand.measure.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.audit import wording
+from evenhand.report.audit.second_score import second_score_summary
 from evenhand.report.audit.view import View
 from evenhand.report.blocks import Block, Bullets, Item, Paragraph, Section
 from evenhand.report.left_out import ROUNDING_NOTE, hidden_sentence, left_out_items, some_of
@@ -22,6 +23,7 @@ def summary_sections(view: View) -> list[Section]:
     return [
         Section("", opening),
         Section("What was found", _found(view)),
+        *second_score_summary(view),
         Section("What cannot be judged", _unjudged(view)),
         Section("What was left out", _left_out(view)),
     ]

@@ -1,8 +1,10 @@
 """An audit's figures, indexed the way that its reports look them up."""
 
 from collections import defaultdict
+from functools import cached_property
 
 from evenhand.jobs.audit.result import AuditResult, Figures
+from evenhand.measure.explanations import Explanation
 from evenhand.measure.grouping import Values
 from evenhand.measure.metrics import Rate, metrics_for
 from evenhand.measure.results import Comparison, Group, Judgement, Verdict
@@ -16,7 +18,8 @@ class View:
     def __init__(self, result: AuditResult, figures: Figures) -> None:
         self.result, self.figures, self.evaluation = result, figures, figures.evaluation
         self.metrics = {metric.name: metric for metric in metrics_for(result.setting)}
-        self.rounded = figures is result.shared and bool(self.evaluation.hidden)
+        self.is_shared = figures is result.shared
+        self.rounded = self.is_shared and bool(self.evaluation.hidden)
         self.unit = "records" if result.options.cluster else "people"
         self.partitions: dict[tuple[str, ...], list[Group]] = defaultdict(list)
         for group in self.evaluation.groups[1:]:
@@ -28,6 +31,11 @@ class View:
             for each in self.evaluation.comparisons
             if each.judgement and each.metric in result.criteria.judged
         ]
+
+    @cached_property
+    def why(self) -> dict[tuple[tuple[str, ...], Values, str], Explanation]:
+        found = self.result.why.shared if self.is_shared else self.result.why.exact
+        return {(each.attributes, each.values, each.metric): each for each in found}
 
     def group(self, attributes: tuple[str, ...], values: Values) -> Group:
         return self._groups[attributes, values]

@@ -5,6 +5,7 @@ from evenhand.measure.results import Comparison, Interval, Judgement
 from evenhand.measure.verdicts import FAIR_RATIOS
 from evenhand.report import cells
 from evenhand.report.audit.view import View
+from evenhand.report.audit.why import why_sentence
 from evenhand.report.blocks import Item
 from evenhand.report.left_out import some_of
 
@@ -147,7 +148,7 @@ def finding(view: View, comparison: Comparison, judgement: Judgement) -> Item:
         own_text, their_text = (cells.percent_text(v) if view.is_share(name) else f"{v:.3f}" for v in (own, theirs))
         text = f"{label} is {own_text}, against {their_text} for {reference}."
     lead = f"{cells.group_label(comparison.attributes, comparison.values)}{side}."
-    return Item(text, lead, f"{label}: {contrast(view, comparison, judgement)}.")
+    return Item(text, lead, f"{label}: {contrast(view, comparison, judgement)}. {why_sentence(view, comparison)}")
 
 
 def verdict_key(view: View) -> list[Item]:
