@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.core.options.training import TrainingOptions
-from evenhand.data.tables import read_table
+from evenhand.data.reading import read_table
 from evenhand.learn.choosing import choose_features
 from evenhand.learn.fit import Fit
 from evenhand.learn.learners import built_in

@@ -14,8 +14,9 @@ from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.header import name_key
 from evenhand.data.people import read_clusters
+from evenhand.data.reading import read_table
 from evenhand.data.splits import Split, hold_out, strata_of
-from evenhand.data.tables import Table, read_table
+from evenhand.data.tables import Table
 
 _IS_TEST = "\0test"  # No file's header holds this name.
 PERSON_NAME = re.compile(

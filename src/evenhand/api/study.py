@@ -1,0 +1,110 @@
+"""`evenhand.study`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from evenhand.api import study_tables
+from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.result import Result
+from evenhand.core.options.study import StudyOptions
+from evenhand.jobs.study.result import StudyResult
+from evenhand.jobs.study.run import run_study
+from evenhand.learn.classifiers import learners_of
+from evenhand.learn.fitting import fitting
+from evenhand.report.blocks import Block, Document, Sheet
+from evenhand.report.progress import progress_bar
+from evenhand.report.study.record import study_record
+from evenhand.report.study.screen import study_screen
+from evenhand.report.study.sheets import study_sheets
+
+
+class Study(Result):
+    """What a study found. Its tables and `to_dict` are exact; the report and the workbook are made for sharing."""
+
+    def __init__(self, found: StudyResult, inputs: Sequence[Any] = ()) -> None:
+        super().__init__(found.options, inputs)
+        self._found = found
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._found.warnings
+
+    @property
+    def groups(self) -> pl.DataFrame:
+        """Each metric in each group of each experiment, with its 95% interval."""
+        return study_tables.by_experiment(self._found, study_tables.group_frame)
+
+    @property
+    def spread(self) -> pl.DataFrame:
+        """Each metric's range and variance over the groups, in each experiment."""
+        return study_tables.by_experiment(self._found, study_tables.spread_frame)
+
+    @property
+    def changes(self) -> pl.DataFrame:
+        """What sampling and removal changed, with paired 95% intervals. `group` is null for the variance."""
+        return study_tables.by_experiment(self._found, study_tables.change_frame)
+
+    @property
+    def thresholds(self) -> pl.DataFrame:
+        """The candidate thresholds, with their differences out of fold and on the test rows."""
+        return study_tables.threshold_frame(self._found)
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        """Each remedy's verdict, with its median relative change in variance and in performance."""
+        return study_tables.finding_frame(self._found)
+
+    def to_dict(self) -> dict[str, Any]:
+        return study_record(self._found)
+
+    def screen(self) -> list[Block]:
+        return study_screen(self._found)
+
+    def _document(self) -> Document:
+        from evenhand.report.study.document import study_document
+
+        return study_document(self._found)
+
+    def _sheets(self) -> list[Sheet]:
+        return study_sheets(self._found)
+
+
+@takes(StudyOptions)
+def study(
+    data: Any,
+    *,
+    test: Any = None,
+    learners: Any = None,
+    out: str | PathLike[str] | None = None,
+    plan: Plan = None,
+    **options: Any,
+) -> Study:
+    """Trains learners with and without the protected columns and balanced sampling, and compares them by group.
+
+    data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    test: The test rows, in any of those forms; by default a share of `data` is held out.
+    learners: Names and scikit-learn classifiers, in a list or in a dict that names them.
+    out: A folder to save the result in. A study that was interrupted resumes from the fits it left there.
+    plan: A saved `plan.toml`, whose options apply unless they are given here.
+    """
+    typed = learners is None or isinstance(learners, str)
+    asked = learners if typed else _listed(learners)
+    parsed = parse_options(StudyOptions, {**options, "learners": asked if typed else list(map(repr, asked))}, plan)
+    chosen = learners_of(parsed.learners if typed else asked, parsed.trees)
+    parsed = replace(parsed, learners=tuple(learner.name for learner in chosen))
+    with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
+        result = Study(run_study(data, test, parsed, chosen, fitter), [data, test])
+        if out is not None:
+            result.save(out)
+    return result
+
+
+def _listed(learners: Any) -> Sequence[Any] | Mapping[str, Any]:
+    """Pipelines and ensembles can be iterated over, but each is one learner."""
+    if isinstance(learners, Mapping):
+        return learners
+    return list(learners) if isinstance(learners, Iterable) and not hasattr(learners, "fit") else [learners]

@@ -1,0 +1,1 @@
+"""`study`: the thesis's grid of learners, feature sets and samplings, compared group by group."""

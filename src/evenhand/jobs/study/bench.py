@@ -1,0 +1,125 @@
+"""The rows of one split, on which every candidate's scores are measured by one protected column's groups."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.options.study import StudyOptions
+from evenhand.data.cohort import Cohort
+from evenhand.decide.rules import Threshold, likeliest
+from evenhand.measure.evaluation import evaluate, shown_groups
+from evenhand.measure.grouping import Grouping, Partition
+from evenhand.measure.measurement import Decide, Measurement, measure
+from evenhand.measure.metrics import AUC, PERFORMANCE, Setting, metrics_for
+from evenhand.measure.paired import Panel, Reading, Shift
+from evenhand.measure.results import Evaluation
+from evenhand.measure.sharing import Blur, shared_copy
+from evenhand.measure.tally import Tally
+from evenhand.measure.verdicts import Criteria
+
+EVEN_ODDS = 0.5
+
+
+class Measured(NamedTuple):
+    measurement: Measurement
+    exact: Evaluation
+    shared: Evaluation
+
+
+class Readings(NamedTuple):
+    whole: Reading
+    groups: Reading
+
+
+class Shifts(NamedTuple):
+    groups: Shift  # The whole set, and then each group.
+    variance: Shift
+
+
+@dataclass(frozen=True)
+class Bench:
+    grouping: Grouping  # Of every protected column: a group that is hidden in one is hidden from all.
+    own: Partition
+    whole: Panel
+    groups: Panel
+    setting: Setting
+    criteria: Criteria
+
+    @classmethod
+    def of(cls, cohort: Cohort, outcome: Ints, rows: Ints, attributes: tuple[str, ...], options: StudyOptions) -> Self:
+        grouping = Grouping.of([replace(each, codes=each.codes[rows]) for each in cohort.attributes], options.intersect)
+        own = next(each for each in grouping.partitions if each.attributes == attributes)
+        weight = np.ones(len(rows)) if cohort.weight is None else cohort.weight[rows]
+        cluster = None if cohort.cluster is None else cohort.cluster[rows]
+        groups = Panel(own.group_of_cell[grouping.cell], outcome[rows], len(cohort.classes), weight, cluster)
+        setting = Setting(
+            cohort.classes, scores=True, probabilities=True, selection_is_favourable=cohort.selection_is_favourable
+        )
+        whole = replace(groups, group=np.zeros(len(rows), dtype=np.intp))
+        return cls(grouping, own, whole, groups, setting, Criteria(options.min_group))
+
+    @cached_property
+    def _census(self) -> Measurement:
+        return measure(self._tally(None), self.grouping.partitions, ())
+
+    @cached_property
+    def _positions(self) -> Ints:
+        """Of the whole set and this column's groups, among the groups of all the columns."""
+        return np.flatnonzero([key.attributes in ((), self.own.attributes) for key in self._census.keys])
+
+    @cached_property
+    def shown(self) -> Bools:
+        """The whole set, and then each group."""
+        return shown_groups(self._census, self.criteria)[self._positions]
+
+    @cached_property
+    def hides_a_group(self) -> bool:
+        return not shown_groups(self._census, self.criteria).all()
+
+    @cached_property
+    def blur(self) -> Blur:
+        everybody = Blur.of(self._census, self.criteria)
+        return replace(everybody, groups=everybody.groups[self._positions])
+
+    @property
+    def decide(self) -> Decide:
+        """The likeliest class."""
+        return Threshold(EVEN_ODDS) if self.whole.classes == 2 else likeliest
+
+    def measure(self, score: Floats) -> Measured:
+        tally, metrics, partitions = self._tally(score), metrics_for(self.setting), self.grouping.partitions
+        measurement = measure(tally, (partitions[0], self.own), metrics, self.decide)
+        exact = shared = evaluate(measurement, self.criteria)
+        if self.hides_a_group:
+            joint = measurement if len(partitions) == 2 else measure(tally, partitions, metrics, self.decide)
+            shared = shared_copy(evaluate(joint, self.criteria), joint, self.criteria)
+        return Measured(measurement, self._own_part(exact), self._own_part(shared))
+
+    def read(self, score: Floats) -> dict[str, Readings]:
+        auc = Readings(self.whole.read_auc(score), self.groups.read_auc(score))
+        return {AUC.name: auc, **self.read_decisions(self.decide(score))}
+
+    def read_decisions(self, decision: Ints) -> dict[str, Readings]:
+        return {m.name: Readings(self.whole.read(m, decision), self.groups.read(m, decision)) for m in PERFORMANCE}
+
+    def compare(self, new: Readings, old: Readings) -> Shifts:
+        parts = self.whole.shifts(new.whole, old.whole), self.groups.shifts(new.groups, old.groups)
+        return Shifts(Shift(*np.hstack(parts)), self.groups.variance_shift(new.groups, old.groups, self.shown[1:]))
+
+    def _tally(self, score: Floats | None) -> Tally:
+        rows = self.whole
+        weight = None if (rows.weight == 1).all() else rows.weight
+        return Tally.of_rows(
+            self.grouping.cell, rows.outcome, score=score, weight=weight, cluster=rows.cluster, classes=rows.classes
+        )
+
+    def _own_part(self, evaluation: Evaluation) -> Evaluation:
+        return replace(
+            evaluation,
+            groups=tuple(each for each in evaluation.groups if each.attributes in ((), self.own.attributes)),
+            comparisons=(),
+            spread=tuple(each for each in evaluation.spread if each.attributes == self.own.attributes),
+        )

@@ -1,0 +1,154 @@
+"""What a study found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from evenhand.core.options.study import StudyOptions
+from evenhand.data.rows import Rows
+from evenhand.decide.threshold_sheet import ThresholdSheet
+from evenhand.learn.choosing import UnusedColumn
+from evenhand.learn.proxies import Proxy
+from evenhand.measure.grouping import Values
+from evenhand.measure.metrics import AUC, PERFORMANCE
+from evenhand.measure.results import Evaluation, Group, Interval
+
+FeatureSet = Literal["all", "without_attribute", "without_protected", "without_proxies"]
+Sampling = Literal["none", "balanced"]
+SplitName = Literal["cv", "test"]
+Axis = Literal["sampling", "features"]
+Remedy = Literal["without_attribute", "without_protected", "without_proxies", "balanced", "fairness_threshold"]
+Direction = Literal["up", "down", "noise", "untested"]
+Verdict = Literal["helped", "levelled_down", "hurt", "mixed", "noise", "untested", "nothing_to_change"]
+
+FEATURE_SETS: tuple[FeatureSet, ...] = ("all", "without_attribute", "without_protected", "without_proxies")
+SAMPLINGS: tuple[Sampling, ...] = ("none", "balanced")
+SPLITS: tuple[SplitName, ...] = ("cv", "test")
+SHEET_METRICS = tuple(metric.name for metric in (AUC, *PERFORMANCE))
+
+
+class Candidate(NamedTuple):
+    learner: str
+    features: FeatureSet = "all"
+    sampling: Sampling = "none"
+
+    def baselines(self) -> dict[Axis, "Candidate"]:
+        """For each remedy that this candidate uses, the same candidate without it."""
+        without: dict[Axis, Candidate] = {
+            "sampling": self._replace(sampling="none"),
+            "features": self._replace(features="all"),
+        }
+        return {axis: other for axis, other in without.items() if other != self}
+
+
+class ChangeKey(NamedTuple):
+    axis: Axis
+    metric: str
+    values: Values | None  # A group, empty for the whole set; `None` for the variance across the groups.
+
+
+@dataclass(frozen=True)
+class Change:
+    relative: float | None
+    direction: Direction  # By the paired 95% interval, uncorrected.
+    difference: Interval
+
+
+@dataclass(frozen=True)
+class Experiment:
+    evaluation: Evaluation  # The whole set, and one protected column's groups.
+    changes: Mapping[ChangeKey, Change]
+
+    @cached_property
+    def groups(self) -> dict[Values, Group]:
+        return {group.values: group for group in self.evaluation.groups}
+
+    def figure(self, metric: str, values: Values | None) -> float | None:
+        """As in `ChangeKey`."""
+        if values is None:
+            return next(each.variance for each in self.evaluation.spread if each.metric == metric)
+        return self.groups[values].metrics.get(metric, Interval()).value
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    chosen: ThresholdSheet  # On the out-of-fold scores.
+    tested: ThresholdSheet | None  # The same thresholds, applied to the test rows.
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A group's rows in each outcome class; `None` where it has too few people to show."""
+
+    values: Values
+    test: tuple[int, ...] | None
+    train: tuple[int, ...] | None
+    balanced: tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    sizes: tuple[Sizes, ...]  # The first is the whole set.
+    experiments: Mapping[tuple[Candidate, SplitName], Experiment]
+    thresholds: Mapping[Candidate, Thresholds]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a remedy did to one learner's metric on the test rows. Directions are corrected for multiplicity."""
+
+    learner: str
+    metric: str
+    variance: float | None  # The relative change, as is `performance`.
+    variance_direction: Direction
+    performance: float | None
+    performance_direction: Direction
+    worst_group_rose: bool
+
+
+@dataclass(frozen=True)
+class Finding:
+    remedy: Remedy
+    verdict: Verdict
+    variance: float | None  # The median of the effects, as is `performance`.
+    performance: float | None
+    effects: tuple[Effect, ...]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Learners from the best to the worst, with all features and no sampling, on the test rows."""
+
+    learners: tuple[str, ...]
+    is_clear: bool  # Whether the first and the last differ beyond noise.
+
+
+@dataclass(frozen=True)
+class ColumnStudy:
+    """Everything about one protected column, or one intersection."""
+
+    attributes: tuple[str, ...]
+    removed: Mapping[FeatureSet, tuple[str, ...]]  # From the models that are tested.
+    proxies: tuple[Proxy, ...]
+    exact: Figures
+    shared: Figures  # For the outputs that are made for sharing.
+    findings: tuple[Finding, ...]
+    by_auc: Ranking
+    by_variance: Ranking
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    options: StudyOptions
+    source: str | None
+    has_test_file: bool
+    classes: tuple[str, ...]
+    learners: tuple[str, ...]
+    rows: Rows
+    shared_rows: Rows
+    features: tuple[str, ...]
+    unused: tuple[UnusedColumn, ...]
+    columns: tuple[ColumnStudy, ...]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]

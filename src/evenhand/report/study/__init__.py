@@ -1,0 +1,1 @@
+"""The study's screen, report, workbook and JSON."""
