@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,10 +21,11 @@ def add_output(parser: ArgumentParser, check: str = "", out: str | None = None) 
         group.add_argument("--check", action="store_true", help=check)
 
 
-def deliver(result: "Result", arguments: Namespace, next_step: str = "") -> None:
+def deliver(result: "Result", arguments: Namespace, next_step: str = "", saved: bool = False) -> None:
+    """`saved` says that the job has already written its files to `--out`."""
     from evenhand.report.blocks import Paragraph
 
-    report = result.save(arguments.out) if arguments.out else None
+    report = arguments.out and (Path(arguments.out, "report.html") if saved else result.save(arguments.out))
     if arguments.json:
         from evenhand.report.records import json_text
 

@@ -1,7 +1,12 @@
-"""The connection to a user's Dask cluster."""
+"""Where tasks run: on this machine's threads, or on a user's Dask cluster."""
 
-from collections.abc import Iterator
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from evenhand.core.errors import EvenhandError, quoted
@@ -10,6 +15,33 @@ if TYPE_CHECKING:
     from distributed import Client
 
 SECONDS_TO_CONNECT = 10
+_MOST_THREADS = 4  # Each holds a part of the table in memory.
+# Takes tasks, and yields their results in the same order.
+Run = Callable[[Iterable[Callable[[], Any]]], Iterator[Any]]
+
+
+@contextmanager
+def workers(scheduler: Any = None) -> Iterator[Run]:
+    """Tasks are drawn only as workers come free, so few are in memory at once."""
+    if scheduler is None:
+        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            yield partial(_in_order, pool.submit, threads + 1)
+        return
+    with connected(scheduler) as client, warnings.catch_warnings():
+        # Rows that travel inside their task survive a worker's death; scattered ones would not.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield partial(_in_order, partial(client.submit, pure=False), sum(client.nthreads().values()) + 1)
+
+
+def _in_order(submit: Callable[..., Any], window: int, tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    running: deque[Future[Any]] = deque()
+    for task in tasks:
+        running.append(submit(task))
+        if len(running) >= window:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 @contextmanager

@@ -4,4 +4,6 @@ MOST_GROUPS_IN_A_COLUMN = 5_000
 MOST_GROUPS = 20_000  # Over all protected columns and their intersections.
 MOST_CLASSES = 20
 MOST_COLUMNS = 20_000
+MOST_ROWS_HELD = 2_000_000  # Past this an audit summarises its table a part at a time.
+MOST_KINDS_OF_ROW = 50_000  # Combinations of labels in a table that is summarised.
 MOST_UNPACKED_BYTES = 4 * 2**30  # Of a gzipped file or a workbook that is read into memory.

@@ -47,10 +47,11 @@ def ranges(column: Column) -> Ranges:
     return Ranges(least, greatest, unreadable & np.isnan(least))
 
 
-def quartile_edges(found: Ranges) -> tuple[float, ...]:
+def quartile_edges(found: Ranges, repeats: Floats | None = None) -> tuple[float, ...]:
     """Observed values, so that the bands' names are exact. No edge cuts through an open-ended cell."""
-    values = found.nearest[~np.isnan(found.least)]
-    edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="inverted_cdf"))
+    known = ~np.isnan(found.least)
+    values, weights = found.nearest[known], None if repeats is None else repeats[known]
+    edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="inverted_cdf", weights=weights))
     if edges[-1] == values.max():
         edges = np.unique([*edges[:-1], values[values < edges[-1]].max()])
     return tuple(float(edge) for edge in edges if not ((found.least <= edge) & (found.greatest > edge)).any())

@@ -61,7 +61,7 @@ def build_cohort(
     outcome, decision = _classes(candidates, options, predictions, several_classes)
     score = _scores(candidates, predictions.score, outcome)
     weight = read_weights(candidates.column(options.weight)) if options.weight else None
-    unusable, used = _unusable(len(candidates), outcome, decision, score, weight)
+    unusable, used = _unusable(candidates, outcome, decision, score, weight)
     kept = slice(None) if used.all() else used
     cohort = candidates.filter(used)
     fitted = [fit_groups(cohort.column(name), options) for name in options.protected]
@@ -148,23 +148,23 @@ def _scores(table: Table, names: Sequence[str], outcome: Classes | None) -> Floa
 
 
 def _unusable(
-    size: int, outcome: Classes | None, decision: Classes | None, score: Floats | None, weight: Floats | None
+    table: Table, outcome: Classes | None, decision: Classes | None, score: Floats | None, weight: Floats | None
 ) -> tuple[dict[str, Bools], Bools]:
     """The rows that are left out for each reason, none twice, and the rows that remain."""
     lacking = {
         "no outcome": None if outcome is None else outcome.codes < 0,
-        "no score": None if score is None else np.isnan(score).reshape(size, -1).any(axis=1),
+        "no score": None if score is None else np.isnan(score).reshape(len(table), -1).any(axis=1),
         "no decision": None if decision is None else decision.codes < 0,
         "no weight, or a weight of zero": None if weight is None else ~(weight > 0),
     }
-    used, unusable = np.ones(size, dtype=bool), {}
+    used, unusable = np.ones(len(table), dtype=bool), {}
     for reason, rows in lacking.items():
         if rows is not None and rows.any():
             unusable[reason] = rows & used
             used &= ~rows
     if not used.any():
         raise EvenhandError(
-            f"No row can be used: {in_words(f'{rows.sum():,} have {why}' for why, rows in unusable.items())}."
+            f"No row can be used: {in_words(f'{table.rows(rows):,} have {why}' for why, rows in unusable.items())}."
         )
     return unusable, used
 

@@ -48,7 +48,7 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
     merges = tuple(each for name, listed in options.merge.items() if name_key(name) == key for each in listed)
     if edges:
         found = banded(column, ranges(column), edges)
-    elif edges is None and _has_many_numbers(column):
+    elif edges is None and has_many_numbers(column):
         edges, found = _quartiles(column)
         notes.append(
             f"{quoted(column.name)} has many distinct numbers, so it was cut at its quartiles into "
@@ -57,7 +57,7 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         )
     else:
         found = _categories(column)
-        if edges is None and len(found.levels) > max(FEWEST_ROWS_TO_SEE_AN_ID, len(found.codes) / 2):
+        if edges is None and len(found.levels) > max(FEWEST_ROWS_TO_SEE_AN_ID, column.rows() / 2):
             raise _looks_like_an_id(column)
     for members in merges:
         notes += absent_values(column.name, found, members, "--merge", needed=2)
@@ -93,7 +93,7 @@ def _categories(column: Column) -> Labels:
         raise EvenhandError(f"{error} If it is a person's id, give it as --cluster, not as --protected.") from None
 
 
-def _has_many_numbers(column: Column) -> bool:
+def has_many_numbers(column: Column) -> bool:
     cells = column.cells
     distinct = cells.unique()
     if len(distinct) <= MOST_NUMBERS_AS_GROUPS:
@@ -111,11 +111,11 @@ def _has_many_numbers(column: Column) -> bool:
 def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
     found = ranges(column)
     values = found.least[np.isfinite(found.least)]
-    if len(values) > FEWEST_ROWS_TO_SEE_AN_ID and (values % 1 == 0).all():
-        counts_up = np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1
-        if counts_up or (ID_NAME.search(column.name) and len(np.unique(values)) > len(values) / 20):
+    if (rows := column.rows(np.isfinite(found.least))) > FEWEST_ROWS_TO_SEE_AN_ID and (values % 1 == 0).all():
+        counts_up = np.ptp(values) == rows - 1 == len(np.unique(values)) - 1
+        if counts_up or (ID_NAME.search(column.name) and len(np.unique(values)) > rows / 20):
             raise _looks_like_an_id(column)
-    edges = quartile_edges(found)
+    edges = quartile_edges(found, column.repeats)
     if not edges:
         raise EvenhandError(f"Column {quoted(column.name)} cannot be cut at its quartiles. Choose bands with --bins.")
     return edges, banded(column, found, edges)

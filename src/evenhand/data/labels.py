@@ -14,11 +14,13 @@ from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.data.numbers import MISSING_NUMBERS
 from evenhand.data.tables import Column
-from evenhand.measure.grouping import NOT_RECORDED, Values
+from evenhand.measure.grouping import NOT_RECORDED, Values, numbered
 
 # A leading zero marks a code, such as a postcode, which stays as it is written.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.]\d*|,\d{1,2}|,\d{4,})?(e[+-]?\d{1,2})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
+_SAMPLE = 20_000
+_SMALL_WHOLE_NUMBERS = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
 class TooManyLabelsError(EvenhandError):
@@ -68,10 +70,10 @@ class Labels:
 
 def labels(column: Column, most: int | None = None) -> Labels:
     """Raises `TooManyLabelsError`, before any slow work, where there are far more than `most` distinct cells."""
-    spellings, codes = _distinct(column, most)
+    spellings, codes = distinct_cells(column, most)
     keys = _keys(spellings, column.missing)
     # Each label is shown in its commonest spelling.
-    uses = np.bincount(codes, minlength=len(keys)) if len(set(keys)) < len(keys) else np.ones(len(keys))
+    uses = np.bincount(codes, column.repeats, len(keys)) if len(set(keys)) < len(keys) else np.ones(len(keys))
     shown: dict[str, str] = {}
     for index in sorted(range(len(keys)), key=lambda index: (-uses[index], spellings[index])):
         if key := keys[index]:
@@ -91,28 +93,44 @@ def _too_many(column: Column, found: int, most: int) -> TooManyLabelsError:
     )
 
 
-def _distinct(column: Column, most: int | None) -> tuple[list[str], Ints]:
+def distinct_cells(column: Column, most: int | None = None) -> tuple[list[str], Ints]:
     """The distinct cells as text, and each row's index among them."""
     cells = column.cells
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Enum)):
         cells = cells.cast(pl.String)
-    distinct = cells.unique().drop_nulls()
+    distinct, codes = _numbered_text(cells) if cells.dtype == pl.String else _numbered_values(cells)
     # One label can have several spellings, so this first look is generous.
     if most is not None and len(distinct) > 4 * most:
         raise _too_many(column, len(distinct), most)
-    if cells.dtype == pl.String:
-        codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    else:
-        distinct = distinct.sort()
-        codes = (
-            distinct.to_physical()
-            .search_sorted(cells.to_physical())
-            .zip_with(cells.is_not_null(), pl.Series([None], dtype=pl.UInt32))
-        )
     spellings = distinct.cast(pl.String).to_list()
-    return [*spellings, *([""] if cells.null_count() else [])], codes.fill_null(len(spellings)).to_numpy()
+    if not cells.null_count():
+        return spellings, codes
+    return [*spellings, ""], np.where(cells.is_null().to_numpy(), np.intp(len(spellings)), codes)
+
+
+def _numbered_text(cells: pl.Series) -> tuple[pl.Series, Ints]:
+    # A sample nearly always holds every value, which saves hashing the column twice.
+    distinct = cells.gather_every(len(cells) // _SAMPLE + 1).drop_nulls().unique()
+    codes = cells.cast(pl.Enum(distinct), strict=False)
+    if codes.null_count() > cells.null_count():
+        distinct = pl.concat([distinct, cells.filter(codes.is_null()).drop_nulls().unique()])
+        codes = cells.cast(pl.Enum(distinct))
+    return distinct, codes.to_physical().fill_null(0).to_numpy()
+
+
+def _numbered_values(cells: pl.Series) -> tuple[pl.Series, Ints]:
+    if cells.null_count() == len(cells):
+        return cells.clear(), np.zeros(len(cells), dtype=np.intp)
+    cells = cells.fill_null(strategy="forward").fill_null(strategy="backward") if cells.null_count() else cells
+    plain = cells.to_physical()
+    if plain.dtype not in _SMALL_WHOLE_NUMBERS:
+        distinct = cells.unique().sort()
+        return distinct, distinct.search_sorted(cells).to_numpy()
+    values, codes = numbered(plain.cast(pl.Int64).to_numpy())
+    distinct = pl.Series(values).cast(plain.dtype)
+    return cells.dtype.categories.gather(distinct) if isinstance(cells.dtype, pl.Enum) else distinct, codes
 
 
 def _keys(spellings: list[str], missing: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.numbers import MISSING_NUMBERS, numbers
 from evenhand.data.tables import Column
@@ -13,10 +13,14 @@ def read_weights(column: Column) -> Floats:
     weight = numbers(column)
     if (negative := weight < 0).any():
         raise column.fault(int(negative.argmax()), "but a weight cannot be negative.")
-    # Variances hold the fourth power of a weight.
-    if (extreme := (weight > 1e30) | ((weight > 0) & (weight < 1e-30))).any():
+    if (extreme := is_extreme(weight)).any():
         raise column.fault(int(extreme.argmax()), "but a weight must lie between 1e-30 and 1e30. Rescale the column.")
     return weight
+
+
+def is_extreme(weight: Floats) -> Bools:
+    """Variances hold the fourth power of a weight, which must not overflow."""
+    return (weight > 1e30) | ((weight > 0) & (weight < 1e-30))
 
 
 def read_clusters(column: Column) -> tuple[Ints, list[str]]:

@@ -41,7 +41,7 @@ class Rows:
         reasons = tuple(
             _left_out(reason, table.filter(rows), recipes) for reason, rows in left_out.items() if rows.any()
         )
-        return cls(len(table), len(table) - sum(each.n for each in reasons), reasons)
+        return cls(table.rows(), table.rows() - sum(each.n for each in reasons), reasons)
 
     def without_small_groups(self, evaluation: Evaluation, min_group: int) -> Self:
         """Drops the counts of groups that are small among both the used and the left-out rows."""
@@ -78,7 +78,7 @@ def _left_out(reason: str, table: Table, recipes: Sequence[GroupRecipe]) -> Left
     groups = tuple(
         LeftOutOfGroup((attribute.name,), (attribute.levels[level],), count)
         for attribute in attributes
-        for level, count in enumerate(np.bincount(attribute.codes).tolist())
+        for level, count in enumerate(np.bincount(attribute.codes, table.repeats).astype(int).tolist())
         if count
     )
-    return LeftOut(reason, len(table), groups)
+    return LeftOut(reason, table.rows(), groups)

@@ -100,6 +100,10 @@ class ThresholdSheets:
             return ThresholdSheet(attributes, youden, variance)
         search = search_thresholds(self._scored[0].ranking, self._sweeps(members, None), slack)
         named = [*candidate_thresholds(whole.threshold, own), ("search", search.threshold)]
+        if self._scored[0].tally.mean_score is not None:
+            # In a histogram, counts are exact only at the edges of the bins.
+            ranking = self._scored[0].ranking
+            named = [(name, float(ranking.levels[ranking.depth(each) - 1])) for name, each in named]
         *candidates, searched = self._measured([ThresholdCandidate(*each) for each in named], members, None)
         winner = fairest(np.array([each.difference for each in candidates]))
         return ThresholdSheet(

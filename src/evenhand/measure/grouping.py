@@ -1,5 +1,6 @@
 """Cells, and the ways of joining them into groups: the whole file, each column, and intersections."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,6 +15,7 @@ from evenhand.core.limits import MOST_GROUPS
 # A group's label in each column that defines it; `None` is "not recorded".
 Values = tuple[str | None, ...]
 NOT_RECORDED = "not recorded"
+_SMALL_RANGE = 2**16 - 1
 
 
 def group_name(values: Values) -> str:
@@ -79,14 +81,30 @@ class Grouping:
 
 def combine(codes: Sequence[Ints], sizes: Sequence[int]) -> tuple[Ints, Ints]:
     """Numbers the combinations of codes that occur, in order. Returns each row's number and each number's codes."""
-    number = np.zeros(len(codes[0]), dtype=np.intp)
-    table = np.zeros((1, 0), dtype=np.intp)
-    for column, size in zip(codes, sizes, strict=True):
-        key = number * size + column
-        if len(table) * size <= max(len(key), 2**16):
-            occurs = np.bincount(key, minlength=1) > 0
-            held, number = np.flatnonzero(occurs), key if occurs.all() else (np.cumsum(occurs) - 1)[key]
-        else:
-            held, number = np.unique(key, return_inverse=True)
-        table = np.column_stack([table[held // size], held % size])
-    return number.astype(np.min_scalar_type(len(table))), table
+    if (count := math.prod(sizes)) <= _SMALL_RANGE:
+        key = np.zeros(len(codes[0]), dtype=np.min_scalar_type(count))
+        for column, size in zip(codes, sizes, strict=True):
+            key *= size
+            key += column.astype(key.dtype, copy=False)
+        held, number = numbered(key)
+        table = np.column_stack(np.unravel_index(held, sizes))
+    else:
+        number, table = np.zeros(len(codes[0]), dtype=np.intp), np.zeros((1, 0), dtype=np.intp)
+        for column, size in zip(codes, sizes, strict=True):
+            held, number = numbered(number.astype(np.intp, copy=False) * size + column)
+            table = np.column_stack([table[held // size], held % size])
+    return number.astype(np.min_scalar_type(len(table)), copy=False), table
+
+
+def numbered(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's position among them. Keys that lie close together need no sorting."""
+    least, most = (keys.min(), keys.max()) if len(keys) else (0, 0)
+    if int(most) - int(least) >= max(4 * len(keys), _SMALL_RANGE):
+        ordered = np.sort(keys)
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        is_short = len(distinct) <= _SMALL_RANGE
+        return (distinct, np.searchsorted(distinct, keys)) if is_short else np.unique(keys, return_inverse=True)
+    offsets = (keys - least if least else keys).astype(np.intp, copy=False)
+    occurs = np.bincount(offsets) > 0
+    distinct = np.flatnonzero(occurs).astype(keys.dtype) + least
+    return distinct, offsets if occurs.all() else (np.cumsum(occurs) - 1).take(offsets)

@@ -99,6 +99,6 @@ def _measure_group(part: Tally, decide: Decide | None, metrics: Sequence[ScoreMe
     confusion = Confusion.of_group(part, decision, is_plain)
     if part.score is None or not len(part):
         return _Measured(confusion, [ScoreEstimate()] * len(metrics), None)
-    scored = Scored(part, part.score, Ranking.of_tally(part, part.score))
+    scored = Scored(part, part.score if part.mean_score is None else part.mean_score, Ranking.of_tally(part, part.score))
     estimator = ScoreEstimator(scored, confusion)
     return _Measured(confusion, [estimator(metric) for metric in metrics], scored)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.measure.counts import sums_by
 
-_KEYS = ("cell", "outcome", "decision", "score", "cluster")
+_KEYS = ("cell", "outcome", "decision", "score", "cluster", "mean_score")
 _SUMS = ("rows", "weight", "square")
 
 
@@ -32,6 +32,7 @@ class Tally:
     rows: Floats
     weight: Floats
     square: Floats  # The sum of the rows' squared weights.
+    mean_score: Floats | None = None  # Where a score stands for a bin of scores, of which it is the lowest.
 
     @classmethod
     def of_rows(
@@ -95,7 +96,7 @@ class Tally:
         return (self if self.score is None else self.take(np.argsort(-self.score)))._pooled()
 
     def _pooled(self) -> Self:
-        if self.cluster is not None:
+        if self.cluster is not None or self.mean_score is not None:
             return self
         starts = np.zeros(1, np.intp) if self.score is None else level_starts(self.score)
         shape = (len(starts), int(self.cell.max()) + 1, self.classes, 1 if self.decision is None else self.classes)

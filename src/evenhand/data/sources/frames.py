@@ -13,8 +13,10 @@ from evenhand.data.header import checked_names, find_column
 SOURCE = "The table"
 
 
-def read_frame(data: Any, wanted: Sequence[str], every_column: bool, source: str = SOURCE) -> pl.DataFrame:
-    """Only the wanted columns are converted, unless `every_column` is set."""
+def read_frame(
+    data: Any, wanted: Sequence[str], every_column: bool, source: str = SOURCE
+) -> pl.DataFrame | pl.LazyFrame:
+    """Only the wanted columns are converted, unless `every_column` is set. A lazy frame stays lazy."""
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
@@ -29,7 +31,7 @@ def read_frame(data: Any, wanted: Sequence[str], every_column: bool, source: str
             )
         data = pl.DataFrame(data)
     kept = _kept(data.collect_schema().names(), wanted, every_column, source)
-    return data.lazy().select(pl.nth(index).alias(name) for index, name in kept.items()).collect()
+    return data.select(pl.nth(index).alias(name) for index, name in kept.items())
 
 
 def _kept(header: list[str], wanted: Sequence[str], every_column: bool, source: str) -> dict[int, str]:

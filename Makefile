@@ -1,0 +1,31 @@
+PYTHON ?= python3
+ENV ?= .venv
+BIN = $(ENV)/bin
+
+.PHONY: demo test lint bench
+
+demo: $(ENV)/.product
+	$(BIN)/evenhand demo
+
+test: $(ENV)/.dev
+	$(BIN)/pytest -q -n auto
+
+lint: $(ENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(ENV)/.benchmarks
+	$(BIN)/python -m benchmarks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(ENV)
+
+$(ENV)/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --no-compile -e .
+	touch $@
+
+$(ENV)/.dev $(ENV)/.benchmarks: $(ENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --no-compile -e '.[$*]'
+	touch $@

@@ -1,0 +1,165 @@
+"""Any source of rows as a table, whole or in parts."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.options.cohort import FileOptions
+from evenhand.data.sources import parquet, statistical
+from evenhand.data.sources.delimited import delimited_blocks
+from evenhand.data.sources.frames import SOURCE, read_frame
+from evenhand.data.tables import Table
+
+PART_ROWS = 1_000_000
+_PART_CELLS = 20_000_000
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TOTALS = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows that have not been read yet. It can be sent to another machine and read there."""
+
+    load: Callable[[], pl.DataFrame]
+    first_number: int
+    file_name: str | None = None
+    is_sheet: bool = False  # Typed or exported by a person, so it may hold empty rows.
+    is_last: bool = True
+    kept: Sequence[str] | None = None  # The columns to keep; by default all.
+    missing: tuple[str, ...] = ()
+
+    def read(self) -> Table:
+        with _reading(self.file_name):
+            frame = self.load()
+        table = Table(frame, np.arange(frame.height) + self.first_number, self.file_name, self.missing)
+        if self.is_sheet:
+            table = _without_empty_rows(table)
+            table = _without_totals(table) if self.is_last and len(table) else table
+        if self.kept is None:
+            return table
+        names = {table.column_name(name) for name in self.kept}
+        return replace(table, frame=pl.DataFrame([cells for cells in table.frame if cells.name in names]))
+
+
+def read_table(data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False) -> Table:
+    """Reads a path, a frame or a dict of arrays, which must hold the `wanted` columns."""
+    return with_rows(Table.joined([part.read() for part in parts_of(data, wanted, options, every_column, True)]))
+
+
+def read_parts(data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False) -> Iterator[Table]:
+    """The rows of `read_table`, a part at a time."""
+    rows = 0
+    for part in parts_of(data, wanted, options, every_column):
+        if len(table := part.read()):
+            rows += len(table)
+            yield table
+    if not rows:
+        with_rows(table)
+
+
+def with_rows(table: Table) -> Table:
+    if not len(table):
+        raise EvenhandError(f"{table.source} has no rows.")
+    return table
+
+
+def parts_of(
+    data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False, held_whole: bool = False
+) -> Iterator[Part]:
+    """At least one part. Where all will be `held_whole` in memory, they are as large as the source allows."""
+    path = Path(data).expanduser() if isinstance(data, str | PathLike) else None
+    name = None if path is None else path.absolute().name
+    with _reading(name):
+        parts = (
+            _frame_parts(read_frame(data, wanted, every_column), held_whole)
+            if path is None
+            else _file_parts(path, wanted, options, every_column, held_whole)
+        )
+        for part in parts:
+            yield replace(part, file_name=name, kept=None if every_column else wanted, missing=options.missing)
+
+
+@contextmanager
+def _reading(file_name: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise EvenhandError(f"Cannot read {quoted(file_name) if file_name else SOURCE.lower()}: {cause}.") from None
+
+
+def _file_parts(
+    path: Path, wanted: Sequence[str], options: FileOptions, every_column: bool, held_whole: bool
+) -> Iterator[Part]:
+    suffix = path.suffix.casefold()
+    if not path.exists():
+        raise EvenhandError(f"There is no file {str(path)!r}.")
+    if suffix in parquet.SUFFIXES or path.is_dir():
+        yield from _parquet_parts(path, wanted, every_column, held_whole)
+    elif suffix in statistical.READERS:
+        frame = statistical.read_statistical(path, options.encoding)
+        yield from _frame_parts(read_frame(frame, wanted, every_column, quoted(path.name)), held_whole)
+    elif suffix in _WORKBOOKS:
+        from evenhand.data.sources.workbooks import read_workbook
+
+        frame, first_number = read_workbook(path, wanted, options)
+        yield Part(frame.clone, first_number, is_sheet=True)
+    else:
+        for block in delimited_blocks(path, wanted, options, held_whole):
+            yield Part(block.parsed, block.first_number, is_sheet=True, is_last=block.is_last)
+
+
+def _parquet_parts(path: Path, wanted: Sequence[str], every_column: bool, held_whole: bool) -> Iterator[Part]:
+    above = 0
+    for file in parquet.parquet_files(path):
+        lazy = read_frame(parquet.scan_parquet(file, path.is_dir()), wanted, every_column, quoted(file.name)).lazy()
+        rows = lazy.select(pl.len()).collect().item()
+        step = max(rows, 1) if held_whole else _part_rows(lazy)
+        for start in range(0, max(rows, 1), step):
+            yield Part(partial(pl.LazyFrame.collect, lazy.slice(start, step)), above + start + 1)
+        above += rows
+
+
+def _frame_parts(frame: pl.DataFrame | pl.LazyFrame, held_whole: bool) -> Iterator[Part]:
+    above, step = 0, _part_rows(frame)
+    if not held_whole:
+        batches = frame.iter_slices(step) if isinstance(frame, pl.DataFrame) else frame.collect_batches(chunk_size=step)
+        for batch in batches:
+            yield Part(batch.clone, above + 1)
+            above += batch.height
+    if not above:
+        yield Part(frame.lazy().collect().clone, 1)
+
+
+def _part_rows(frame: pl.DataFrame | pl.LazyFrame) -> int:
+    return min(PART_ROWS, _PART_CELLS // max(len(frame.collect_schema()), 1))
+
+
+def _without_empty_rows(table: Table) -> Table:
+    blank = np.arange(len(table))
+    for cells in table.frame:
+        text = cells if len(blank) == len(table) else cells.gather(blank)
+        blank = blank[(text.str.strip_chars().fill_null("") == "").to_numpy()]
+        if not len(blank):
+            return table
+    keep = np.ones(len(table), dtype=bool)
+    keep[blank] = False
+    return table.filter(keep)
+
+
+def _without_totals(table: Table) -> Table:
+    name, label = next((name, cell) for name, cell in table.frame.row(-1, named=True).items() if cell)
+    if not _TOTALS.fullmatch(label.strip()) or (table.frame[name] == label).sum() > 1:
+        return table
+    note = f"Row {table.row_numbers[-1]:,} starts with {quoted(label)} and was left out as a row of totals."
+    return replace(table.filter(np.arange(len(table)) < len(table) - 1), notes=(note,))

@@ -1,0 +1,159 @@
+"""A table too large to hold, as one real row of each kind with a histogram of that kind's scores.
+
+Rows are of one kind when nothing but the size of their score and their weight tells them apart. The rows that are
+kept go through the same checks, and are given the same labels and groups, as the rows of a small table.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.limits import MOST_KINDS_OF_ROW
+from evenhand.data.bands import banded, ranges
+from evenhand.data.labels import distinct_cells, is_number, label_key
+from evenhand.data.numbers import MISSING_NUMBERS, Numbers, try_numbers
+from evenhand.data.people import is_extreme
+from evenhand.data.tables import Column, Table
+from evenhand.measure.grouping import combine, numbered
+from evenhand.measure.histogram import Grid, Histogram
+
+MOST_BINS = 2**14
+_MOST_ENTRIES = 2**21
+_MOST_BINS_IN_DETAIL = 2**20
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """What a summary keeps of each column. Columns are named as the user typed them."""
+
+    labels: tuple[str, ...]  # Every distinct cell.
+    bands: Mapping[str, tuple[float, ...]]  # Only the band.
+    exclude: Mapping[str, tuple[str, ...]]  # Only whether it is one of these values.
+    score: str | None
+    weight: str | None
+    threshold: float | None
+    bins_scores: bool = True
+    detail: tuple[float, float] | None = None  # Summarise only the scores in this range, and far more finely.
+
+    def grid(self, kinds: int) -> Grid:
+        most = _MOST_BINS_IN_DETAIL if self.detail else min(MOST_BINS, _MOST_ENTRIES // max(kinds, 1))
+        return Grid(most, self.threshold or 0.0)
+
+
+@dataclass(frozen=True)
+class Summary:
+    kinds: Table  # In the order in which they first occur.
+    histogram: Histogram
+
+    @classmethod
+    def of(cls, table: Table, reduction: Reduction) -> Self | None:
+        """`None` where there are no rows."""
+        if reduction.detail and reduction.score:
+            score = try_numbers(table.column(reduction.score)).values
+            table = table.filter((score >= reduction.detail[0]) & (score <= reduction.detail[1]))
+        if not len(table):
+            return None
+        kind, kinds, score, weight = _sorted_into_kinds(table, reduction)
+        if score is None or not reduction.bins_scores:
+            score = np.zeros(len(kind))
+        if not (known := np.isfinite(score)).all():
+            kind, score, weight = kind[known], score[known], None if weight is None else weight[known]
+        with np.errstate(over="ignore", invalid="ignore"):  # A faulty weight is refused later, by name.
+            return cls(kinds, Histogram.of_rows(kind, score, weight, reduction.grid(len(kinds))))
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], reduction: Reduction) -> Self:
+        kinds, histograms = _numbered_alike(parts, reduction)
+        return cls(kinds, Histogram.merged(histograms, reduction.grid(len(kinds))))
+
+    def with_detail(self, detail: Self | None, reduction: Reduction) -> Self:
+        """`detail` summarises the rows of one of this summary's bins."""
+        if detail is not None:
+            kinds, (coarse, fine) = _numbered_alike([self, detail], reduction)
+            histogram = coarse.with_detail(fine)
+            if len(kinds) == len(self.kinds) and histogram.rows.sum() == coarse.rows.sum():
+                return replace(self, histogram=histogram)
+        raise EvenhandError(f"{self.kinds.source} changed while it was being read. Audit a copy that holds still.")
+
+
+class _Sorted(NamedTuple):
+    kind: Ints
+    kinds: Table
+    score: Floats | None
+    weight: Floats | None
+
+
+def _numbered_alike(parts: Sequence[Summary], reduction: Reduction) -> tuple[Table, list[Histogram]]:
+    kind, kinds, *_ = _sorted_into_kinds(Table.joined([part.kinds for part in parts]), reduction)
+    by_part = np.split(kind, np.cumsum([len(part.kinds) for part in parts]))
+    return kinds, [
+        replace(part.histogram, kind=own[part.histogram.kind]) for part, own in zip(parts, by_part, strict=False)
+    ]
+
+
+def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
+    numbers = {name: try_numbers(table.column(name)) for name in (reduction.score, reduction.weight) if name}
+    score, weight = (numbers[name].values if name else None for name in (reduction.score, reduction.weight))
+    keys = [
+        *(_label_codes(table.column(name)) for name in reduction.labels),
+        *(_band_codes(table.column(name), edges) for name, edges in reduction.bands.items()),
+        *(_exclusion_codes(table.column(name), values) for name, values in reduction.exclude.items()),
+        *(_fault_codes(found) for found in numbers.values() if not np.isfinite(found.values).all()),
+        *([] if weight is None else [(weight > 0) + 2 * ((weight < 0) | is_extreme(weight))]),
+    ]
+    kind, held = combine(keys, [int(each.max()) + 1 for each in keys])
+    if len(held) > MOST_KINDS_OF_ROW:
+        raise _too_varied(table, max(reduction.labels, key=lambda name: table.column(name).cells.n_unique()))
+    first = np.full(len(held), len(kind))
+    np.minimum.at(first, kind, np.arange(len(kind)))
+    order = np.argsort(first)
+    kind, first = np.argsort(order).take(kind), first[order]
+    # A number is kept as it was read, since a few cells alone may not show what their commas mean.
+    as_read = {table.column_name(name): _as_read(table.column(name), found, first) for name, found in numbers.items()}
+    kinds = replace(
+        table,
+        frame=table.frame[first].with_columns(cells.alias(name) for name, cells in as_read.items()),
+        row_numbers=table.row_numbers[first],
+        repeats=np.bincount(kind, table.repeats).astype(float),
+    )
+    return _Sorted(kind, kinds, score, weight)
+
+
+def _label_codes(column: Column) -> Ints:
+    return distinct_cells(column)[1]
+
+
+def _band_codes(column: Column, edges: Sequence[float]) -> Ints:
+    found = ranges(column)
+    codes = banded(column, found, edges, strict=False).codes
+    return codes + ((codes > len(edges)) & (found.unreadable | ~np.isnan(found.least)))
+
+
+def _exclusion_codes(column: Column, values: Sequence[str]) -> Ints:
+    """Other values are told apart only as numbers or words, on which the meaning of "NA" depends."""
+    spellings, codes = distinct_cells(column)
+    telling = {label_key(each).rstrip(".") for each in (*values, *MISSING_NUMBERS, *column.missing)}
+    keys = map(label_key, spellings)
+    own = [index + 2 if key.rstrip(".") in telling else int(is_number(key)) for index, key in enumerate(keys)]
+    return numbered(np.array(own))[1][codes]
+
+
+def _fault_codes(found: Numbers) -> Ints:
+    return np.select([found.unreadable, np.isinf(found.values), np.isnan(found.values)], [3, 2, 1], 0)
+
+
+def _as_read(column: Column, found: Numbers, rows: Ints) -> pl.Series:
+    parsed = pl.Series(found.values[rows]).cast(pl.String)
+    return parsed.zip_with(pl.Series(np.isfinite(found.values[rows])), column.cells.gather(rows).cast(pl.String))
+
+
+def _too_varied(table: Table, name: str) -> EvenhandError:
+    return EvenhandError(
+        f"Column {quoted(name)} has too many distinct values for a table of this size: with the other columns it "
+        f"makes over {MOST_KINDS_OF_ROW:,} kinds of row. Cut it into bands with --bins. A person's id goes in --cluster."
+    )
