@@ -1,10 +1,11 @@
 """Time the multi-task method on Adult, and a channel-wise LSTM step, against plain PyTorch.
 
-python benchmarks/neural.py --data-dir DIR [--device cuda] [--batch-size 32] [--epochs 10]
+python -m benchmarks.neural [--device cuda] [--batch-size 32] [--epochs 10]
 """
 
 import argparse
 import copy
+import os
 import resource
 import sys
 import time
@@ -19,6 +20,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from evenhand.datasets.adult import load_adult
 from evenhand.neural import ChannelwiseLSTM, Dense, Training, fit_multitask, fit_single_task
 
+DATA = os.environ.get("EVENHAND_DATA", "../shared/data")
 FEATURES = ["workclass", "education", "marital_status", "occupation", "relationship"]
 # The columns of MIMIC-III's 17 variables, each with its mask.
 CHANNEL_WIDTHS = [3, 2, 2, 9, 13, 14, 13, *[2] * 10]
@@ -151,7 +153,6 @@ def channelwise_step(device, steps=64, epochs=7, batch_size=8):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data-dir", required=True, help="the folder that holds adult/")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--batch-size", type=int, default=Training.batch_size)
     parser.add_argument("--epochs", type=int, default=Training.epochs)
@@ -159,7 +160,7 @@ def main():
     where = torch.cuda.get_device_name() if arguments.device == "cuda" else f"{torch.get_num_threads()} CPU threads"
     print(f"PyTorch {torch.__version__}, {where}")
     options = Training(epochs=arguments.epochs, batch_size=arguments.batch_size, device=arguments.device)
-    whole_method(*adult(arguments.data_dir), options)
+    whole_method(*adult(DATA), options)
     channelwise_step(arguments.device)
 
 

@@ -1,10 +1,11 @@
 """Sequences from intensive care: speed against a pandas loop, the summaries' AUROC, and memory on a large chart.
 
-python benchmarks/sequences.py DATA_DIR [--chart-rows 50000000]
+python -m benchmarks.sequences [--chart-rows 50000000]
 """
 
 import argparse
 import gzip
+import os
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ from xgboost import XGBClassifier
 from evenhand.data.sequences import fit_recipe, to_sequences, to_summaries
 from evenhand.datasets.physionet2012 import load_physionet
 
+DATA = Path(os.environ.get("EVENHAND_DATA", "../shared/data"))
 BUILD_COHORT = """
 import sys
 from evenhand.data.sequences import fit_recipe, to_sequences
@@ -108,11 +110,10 @@ def measure_memory(demo, chart_rows):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data_dir", type=Path)
     parser.add_argument("--chart-rows", type=int, default=50_000_000, help="0 skips the memory check (Linux only)")
     options = parser.parse_args()
-    physionet = load_physionet(options.data_dir)
+    physionet = load_physionet(DATA)
     compare_speed(physionet)
     score_summaries(physionet)
     if options.chart_rows:
-        measure_memory(options.data_dir / "mimic3-demo", options.chart_rows)
+        measure_memory(DATA / "mimic3-demo", options.chart_rows)

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from evenhand.core.arrays import Ints
+from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.data.sequences import Sequences
 from evenhand.data.sequences.arrays import MOST_CELLS, MOST_DEVIATIONS
-from evenhand.learn.encoding import Encoder
+from evenhand.learn.encoding import Encoder, OneHot
 from evenhand.learn.features import Features
 
 
@@ -22,17 +22,22 @@ class NetworkInputs:
     values: NDArray[np.float32]
     features: tuple[str, ...]
     feature_of_column: Ints
+    is_level: Bools  # Whether a column is one of a one-hot feature's.
 
     @classmethod
     def of_table(cls, encoder: Encoder, features: Features) -> Self:
         _check_size(features.rows, 1, len(encoder.sources))
         matrix = encoder.matrix(features, np.arange(features.rows))
         values = matrix.toarray() if sparse.issparse(matrix) else matrix
-        return cls(values.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS), encoder.names, encoder.sources)
+        is_level = np.array([isinstance(each, OneHot) for each in encoder.columns])[encoder.sources]
+        return cls(values.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS), encoder.names, encoder.sources, is_level)
 
     @classmethod
     def of_sequences(cls, sequences: Sequences) -> Self:
-        return cls(sequences.values, sequences.variables, np.array(sequences.variable_of_column))
+        owner = np.array(sequences.variable_of_column)
+        # The masks come last, and a number has one column beside its mask.
+        is_level = (np.arange(len(owner)) < len(owner) - len(sequences.variables)) & (np.bincount(owner)[owner] > 2)
+        return cls(sequences.values, sequences.variables, owner, is_level)
 
     def at_every_step(self, table: Self) -> Self:
         """These sequences, with a table's columns repeated at each step."""
@@ -43,6 +48,7 @@ class NetworkInputs:
             np.concatenate([self.values, repeated], axis=2),
             (*self.features, *table.features),
             np.concatenate([self.feature_of_column, table.feature_of_column + len(self.features)]),
+            np.concatenate([self.is_level, table.is_level]),
         )
 
     @property

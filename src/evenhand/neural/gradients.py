@@ -1,5 +1,6 @@
 """Step 8: saliency, the size of the gradient of a head's probability by each input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -29,9 +30,19 @@ class Saliency:
 
 
 def saliency(
-    network: Network, inputs: Array, *, head: str = "target", label: int = 0, device: str = "auto"
+    network: Network,
+    inputs: Array,
+    *,
+    head: str = "target",
+    label: int = 0,
+    one_hot: Sequence[Sequence[int]] = (),
+    device: str = "auto",
 ) -> Saliency:
-    """The mean absolute gradient over the rows, with dropout off. With over two groups, also the mean over them."""
+    """The mean absolute gradient over the rows, with dropout off. With over two groups, also the mean over them.
+
+    `one_hot` lists the columns of each one-hot feature. They always sum to 1, so what their gradients have in common
+    is a bias and not an effect of the feature. It is taken out.
+    """
     span = _outputs_of(network, head, label)
     network = network.copy_to(choose_device(device)).requires_grad_(False)
     rows = inputs_for(network, inputs)
@@ -47,7 +58,10 @@ def saliency(
                 )
             # In eval mode no row affects another, so the gradient of the sum holds each row's own.
             for output in probabilities[span]:
-                total += torch.autograd.grad(output.sum(), leaf, retain_graph=True)[0].abs().sum(dim=0)
+                gradient = torch.autograd.grad(output.sum(), leaf, retain_graph=True)[0].clone()
+                for levels in map(list, one_hot):
+                    gradient[..., levels] -= gradient[..., levels].mean(dim=-1, keepdim=True)
+                total += gradient.abs().sum(dim=0)
     return Saliency((total / (len(rows) * (span.stop - span.start))).numpy(force=True))
 
 

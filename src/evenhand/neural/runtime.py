@@ -59,6 +59,17 @@ def seeded(random: np.random.Generator, device: torch.device) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums that are shared between threads round differently, so a result would depend on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def full_precision(device: torch.device, *, cudnn: bool = True) -> AbstractContextManager[object]:
     """Left alone, cuDNN rounds products to ten bits and may pick algorithms that differ from run to run."""
     if device.type != "cuda":

@@ -1,0 +1,49 @@
+"""The options of the remedy `multitask`. Those left unset take the values that suit the network."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.core.errors import quoted
+from evenhand.core.options import parsers
+from evenhand.core.options.base import Options, option
+
+MOST_EPOCHS = 1000
+
+
+def _loss_weights(value: Any) -> tuple[float, ...]:
+    weights = tuple(map(parsers.number, parsers.texts(value.replace(":", ",") if isinstance(value, str) else value)))
+    if len(weights) != 2 or weights[0] <= 0 or weights[1] <= 0:
+        raise ValueError(f"takes two numbers above 0, such as 4.5:0.25, not {quoted(value)}")
+    return weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRunOptions(Options):
+    """What `reproduce` takes too."""
+
+    epochs: int | None = option(
+        parsers.whole(1, MOST_EPOCHS), "N", "Epochs of a network; the weights of each are a candidate."
+    )
+    batch_size: int | None = option(parsers.whole(1), "N", "Rows in each step of a network's training.")
+    device: str = option(parsers.one_of("auto", "cpu", "cuda"), "NAME", "auto, cpu or cuda.", "auto", saved=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkOptions(TrainingRunOptions):
+    network: str | None = option(
+        parsers.one_of("dense", "lstm", "gru"),
+        "NAME",
+        "By default dense for a table, the channel-wise lstm for events, and gru for days.",
+    )
+    also_predict: tuple[str, ...] = option(
+        parsers.names, "LIST", "Further yes-or-no outcomes that the same network learns.", (), "commas"
+    )
+    loss_weights: tuple[float, ...] = option(
+        _loss_weights, "T:P", "The weights of the target's loss and the protected label's, such as 4.5:0.25.", ()
+    )
+    focal_gamma: float | None = option(parsers.number, "X", "0 for cross-entropy, and above 0 for focal loss.")
+    learning_rate: float | None = option(parsers.number, "X", "Adam's rate; by default 0.001.")
+    passes: int | None = option(parsers.whole(10, 100_000), "N", "Passes of MC dropout; by default 100.")
+    tune_epochs: int | None = option(
+        parsers.whole(0, MOST_EPOCHS), "N", "Epochs of fine-tuning each checkpoint on the target; by default 1."
+    )
