@@ -57,9 +57,10 @@ def forest(examples: Examples, trees: int) -> Model:
         "num_parallel_tree": trees,
         "eta": 1,
         "lambda": 0,
-        "max_depth": 16,
+        "max_depth": 20,
         "subsample": 0.632,  # The share of the rows that a bootstrap sample holds.
-        "colsample_bynode": 0.3,
+        # Near Breiman's square root of the columns, but never so few that one-hot columns crowd out the rest.
+        "colsample_bynode": float(np.clip(1.5 / np.sqrt(examples.matrix.shape[1]), 0.15, 0.3)),
         "min_child_weight": float(np.clip(np.sqrt(examples.size) / 10, 1, 20)),
         "max_bin": 64,
     }

@@ -14,9 +14,9 @@ from evenhand.measure.evaluation import evaluate, shown_groups
 from evenhand.measure.grouping import Grouping, Partition
 from evenhand.measure.measurement import Decide, Measurement, measure
 from evenhand.measure.metrics import AUC, PERFORMANCE, Setting, metrics_for
-from evenhand.measure.paired import Panel, Reading, Shift
 from evenhand.measure.results import Evaluation
 from evenhand.measure.sharing import Blur, shared_copy
+from evenhand.measure.shifts import Panel, Reading, Shift
 from evenhand.measure.tally import Tally
 from evenhand.measure.verdicts import Criteria
 

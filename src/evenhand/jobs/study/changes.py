@@ -7,8 +7,8 @@ import numpy as np
 from evenhand.jobs.study.bench import Shifts
 from evenhand.jobs.study.result import Axis, Change, ChangeKey, Direction, Experiment
 from evenhand.measure.intervals import LEVEL
-from evenhand.measure.paired import Shift
 from evenhand.measure.results import Interval, finite
+from evenhand.measure.shifts import Shift
 
 
 def direction(difference: float, p_value: float) -> Direction:

@@ -11,8 +11,8 @@ from evenhand.jobs.study.changes import direction, relative
 from evenhand.jobs.study.result import Direction, Effect, Finding, Ranking, Remedy, Verdict
 from evenhand.measure.evaluation import sample_variance
 from evenhand.measure.intervals import LEVEL
-from evenhand.measure.paired import Shift
 from evenhand.measure.results import finite
+from evenhand.measure.shifts import Shift
 from evenhand.measure.significance import holm
 
 
@@ -110,4 +110,6 @@ def _verdict(effects: Sequence[Effect]) -> Verdict:
         # Groups also come together when the best served are served worse, which helps nobody.
         lifted = any(each.worst_group_rose for each in effects if each.variance_direction == "down")
         return "helped" if lifted else "levelled_down"
+    if any(effect.performance_direction == "down" for effect in effects):
+        return "only_cost"
     return "noise" if "noise" in directions else "untested" if effects else "nothing_to_change"

@@ -20,7 +20,7 @@ SplitName = Literal["cv", "test"]
 Axis = Literal["sampling", "features"]
 Remedy = Literal["without_attribute", "without_protected", "without_proxies", "balanced", "fairness_threshold"]
 Direction = Literal["up", "down", "noise", "untested"]
-Verdict = Literal["helped", "levelled_down", "hurt", "mixed", "noise", "untested", "nothing_to_change"]
+Verdict = Literal["helped", "levelled_down", "hurt", "mixed", "only_cost", "noise", "untested", "nothing_to_change"]
 
 FEATURE_SETS: tuple[FeatureSet, ...] = ("all", "without_attribute", "without_protected", "without_proxies")
 SAMPLINGS: tuple[Sampling, ...] = ("none", "balanced")

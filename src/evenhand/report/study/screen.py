@@ -7,7 +7,13 @@ from evenhand.report.left_out import left_out_items
 from evenhand.report.study import wording
 from evenhand.report.study.summary import hidden_sentence
 
-_MARKS: dict[Verdict, Mark] = {"helped": "ok", "hurt": "gap", "mixed": "unclear", "levelled_down": "unclear"}
+_MARKS: dict[Verdict, Mark] = {
+    "helped": "ok",
+    "hurt": "gap",
+    "mixed": "unclear",
+    "levelled_down": "unclear",
+    "only_cost": "unclear",
+}
 
 
 def study_screen(result: StudyResult) -> list[Block]:

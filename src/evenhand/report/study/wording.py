@@ -27,6 +27,7 @@ VERDICTS: dict[Verdict, str] = {
     "levelled_down": "levelled down",
     "hurt": "made it worse",
     "mixed": "mixed",
+    "only_cost": "a cost, and no clear gain",
     "noise": "within noise",
     "untested": "cannot be judged",
     "nothing_to_change": "nothing to change",
@@ -55,9 +56,10 @@ def signed(relative: float | None, digits: int = 1) -> str:
 def design_sentence(result: StudyResult, figures: Figures, rounded: bool) -> str:
     whole = figures.sizes[0]
     train, test = (cells.count_text(sum(counts or ()), rounded) for counts in (whole.train, whole.test))
-    outcome = f"is {result.classes[1]}" if len(result.classes) == 2 else f"is each of {some_of(list(result.classes))}"
+    name, classes = result.options.outcome, result.classes
+    outcome = f"whether {name} is {classes[1]}" if len(classes) == 2 else f"the {len(classes)} classes of {name}"
     return (
-        f"Models predict whether {result.options.outcome} {outcome} from "
+        f"Models predict {outcome} from "
         f"{cells.plural(len(result.features), 'column')}. They were trained on {train} rows, with "
         f"{result.options.folds}-fold cross-validation, and tested on {test} others."
     )
@@ -74,7 +76,7 @@ def headline(result: StudyResult) -> str:
         return f"What brought the groups closer on the test rows: {'; '.join(helped)}."
     if verdicts <= {"untested", "nothing_to_change"}:
         return "No remedy could be judged on the test rows."
-    if verdicts & {"hurt", "mixed", "levelled_down"}:
+    if verdicts & {"hurt", "mixed", "levelled_down", "only_cost"}:
         return "No remedy clearly helped on the test rows."
     return "No remedy changed the variance between groups by more than noise on the test rows."
 
