@@ -4,24 +4,24 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from evenhand.api.tables import _frame, _who
+from evenhand.api.tables import tidy_frame, who
 from evenhand.jobs.audit.compare import SecondScore
 from evenhand.measure.explanations import Explanation
 
 
 def why_frame(explanations: Iterable[Explanation]) -> pl.DataFrame:
     rows = (
-        (*_who(each.attributes, each.values), each.metric, name, *interval, name in each.reasons)
+        (*who(each.attributes, each.values), each.metric, name, *interval, name in each.reasons)
         for each in explanations
         for name, interval in each.parts.items()
     )
-    return _frame(rows, "protected group metric part", "value low high", is_reason=pl.Boolean)
+    return tidy_frame(rows, "protected group metric part", "value low high", is_reason=pl.Boolean)
 
 
 def second_score_frame(second: SecondScore | None) -> pl.DataFrame:
     rows = (
-        (*_who(group.attributes, group.values), name, paired.first, paired.second, *paired.difference)
+        (*who(group.attributes, group.values), name, paired.first, paired.second, *paired.difference)
         for group in (second.exact if second else ())
         for name, paired in group.metrics.items()
     )
-    return _frame(rows, "protected group metric", "first second difference low high")
+    return tidy_frame(rows, "protected group metric", "first second difference low high")

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -126,7 +125,7 @@ def _parquet_parts(path: Path, wanted: Sequence[str], every_column: bool, held_w
         rows = lazy.select(pl.len()).collect().item()
         step = max(rows, 1) if held_whole else _part_rows(lazy)
         for start in range(0, max(rows, 1), step):
-            yield Part(partial(pl.LazyFrame.collect, lazy.slice(start, step)), above + start + 1)
+            yield Part(lazy.slice(start, step).collect, above + start + 1)
         above += rows
 
 

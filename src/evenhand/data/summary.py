@@ -54,8 +54,8 @@ class Summary:
     def of(cls, table: Table, reduction: Reduction) -> Self | None:
         """`None` where there are no rows."""
         if reduction.detail and reduction.score:
-            score = try_numbers(table.column(reduction.score)).values
-            table = table.filter((score >= reduction.detail[0]) & (score <= reduction.detail[1]))
+            values = try_numbers(table.column(reduction.score)).values
+            table = table.filter((values >= reduction.detail[0]) & (values <= reduction.detail[1]))
         if not len(table):
             return None
         kind, kinds, score, weight = _sorted_into_kinds(table, reduction)

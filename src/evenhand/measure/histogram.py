@@ -79,6 +79,7 @@ class Histogram:
         order = order[np.argsort(-self.low[self.bin[order]], kind="stable")]
         kind, bin_, rows = self.kind[order], self.bin[order], self.rows[order]
         mean = np.clip(divide(self.score_sum, sums_by(self.bin, self.rows, len(self.low))), self.low, self.high)
+        weight, square = (rows if sums is None else sums[order] for sums in (self.weight, self.square))
         return Tally(
             classes,
             cell[kind],
@@ -87,7 +88,8 @@ class Histogram:
             self.low[bin_] if scored else None,
             None,
             rows,
-            *(rows if sums is None else sums[order] for sums in (self.weight, self.square)),
+            weight,
+            square,
             mean_score=mean[bin_] if len(self.inexact_levels) else None,
         )
 
@@ -120,7 +122,7 @@ class Histogram:
         np.minimum.at(low, new_bin, self.low)
         np.maximum.at(high, new_bin, self.high)
         kinds = int(self.kind.max(initial=0)) + 1
-        key = (new_bin if bin_per_entry else new_bin[self.bin]) * kinds + self.kind
+        key: Ints = (new_bin if bin_per_entry else new_bin[self.bin]) * kinds + self.kind
         entries, key = (None, key) if len(bins) * kinds <= 4 * len(key) else numbered(key)
         held = np.flatnonzero(rows := sums_by(key, self.rows))
         weight, square = (None if sums is None else sums_by(key, sums)[held] for sums in (self.weight, self.square))

@@ -9,6 +9,7 @@ from evenhand.decide.threshold_sheet import ThresholdSheet
 from evenhand.jobs.audit.compare import SecondScore
 from evenhand.measure.curves import Curves
 from evenhand.measure.explanations import Why
+from evenhand.measure.histogram import BinningError
 from evenhand.measure.metrics import Setting
 from evenhand.measure.results import Evaluation, Verdict
 from evenhand.measure.verdicts import Criteria
@@ -44,6 +45,7 @@ class AuditResult:
     second_score: SecondScore | None
     warnings: tuple[str, ...]  # Signs that the inputs are not what the user thinks.
     notes: tuple[str, ...]
+    binning: BinningError | None  # Where ranking metrics come from a histogram.
 
     @property
     def verdict(self) -> Verdict:

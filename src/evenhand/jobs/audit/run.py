@@ -6,18 +6,17 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
-from evenhand.data.cohort import Cohort, Predictions, build_cohort
-from evenhand.data.tables import read_table
+from evenhand.data.cohort import Cohort
 from evenhand.decide.rules import Threshold, capacity_threshold, likeliest
 from evenhand.decide.threshold_sheet import ThresholdSheets
 from evenhand.decide.youden import youden_threshold
 from evenhand.jobs.audit.compare import compare_scores
+from evenhand.jobs.audit.gathering import gather
 from evenhand.jobs.audit.result import AppliedRule, AuditResult, Figures
-from evenhand.jobs.audit.warnings import input_warnings
+from evenhand.jobs.audit.warnings import binning_notes, input_warnings
 from evenhand.measure.curves import Curves, curves_by_column, has_events
 from evenhand.measure.evaluation import evaluate, shown_groups
 from evenhand.measure.explanations import Why
-from evenhand.measure.grouping import Grouping
 from evenhand.measure.measurement import Decide, Measurement, measure
 from evenhand.measure.metrics import ScoreMetric, Setting, are_probabilities, metrics_for
 from evenhand.measure.ranking import Ranking
@@ -27,24 +26,9 @@ from evenhand.measure.verdicts import Criteria, judged_metrics
 
 
 def run_audit(data: Any, options: AuditOptions) -> AuditResult:
-    cohort = build_cohort(
-        read_table(data, options.columns(), options),
-        options,
-        Predictions(options.score, options.decision, options.selected),
-        several_classes=len(options.score) > 1 or options.decision is not None,
-    )
-    grouping = Grouping.of(cohort.attributes, options.intersect)
-    tally = Tally.of_rows(
-        grouping.cell,
-        np.zeros(len(grouping.cell), dtype=np.int8) if cohort.outcome is None else cohort.outcome,
-        score=cohort.score,
-        decision=cohort.decision,
-        weight=cohort.weight,
-        cluster=cohort.cluster,
-        classes=len(cohort.classes),
-    )
+    cohort, grouping, tally, binning = gather(data, options)
     rule, decide = _rule(tally, options)
-    setting = _setting(cohort, rule)
+    setting = _setting(cohort, tally, rule)
     metrics = metrics_for(setting)
     judged = judged_metrics(options.metric, metrics)
     criteria = Criteria(options.min_group, cohort.reference, judged, options.tolerance, cohort.selection_is_favourable)
@@ -70,7 +54,8 @@ def run_audit(data: Any, options: AuditOptions) -> AuditResult:
         why=Why.of(gaps, tally, measurement, rule.threshold, options.min_group, blur),
         second_score=compare_scores(cohort, grouping, decide, blur, options),
         warnings=tuple(input_warnings(evaluation.whole, setting)),
-        notes=cohort.notes,
+        notes=(*cohort.notes, *binning_notes(binning, setting)),
+        binning=binning,
     )
 
 
@@ -97,13 +82,14 @@ def _rule(tally: Tally, options: AuditOptions) -> tuple[AppliedRule, Decide | No
     return AppliedRule("youden", threshold), Threshold(threshold)
 
 
-def _setting(cohort: Cohort, rule: AppliedRule) -> Setting:
+def _setting(cohort: Cohort, tally: Tally, rule: AppliedRule) -> Setting:
+    scores = [each for each in (tally.score, tally.mean_score) if each is not None]
     return Setting(
         classes=cohort.classes,
         outcomes=cohort.outcome is not None,
         decisions=rule.source != "none",
-        scores=cohort.score is not None,
-        probabilities=cohort.score is not None and are_probabilities(cohort.score),
+        scores=bool(scores),
+        probabilities=bool(scores) and all(map(are_probabilities, scores)),
         threshold=rule.threshold,
         selection_is_favourable=cohort.selection_is_favourable,
     )

@@ -1,6 +1,10 @@
-"""Signs that a score or a rule is not what the user thinks it is."""
+"""Signs that a score or a rule is not what the user thinks it is, and cautions on the figures."""
+
+from decimal import ROUND_UP, Context
 
 from evenhand.core.errors import quoted
+from evenhand.core.limits import MOST_ROWS_HELD
+from evenhand.measure.histogram import BinningError
 from evenhand.measure.metrics import Setting
 from evenhand.measure.results import Group, Interval
 
@@ -32,3 +36,14 @@ def input_warnings(whole: Group, setting: Setting) -> list[str]:
             "Check the threshold, or whether tied scores exceed the capacity."
         )
     return warnings
+
+
+def binning_notes(binning: BinningError | None, setting: Setting) -> list[str]:
+    if binning is None or not setting.outcomes:
+        return []
+    auc, auprc = (Context(1, ROUND_UP).create_decimal(error) for error in (binning.auc, binning.auprc))
+    return [
+        f"With over {MOST_ROWS_HELD:,} rows, scores were pooled into {binning.bins:,} bins. Counts are exact. In any "
+        f"group, AUC is off by at most {auc:f} and average precision by at most {auprc:f}. "
+        "Youden's and the fairness threshold were chosen among the bins' edges."
+    ]

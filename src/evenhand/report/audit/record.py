@@ -21,6 +21,7 @@ def audit_record(result: AuditResult) -> Record:
         "rule": {"threshold": rule.threshold, "source": rule.source, **(capacity if rule.capacity else {})},
         "warnings": list(result.warnings),
         "notes": list(result.notes),
+        "histogram": plain(result.binning),
         **evaluation_record(exact.evaluation),
         **(
             {"thresholds": list(map(threshold_record, exact.thresholds))} if setting.scores and setting.outcomes else {}

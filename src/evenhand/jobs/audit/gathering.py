@@ -1,0 +1,157 @@
+"""From any number of rows to one tally. A large table is summarised a part at a time, here or on a cluster."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenhand.core.arrays import Ints
+from evenhand.core.cluster import Run, workers
+from evenhand.core.errors import EvenhandError
+from evenhand.core.limits import MOST_ROWS_HELD
+from evenhand.core.options.audit import AuditOptions
+from evenhand.data.cohort import Cohort, Predictions, build_cohort
+from evenhand.data.groups import has_many_numbers
+from evenhand.data.header import name_key
+from evenhand.data.reading import Part, parts_of, with_rows
+from evenhand.data.summary import Reduction, Summary
+from evenhand.data.tables import Table
+from evenhand.decide.rules import capacity_threshold
+from evenhand.measure.grouping import Grouping
+from evenhand.measure.histogram import BinningError
+from evenhand.measure.ranking import Ranking
+from evenhand.measure.tally import Tally
+
+_MERGED_AT_ONCE = 8
+
+
+class Gathered(NamedTuple):
+    cohort: Cohort  # Of a summarised table, this holds one row of each kind.
+    grouping: Grouping
+    tally: Tally
+    binning: BinningError | None = None
+
+
+def gather(data: Any, options: AuditOptions) -> Gathered:
+    # A person's rows, a row's several scores and a pair of models cannot be pooled.
+    needs_rows = bool(options.cluster or len(options.score) > 1 or options.compare)
+    parts = partial(parts_of, data, options.columns(), options, held_whole=needs_rows)
+    with workers(options.scheduler) as run:
+        rest, head = parts(), list[Table]()
+        for part in rest:
+            head += run([part.read])
+            if not needs_rows and sum(map(len, head)) > MOST_ROWS_HELD:
+                return _summarised(_Stream(head, rest, parts, run), options)
+    cohort = _cohort(with_rows(Table.joined(head)), options)
+    grouping = Grouping.of(cohort.attributes, options.intersect)
+    tally = Tally.of_rows(
+        grouping.cell,
+        _outcome(cohort),
+        score=cohort.score,
+        decision=cohort.decision,
+        weight=cohort.weight,
+        cluster=cohort.cluster,
+        classes=len(cohort.classes),
+    )
+    return Gathered(cohort, grouping, tally)
+
+
+@dataclass
+class _Stream:
+    """The first pass starts with the parts that were read to learn that the table is large."""
+
+    head: list[Table]
+    rest: Iterator[Part]
+    parts: Callable[[], Iterator[Part]]
+    run: Run
+
+    def summary(self, reduction: Reduction) -> Summary | None:
+        head, rest = self.head, self.rest
+        self.head, self.rest = [], self.parts()
+        found = chain(
+            (Summary.of(head.pop(0), reduction) for _ in range(len(head))),
+            self.run(partial(_summary_of_part, part, reduction) for part in rest),
+        )
+        waiting: list[Summary] = []
+        for summary in filter(None, found):
+            waiting.append(summary)
+            if len(waiting) > _MERGED_AT_ONCE:
+                waiting = [Summary.merged(waiting, reduction)]
+        return Summary.merged(waiting, reduction) if waiting else None
+
+    def whole(self, reduction: Reduction) -> Summary:
+        if (summary := self.summary(reduction)) is None:
+            raise EvenhandError("The table was empty when it was read again. Audit a copy that holds still.")
+        return summary
+
+
+def _summary_of_part(part: Part, reduction: Reduction) -> Summary | None:
+    return Summary.of(part.read(), reduction)
+
+
+def _summarised(stream: _Stream, options: AuditOptions) -> Gathered:
+    notes, unbanded = None, set(map(name_key, options.protected)) - set(map(name_key, options.bins))
+    if any(has_many_numbers(stream.head[0].column(name)) for name in options.protected if name_key(name) in unbanded):
+        # Quartiles take a pass of their own, since each distinct number would otherwise need its own histogram.
+        survey = _cohort(stream.whole(replace(_reduction(options), bins_scores=False)).kinds, options)
+        edges = {each.name: each.edges for each in survey.recipes if name_key(each.name) in unbanded and each.edges}
+        options, notes = replace(options, bins={**options.bins, **edges}), survey.notes
+    reduction = _reduction(options)
+    summary = stream.whole(reduction)
+    cohort = _cohort(summary.kinds, options)
+    grouping = Grouping.of(cohort.attributes, options.intersect)
+    tally = _tally(summary, cohort, grouping)
+    if options.capacity and (straddling := _bin_across_capacity(summary, tally, options.capacity)):
+        summary = summary.with_detail(stream.summary(replace(reduction, detail=straddling)), reduction)
+        tally = _tally(summary, cohort, grouping)
+    inexact = summary.histogram.inexact_levels
+    binning = BinningError.of(tally, grouping.partitions, inexact, options.min_group) if len(inexact) else None
+    return Gathered(replace(cohort, notes=notes or cohort.notes), grouping, tally, binning)
+
+
+def _reduction(options: AuditOptions) -> Reduction:
+    bands = {name_key(name): edges for name, edges in options.bins.items()}
+    named = filter(None, (options.outcome, options.decision))
+    return Reduction(
+        labels=(*named, *(name for name in options.protected if not bands.get(name_key(name)))),
+        bands={name: edges for name in options.protected if (edges := bands.get(name_key(name)))},
+        exclude=options.exclude,
+        score=next(iter(options.score), None),
+        weight=options.weight,
+        threshold=options.threshold,
+    )
+
+
+def _cohort(table: Table, options: AuditOptions) -> Cohort:
+    predictions = Predictions(options.score, options.decision, options.selected)
+    return build_cohort(table, options, predictions, len(options.score) > 1 or options.decision is not None)
+
+
+def _outcome(cohort: Cohort) -> Ints:
+    return np.zeros(len(cohort.table), dtype=np.int8) if cohort.outcome is None else cohort.outcome
+
+
+def _tally(summary: Summary, cohort: Cohort, grouping: Grouping) -> Tally:
+    used = np.searchsorted(summary.kinds.row_numbers, cohort.table.row_numbers)
+
+    def by_kind(values: Ints) -> Ints:
+        spread = np.full(len(summary.kinds), -1)
+        spread[used] = values
+        return spread
+
+    decision = None if cohort.decision is None else by_kind(cohort.decision)
+    cell, outcome = by_kind(grouping.cell), by_kind(_outcome(cohort))
+    return summary.histogram.tally(cell, outcome, decision, len(cohort.classes), scored=cohort.score is not None)
+
+
+def _bin_across_capacity(summary: Summary, tally: Tally, capacity: float) -> tuple[float, float] | None:
+    """The range of the first bin that does not fit, if some of its rows might."""
+    ranking, histogram = Ranking.of_tally(tally, np.asarray(tally.score)), summary.histogram
+    below = ranking.levels[ranking.levels < capacity_threshold(ranking, capacity)]
+    if not len(below):
+        return None
+    high = float(histogram.high[np.searchsorted(histogram.low, below[0])])
+    return (float(below[0]), high) if high > below[0] else None

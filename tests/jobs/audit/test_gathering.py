@@ -1,0 +1,137 @@
+"""A table that is summarised in parts gives what the same table gives in memory."""
+
+import os
+import signal
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+
+from evenhand import EvenhandError
+from evenhand.data import reading, summary
+from evenhand.data.sources import blocks
+from evenhand.jobs.audit import gathering
+from tests.support import audit
+
+ROWS = 12_000
+
+
+@pytest.fixture(scope="module")
+def frame():
+    generator = np.random.default_rng(0)
+    score = generator.beta(2, 5, ROWS)
+
+    def blanked(values):
+        return pl.Series(values).scatter(generator.choice(ROWS, 100), None)
+
+    return pl.DataFrame(
+        {
+            "g": blanked(generator.choice(["Male", "male ", "Female", "Other"], ROWS, p=[0.3, 0.1, 0.59, 0.01])),
+            "age": blanked(generator.integers(18, 95, ROWS)),
+            "ward": generator.integers(0, 40, ROWS),
+            "s": blanked(score),
+            "decile": np.ceil(score * 10),
+            "d": score > 0.4,
+            "y": blanked((generator.random(ROWS) < score).astype(int)),
+            "w": generator.choice([0, 0.5, 1.25, 3], ROWS),
+        }
+    )
+
+
+@pytest.fixture
+def in_parts(monkeypatch):
+    def run(data, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(gathering, "MOST_ROWS_HELD", 1500)
+            patch.setattr(reading, "PART_ROWS", 1000)
+            patch.setattr(blocks, "BLOCK_BYTES", 40_000)
+            patch.setattr(summary, "MOST_BINS", 1024)
+            return audit(data, **options)
+
+    return run
+
+
+def assert_same(found, exact):
+    assert (found["rows"], found["left_out"]) == (exact["rows"], exact["left_out"])
+    assert found["rule"] == pytest.approx(exact["rule"])
+    bound = found["histogram"] or {}
+    assert found["notes"][: len(exact["notes"])] == exact["notes"]
+    for mine, true in zip(found["groups"], exact["groups"], strict=True):
+        assert (mine["values"], mine["n"]) == (true["values"], true["n"])
+        assert mine["counts"] == pytest.approx(true["counts"])
+        for name, interval in true["metrics"].items():
+            if bound and name in ("auc", "auprc", "brier", "observed_over_expected", "calibration_slope"):
+                if true["n"] > 500 or name in bound:
+                    slack = bound.get(name, 0.003)
+                    assert mine["metrics"][name]["value"] == pytest.approx(interval["value"], abs=slack), name
+            else:
+                assert mine["metrics"][name] == pytest.approx(interval, rel=1e-5), name
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threshold": 0.3333},
+        {"capacity": "10%", "weight": "w", "exclude": "ward=11,13"},
+        {"protected": "g,age", "bins": "age=40,70", "intersect": True, "merge": "g=female+other", "min_group": 11},
+        {"protected": "age", "exclude": "g=", "capacity": "25%"},
+        {"score": "decile", "threshold": None},
+        {"decision": "d", "weight": "w"},
+        {"score": None, "threshold": None},
+        {"outcome": None},
+    ],
+    ids=str,
+)
+def test_counts_are_exact_and_ranking_is_within_the_stated_bound(frame, in_parts, options):
+    found = in_parts(frame, **options)
+    assert_same(found, audit(frame, **options))
+    assert bool(found["histogram"]) == ("score" not in options and "decision" not in options)
+
+
+def test_every_source_gives_the_same_summary(frame, in_parts, tmp_path):
+    frame.write_csv(tmp_path / "a.csv")
+    frame.write_parquet(tmp_path / "a.parquet")
+    frame.write_parquet(tmp_path / "folder", partition_by="decile")
+    expected = in_parts(frame, capacity="10%")
+    assert "Counts are exact" in expected["notes"][-1]
+    for source in (tmp_path / "a.csv", tmp_path / "a.parquet", tmp_path / "folder", frame.lazy(), frame.sort("s")):
+        found = in_parts(source, capacity="10%")
+        assert found["histogram"] == pytest.approx(expected["histogram"])
+        assert_same(found | {"histogram": None}, expected)
+
+
+def test_counts_are_exact_at_thresholds_chosen_from_the_histogram(frame, in_parts):
+    found = in_parts(frame, threshold=None)
+    for threshold in {found["rule"]["threshold"], *(c["threshold"] for c in found["thresholds"][0]["candidates"])}:
+        assert threshold in frame["s"]
+    assert found["groups"][0]["counts"] == audit(frame, threshold=found["rule"]["threshold"])["groups"][0]["counts"]
+
+
+@pytest.mark.parametrize(("column", "cell"), [("s", "high"), ("s", "inf"), ("w", "-1.5"), ("age", "old"), ("age", ">60")])
+def test_a_bad_cell_deep_in_the_table_gives_the_same_error(frame, in_parts, column, cell):
+    clean = frame.drop_nulls().filter(pl.col("w") > 0)
+    faulty = clean.with_columns(clean[column].cast(pl.String).scatter([7000, 8000], cell))
+    for run in (audit, in_parts):
+        with pytest.raises(EvenhandError, match=f"'{column}' has '{cell}' in row 7,001"):
+            run(faulty, protected="age", bins="age=40,70", weight="w")
+
+
+def test_a_cluster_gives_the_local_result_although_a_worker_is_killed(frame, in_parts, tmp_path, monkeypatch):
+    frame.write_parquet(path := tmp_path / "a.parquet")
+    expected = in_parts(path, capacity="10%"), audit(path)
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client:
+        assert audit(path, scheduler=cluster.scheduler_address) == expected[1]
+        victim, submit, submitted = next(iter(client.run(os.getpid).values())), client.submit, []
+
+        def submit_and_kill(*arguments, **options):
+            submitted.append(submit(*arguments, **options))
+            if len(submitted) == 6:
+                os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))
+            return submitted[-1]
+
+        monkeypatch.setattr(client, "submit", submit_and_kill)
+        assert in_parts(path, capacity="10%", scheduler=client) == expected[0]
+        assert len(submitted) > 12
+        assert victim not in client.run(os.getpid).values()
