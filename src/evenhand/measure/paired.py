@@ -1,139 +1,62 @@
-"""Whether two models differ on the same rows: in each group's metric, and in its variance across the groups.
+"""Who gains and who loses when one set of decisions replaces another, with intervals that allow for the pairing."""
 
-Each row's contributions to the two figures are subtracted before they are squared, so what the models have in
-common cancels. The intervals take both fitted models as given.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy import special
 
-from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.measure.counts import Counts, divide, sums_by
-from evenhand.measure.intervals import LEVEL
-from evenhand.measure.metrics import CountMetric
-from evenhand.measure.ranking import Influenced, auc_of_rows, class_weighted_auc
-from evenhand.measure.tally import Tally
+from evenhand.core.arrays import Bools, Ints
+from evenhand.measure.counts import divide
+from evenhand.measure.grouping import Values
+from evenhand.measure.metrics import Formula
+from evenhand.measure.results import Interval, intervals
+from evenhand.measure.sample import Sample
+from evenhand.measure.sharing import round_count
 
-# With fewer people on the rarer side of the outcome, an AUC's own rows say too little about its noise.
-FEWEST_EVENTS = 5
-
-
-class Reading(NamedTuple):
-    """One metric of one model, by group."""
-
-    value: Floats
-    smoothed: Floats  # With a made-up row in each class. Far from `value` where that rests on a few decisions.
-    contribution: Floats  # By row: its weight times the derivative of its group's value in that weight.
-
-
-class Shift(NamedTuple):
-    """The new model's figure less the old one's. Where it cannot be tested, all but `value` are NaN."""
-
-    value: Floats
-    low: Floats
-    high: Floats
-    p_value: Floats
+# The earlier decision stands in for the outcome, so a "false positive" is a row that gains.
+_NET = Formula("net", "Net change", lambda c: divide(c.fp - c.fn, c.total), scale="linear")
 
 
 @dataclass(frozen=True)
-class Panel:
-    """The rows on which models are compared. Groups are numbered from zero, and none is empty."""
+class Change:
+    """In rows. Under weights these are the weighted shares of the rows."""
 
-    group: Ints
-    outcome: Ints
-    classes: int
-    weight: Floats
-    cluster: Ints | None = None
+    rows: int
+    gained: int
+    lost: int
+    net: Interval
 
-    @cached_property
-    def _members(self) -> list[Ints]:
-        return np.split(np.argsort(self.group, kind="stable"), np.cumsum(np.bincount(self.group))[:-1])
-
-    @cached_property
-    def _person(self) -> Ints:
-        return np.arange(len(self.group)) if self.cluster is None else np.unique(self.cluster, return_inverse=True)[1]
-
-    @cached_property
-    def _units(self) -> tuple[Ints, Ints]:
-        """Each row's unit, which is one person's rows within one group, and each unit's group."""
-        groups = len(self._members)
-        units, unit = np.unique(self._person * groups + self.group, return_inverse=True)
-        return unit, units % groups
-
-    @cached_property
-    def _has_events(self) -> Bools:
-        def events(rows: Ints) -> int:
-            is_commonest = self.outcome[rows] == np.bincount(self.outcome[rows]).argmax()
-            return min(len(np.unique(self._person[rows[side]])) for side in (is_commonest, ~is_commonest))
-
-        return np.array([events(rows) >= FEWEST_EVENTS for rows in self._members])
-
-    def read(self, metric: CountMetric, decision: Ints) -> Reading:
-        groups, size = len(self._members), self.classes**2
-        cell = (self.group.astype(np.intp) * self.classes + self.outcome) * self.classes + decision
-        counts = sums_by(cell, self.weight, groups * size).reshape(groups, self.classes, self.classes)
-        row = counts.sum(axis=(1, 2), keepdims=True) / np.bincount(self.group)[:, None, None]
-        padded = counts + row / self.classes
-        nudges = 1e-4 * row * np.eye(size).reshape(size, 1, self.classes, self.classes)
-        gradient = (metric(Counts(padded + nudges)) - metric(Counts(padded - nudges))) / (2e-4 * row.ravel())
-        return Reading(metric(Counts(counts)), metric(Counts(padded)), self.weight * gradient.T.ravel()[cell])
-
-    def read_auc(self, score: Floats) -> Reading:
-        value, influence = np.full(len(self._members), np.nan), np.zeros(len(score))
-        for group, rows in enumerate(self._members):
-            if found := self._auc(score[rows], rows):
-                value[group], influence[rows] = found
-        return Reading(value, np.where(self._has_events, value, np.nan), self.weight * influence)
-
-    def _auc(self, score: Floats, rows: Ints) -> Influenced | None:
-        outcome, weight = self.outcome[rows], self.weight[rows]
-        if score.ndim == 1:
-            return auc_of_rows(score, outcome == 1, weight)
-        tally = Tally.of_rows(self.group[rows], outcome, score=score, weight=weight, classes=self.classes)
-        return class_weighted_auc(tally, score)
-
-    def shifts(self, new: Reading, old: Reading) -> Shift:
-        """One for each group."""
-        unit, group = self._units
-        value = new.value - old.value
-        doubt = np.abs(new.smoothed - old.smoothed - value)
-        return _shift(value, doubt, sums_by(unit, new.contribution - old.contribution), group)
-
-    def variance_shift(self, new: Reading, old: Reading, shown: Bools) -> Shift:
-        """One, for the variance over the groups that are `shown` and have the metric."""
-        counted = shown & np.isfinite(new.value)
-        if counted.sum() < 2:
-            return Shift(*np.full((4, 1), np.nan))
-        (value, smoothed, noise), contribution = (
-            after - before
-            for after, before in zip(self._variance(new, counted), self._variance(old, counted), strict=True)
-        )
-        by_person = sums_by(self._person, contribution)
-        # A noisier model has a larger variance across groups that do not differ at all.
-        doubt = abs(smoothed - value) + abs(noise)
-        return _shift(np.array([value]), np.array([doubt]), by_person, np.zeros(len(by_person), dtype=np.intp))
-
-    def _variance(self, reading: Reading, counted: Bools) -> tuple[Floats, Floats]:
-        """The variance, the smoothed one and the part that is noise; and each row's contribution."""
-        unit, group = self._units
-        noise = sums_by(group, sums_by(unit, reading.contribution) ** 2)[counted].mean()
-        slope = np.where(counted, 2 * (reading.value - reading.value[counted].mean()) / (counted.sum() - 1), 0)
-        variances = [np.var(values[counted], ddof=1) for values in (reading.value, reading.smoothed)]
-        return np.array([*variances, noise]), slope[self.group] * reading.contribution
+    def rounded(self) -> Self:
+        gained, lost = round_count(self.gained), round_count(self.lost)
+        ends = (None if end is None else round_count(end) for end in self.net)
+        return type(self)(round_count(self.rows), gained, lost, Interval(*ends))
 
 
-def _shift(value: Floats, doubt: Floats, contribution: Floats, group: Ints) -> Shift:
-    """The interval is widened by the largest contribution, which is McNemar's continuity correction."""
-    square = contribution**2
-    variance, largest = sums_by(group, square), np.zeros(len(value))
-    np.maximum.at(largest, group, square)
-    allowance = doubt + np.sqrt(largest)
-    # Satterthwaite's degrees of freedom: few where a few people make most of the difference.
-    freedom = np.maximum(divide(3 * variance**2, sums_by(group, square**2), otherwise=1), 1)
-    reach = allowance + special.stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance)
-    t = np.maximum(np.abs(value) - allowance - 1e-12, 0) / np.maximum(np.sqrt(variance), 1e-15)
-    return Shift(value, value - reach, value + reach, 2 * special.stdtr(freedom, -t))
+@dataclass(frozen=True)
+class GroupChange:
+    attributes: tuple[str, ...]
+    values: Values
+    everybody: Change
+    with_outcome: Change
+
+    def rounded(self) -> Self:
+        return replace(self, everybody=self.everybody.rounded(), with_outcome=self.with_outcome.rounded())
+
+
+def group_changes(sample: Sample, before: Ints, after: Ints, shown: Bools) -> tuple[GroupChange, ...]:
+    """For the whole file and each shown group. A decision of 1 is the one that is good for the person."""
+    paired, positive = replace(sample, outcome=before), sample.outcome == 1
+    everybody, with_outcome = _changes(paired, after), _changes(paired.take(positive), after[positive])
+    keys = [(each.attributes, values) for each in sample.grouping.partitions for values in each.values]
+    return tuple(GroupChange(*keys[group], everybody[group], with_outcome[group]) for group in np.flatnonzero(shown))
+
+
+def _changes(paired: Sample, after: Ints) -> list[Change]:
+    measurement = paired.measure(after, [_NET])
+    counts, rows, bounds = measurement.confusion.counts, measurement.rows, measurement.estimates[_NET.name].bounds()
+    gained, lost = (divide(each * rows, counts.total, otherwise=0) for each in (counts.fp, counts.fn))
+    net = intervals(type(bounds)(*(np.round(each.clip(-1, 1) * rows, 6) for each in bounds)))
+    return [
+        Change(round(n), round(up), round(down), each)
+        for n, up, down, each in zip(rows, gained, lost, net, strict=True)
+    ]

@@ -1,0 +1,155 @@
+"""`evenhand.mitigate`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from evenhand.api import tables
+from evenhand.api.keywords import Plan, takes
+from evenhand.api.learners import options_and_learners
+from evenhand.api.predict import SavedModel
+from evenhand.api.result import Result
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.jobs.mitigate.result import Status
+from evenhand.jobs.mitigate.run import Searched, run_search
+from evenhand.learn.fitting import fitting
+from evenhand.measure.grouping import group_name
+from evenhand.report import cells
+from evenhand.report.blocks import Block, Document, Sheet
+from evenhand.report.mitigate.record import mitigate_record
+from evenhand.report.mitigate.screen import check_screen, mitigate_screen
+from evenhand.report.mitigate.sheets import mitigate_sheets
+from evenhand.report.progress import progress_bar
+from evenhand.store.folder import FOLDER, model_files, parts_in
+
+
+class Mitigation(Result):
+    """The front and the chosen model. Tables and `to_dict` are exact; the report and the workbook are for sharing."""
+
+    def __init__(self, searched: Searched, wanted: str | None = None, inputs: Sequence[Any] = ()) -> None:
+        self._searched, self._found = searched, searched.result(wanted)
+        super().__init__(self._found.options, inputs)
+
+    @property
+    def status(self) -> Status:
+        """`confirmed`, `estimate_only` or `not_met`."""
+        return self._found.verdict.status
+
+    @property
+    def chosen(self) -> str:
+        """The chosen candidate's id."""
+        return self.model.about.id
+
+    @property
+    def model(self) -> SavedModel:
+        return SavedModel(self._found.models[0])
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._found.warnings
+
+    def choose(self, candidate: str) -> Self:
+        """The result for another candidate, with no refitting. A pick made after seeing the test is never confirmed."""
+        return type(self)(self._searched, candidate, self._inputs)
+
+    @property
+    def candidates(self) -> pl.DataFrame:
+        """One row for each candidate, with its validation and test figures."""
+        about = ("id", "remedy", "learner", "attribute_use", "offered", "on_front", "holds")
+        rows = [
+            {name: getattr(each, name) for name in about}
+            | {f"validation_{name}": figure.value for name, figure in each.validation.items()}
+            | {f"test_{name}": figure.value for name, figure in each.test.items()}
+            for each in self._found.exact.candidates
+        ]
+        return pl.DataFrame(rows, infer_schema_length=None)
+
+    @property
+    def front(self) -> pl.DataFrame:
+        return self.candidates.filter("on_front")
+
+    @property
+    def groups(self) -> pl.DataFrame:
+        """The chosen model's metrics in each group of the test rows, with 95% intervals."""
+        return tables.group_frame(self._found.exact.after)
+
+    @property
+    def changes(self) -> pl.DataFrame:
+        """How many test rows of each group gain and lose the favourable decision, with a paired 95% interval."""
+        rows = [
+            (
+                cells.column_label(each.attributes),
+                group_name(each.values) or "All",
+                among,
+                n.rows,
+                n.gained,
+                n.lost,
+                *n.net,
+            )
+            for each in self._found.exact.changes
+            for among, n in (("everybody", each.everybody), ("with the outcome", each.with_outcome))
+        ]
+        names = ["protected", "group", "among", "rows", "gained", "lost", "net", "low", "high"]
+        return pl.DataFrame(rows, schema=names, orient="row", infer_schema_length=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return mitigate_record(self._found)
+
+    def screen(self) -> list[Block]:
+        return mitigate_screen(self._found)
+
+    def check(self) -> list[Block]:
+        """What `--check` prints: the status, and the groups that it does not cover."""
+        return check_screen(self._found)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Writes the model, the report, the workbook, the JSON and the plan. Returns the report's path."""
+        model = Path(folder).expanduser() / FOLDER
+        earlier = parts_in(model)
+        report = super().save(folder)
+        for part in earlier - parts_in(model):
+            with suppress(OSError):
+                part.unlink()
+        return report
+
+    def _files(self) -> dict[str, bytes]:
+        model = {f"{FOLDER}/{name}": content for name, content in model_files(self._found.models).items()}
+        return model | super()._files()
+
+    def _document(self) -> Document:
+        from evenhand.report.mitigate.document import mitigate_document
+
+        return mitigate_document(self._found)
+
+    def _sheets(self) -> list[Sheet]:
+        return mitigate_sheets(self._found)
+
+
+@takes(MitigateOptions)
+def mitigate(
+    data: Any,
+    *,
+    test: Any = None,
+    learners: Any = None,
+    out: str | PathLike[str] | None = None,
+    plan: Plan = None,
+    **options: Any,
+) -> Mitigation:
+    """Searches for the best model or rule that meets a fairness goal on new data.
+
+    data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    test: The test rows, in any of those forms; by default a share of `data` is held out.
+    learners: Names and scikit-learn classifiers, in a list or in a dict that names them.
+    out: A folder to save the result in. A search that was interrupted resumes from the fits it left there.
+    plan: A saved `plan.toml`, whose options apply unless they are given here.
+    """
+    parsed, chosen = options_and_learners(MitigateOptions, options, learners, plan)
+    with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
+        result = Mitigation(run_search(data, test, parsed, chosen, fitter), parsed.choose, [data, test])
+        if out is not None:
+            result.save(out)
+    return result

@@ -1,0 +1,33 @@
+"""`evenhand predict`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+import evenhand
+from evenhand.cli.arguments import add_data, add_options, given_options
+from evenhand.cli.output import PASSED
+from evenhand.core.options.predict import PredictOptions
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="The folder that mitigate wrote.")
+    add_data(parser)
+    parser.usage = "%(prog)s MODEL DATA --out FILE [options]"
+    add_options(parser, PredictOptions)
+    output = parser.add_argument_group("output")
+    output.add_argument("--out", metavar="FILE", required=True, help="A CSV or Parquet file for the decisions.")
+    output.add_argument("--json", action="store_true", help="Print the summary as JSON, and nothing else.")
+
+
+def run(arguments: Namespace) -> int:
+    from evenhand.report.blocks import Paragraph
+    from evenhand.report.records import json_text
+    from evenhand.report.terminal import show
+
+    prediction = evenhand.predict(arguments.model, arguments.data, **given_options(arguments, PredictOptions))
+    file = prediction.save(arguments.out)
+    if arguments.json:
+        sys.stdout.write(json_text(prediction.to_dict()))
+    else:
+        show([*prediction.screen(), Paragraph(f"Decisions: {file}")])
+    return PASSED

@@ -1,0 +1,135 @@
+"""The front, and the choice of the candidate to deploy. Only validation rows are seen here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from evenhand.core.arrays import Bools, Floats
+from evenhand.decide.aims import Aim, aims_for
+from evenhand.decide.problem import Problem
+from evenhand.measure.conditions import room
+from evenhand.measure.measurement import Measurement
+from evenhand.measure.pareto import pareto_ranks
+from evenhand.measure.standing import Standing, standing
+
+POWER = 0.8
+# Candidates are measured on the same rows, and so share most of their sampling error. This is the part that is each
+# one's own, and that picking the best can turn in its favour. benchmarks/mitigate/truth.py checks the result.
+OWN_ERROR = 0.15
+# A fix keeps at least this part of the unmitigated rule's selected, and of its unselected.
+LEAST_KEPT = 0.25
+_TYPICAL_CANDIDATES = 60
+# What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
+# the goal met as an estimate; the nearest miss; the user's own pick.
+Basis = Literal["confirm", "confidence", "estimate", "nearest", "user"]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """One candidate on its validation rows."""
+
+    worth: tuple[float, ...]  # The objective, and then whatever settles a tie in it.
+    standings: tuple[Standing, ...]  # One for each goal that has groups to compare.
+    room: Floats
+    selected: float
+    rows: int
+
+    @classmethod
+    def of(cls, problem: Problem, measurement: Measurement, confidence: float, auc: float | None = None) -> Self:
+        """With `auc`, that is the objective."""
+        estimates, conditions = measurement.estimates, problem.conditions
+        reached = float(np.nan_to_num(estimates[problem.objective.metric.name].value[0], nan=-np.inf))
+        goals = dict.fromkeys(each.goal for each in conditions)
+        return cls(
+            (reached,) if auc is None else (auc, reached),
+            tuple(standing(goal, conditions, estimates, confidence) for goal in goals),
+            room([each for each in conditions if each.goal.most < 1 or each.goal.least > 0], estimates),
+            float(estimates["selection_rate"].value[0]),
+            len(problem.sample),
+        )
+
+    @property
+    def is_met(self) -> bool:
+        return all(each.is_met for each in self.standings)
+
+
+@dataclass(frozen=True)
+class Caution:
+    confidence: float = 0.9
+    test_rows: int | None = None  # Given where the test rows are to have a good chance of confirming the choice.
+
+    def aims(self, rows: int) -> tuple[Aim, ...]:
+        luck = luck_of_picking(_TYPICAL_CANDIDATES)
+        needed = [float(ndtri(self.confidence)) + luck]
+        if self.test_rows:
+            noisier = np.sqrt(rows / self.test_rows)
+            needed.append(float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(1, noisier)) + luck)
+        return aims_for(*needed)
+
+    def risk(self, assessment: Assessment, candidates: int) -> float:
+        """The chances that each pair of groups truly misses a limit, added up."""
+        return float(ndtr(luck_of_picking(candidates) - assessment.room).sum())
+
+    def risk_of_no_confirmation(self, assessment: Assessment, candidates: int) -> float:
+        noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
+        needed = ndtri(self.confidence) * noisier + luck_of_picking(candidates)
+        return float(ndtr((needed - assessment.room) / np.hypot(1, noisier)).sum())
+
+
+def luck_of_picking(candidates: int) -> float:
+    """In standard errors, how much fairer than it is the best of so many candidates can be expected to look."""
+    return OWN_ERROR * float(np.sqrt(2 * np.log(candidates)))
+
+
+def is_degenerate(problem: Problem, selected: float, unmitigated: float) -> bool:
+    """Whether a rule selects nobody or everybody, or comes near to it, which would close any gap."""
+    # A floor can only be met by selecting many, and then that is what was asked for.
+    kept = 0 if any(goal.kind == "floor" for goal in problem.goals) else LEAST_KEPT
+    return not (selected > kept * unmitigated and 1 - selected > kept * (1 - unmitigated) + 1e-12)
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    chosen: int
+    basis: Basis
+    on_front: Bools
+    holds: Bools  # Whether each candidate meets the goals with the confidence asked for.
+    before_confirming: int | None = None  # What would have been chosen with no regard to confirmation.
+
+
+def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) -> Choice:
+    """At least one candidate must be offered. A tie goes to the earlier one."""
+    count = int(offered.sum())
+    risk = np.array([caution.risk(each, count) for each in assessments])
+    met = offered & np.array([each.is_met for each in assessments])
+    holds = met & (risk <= 1 - caution.confidence)
+    confirmable = np.zeros(len(assessments), dtype=bool)
+    if caution.test_rows:
+        confirmable = holds & np.array([caution.risk_of_no_confirmation(a, count) <= 1 - POWER for a in assessments])
+    # Where none is safe, a slightly lower risk is not worth any loss of performance.
+    safest = met & (risk <= 1.25 * risk[met].min(initial=np.inf) + 0.05)
+    excess = np.array([max((each.excess for each in a.standings), default=0) for a in assessments])
+    pools: dict[Basis, Bools] = {
+        "confirm": confirmable,
+        "confidence": holds,
+        "estimate": safest,
+        "nearest": offered & (excess <= excess[offered].min()),
+    }
+    basis, pool = next((basis, pool) for basis, pool in pools.items() if pool.any())
+    on_front = _front(assessments, offered, pool)
+
+    def best(among: Bools) -> int:
+        return int(max(np.flatnonzero(among), key=lambda index: assessments[index].worth))
+
+    return Choice(best(pool & on_front), basis, on_front, holds, best(holds) if basis == "confirm" else None)
+
+
+def _front(assessments: Sequence[Assessment], offered: Bools, is_safe: Bools) -> Bools:
+    """A candidate that is safe to choose is never beaten by one that is not."""
+    costs = np.array([[*(-w for w in a.worth), *(each.unfairness for each in a.standings)] for a in assessments])
+    on_front = np.zeros(len(assessments), dtype=bool)
+    on_front[offered] = pareto_ranks(np.column_stack([costs, ~is_safe])[offered]) == 0
+    return on_front

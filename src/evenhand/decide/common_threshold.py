@@ -1,0 +1,71 @@
+"""One threshold for everybody: the best one, and the best ones that meet a goal."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats
+from evenhand.decide.aims import Aim, eased, margins, window_ends
+from evenhand.decide.problem import Problem
+from evenhand.decide.rules import Threshold, capacity_threshold
+from evenhand.decide.threshold_sheet import ThresholdSheets
+from evenhand.decide.youden import TIE
+from evenhand.measure.conditions import ROUNDING, Condition
+from evenhand.measure.counts import Counts, sums_by
+from evenhand.measure.metrics import Rate
+
+MOST_THRESHOLDS = 1024
+
+
+def best_threshold(problem: Problem, score: Floats) -> float:
+    """With no regard to the goals. It selects somebody and leaves somebody, unless all the scores are equal."""
+    ranking = problem.ranking(score)
+    if problem.capacity is not None:
+        return capacity_threshold(ranking, problem.capacity)
+    reached = problem.objective.metric(ranking.top(slice(1, max(len(ranking.levels), 2))))
+    return float(ranking.levels[np.argmax(reached >= reached.max() - TIE)])
+
+
+def thesis_thresholds(problem: Problem, score: Floats) -> list[float]:
+    """The fairness threshold of each protected column that has one."""
+    sheets = ThresholdSheets(problem.sample.measure(None, (), score), problem.criteria.min_group).exact(slack=0)
+    return [sheet.fairness_threshold for sheet in sheets if sheet.fairness_threshold is not None]
+
+
+def common_thresholds(problem: Problem, score: Floats, aims: Sequence[Aim]) -> Iterator[float]:
+    """For each aim that one can meet, the best of up to 1,024 evenly spread thresholds. A capacity leaves no choice."""
+    if problem.capacity is not None:
+        return
+    ranking = problem.ranking(score)
+    thresholds = ranking.levels[ranking.quantile_depths(MOST_THRESHOLDS)[:-1] - 1]
+    counts = _counts(problem, score, thresholds)
+    reached = problem.objective.metric(Counts(counts.matrix[0]))
+    start = problem.measure(Threshold(best_threshold(problem, score))(score))
+    for aim in aims:
+        allowed = np.ones(len(thresholds), dtype=bool)
+        for condition in eased(problem.conditions, aim.ease, start.estimates):
+            metric, groups = condition.metric, condition.groups
+            own, trials = Counts(counts.matrix[groups]), start.estimates[metric.name].trials[groups, None]
+            if isinstance(metric, Rate):  # A predictive value rests on more rows at one threshold than at another.
+                trials = trials * metric.among(own) / metric.among(start.confusion.counts)[groups, None].clip(1e-300)
+            allowed &= _meets(condition, metric(own), trials, aim.errors)
+        if allowed.any():
+            yield float(thresholds[allowed][reached[allowed].argmax()])
+
+
+def _counts(problem: Problem, score: Floats, thresholds: Floats) -> Counts:
+    """[group, threshold], for thresholds that fall."""
+    sample = problem.sample
+    shape = (2, sample.membership.shape[1], len(thresholds) + 1)
+    key = np.ravel_multi_index((sample.outcome, sample.grouping.cell, np.searchsorted(-thresholds, -score)), shape)
+    fp, tp = (sample.membership @ sums_by(key, sample.mass, int(np.prod(shape))).reshape(shape)).cumsum(axis=-1)
+    return Counts.of(tp[:, :-1], fp[:, :-1], tp[:, -1:] - tp[:, :-1], fp[:, -1:] - fp[:, :-1])
+
+
+def _meets(condition: Condition, rate: Floats, trials: Floats, errors: float) -> Bools:
+    margin = margins(condition, rate, trials, errors)
+    if condition.goal.kind == "floor":
+        return (rate - margin >= condition.goal.least - ROUNDING).all(axis=0)
+    own = zip(rate, margin, condition.groups == condition.reference, strict=True)
+    lower, upper = np.swapaxes([window_ends(condition.goal, *each) for each in own], 0, 1)
+    return lower.max(axis=0) <= upper.min(axis=0)

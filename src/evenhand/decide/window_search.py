@@ -1,0 +1,159 @@
+"""Group thresholds for one protected column, by windows over each group's own thresholds."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.decide.aims import margins, window_ends
+from evenhand.decide.problem import Problem
+from evenhand.decide.windows import Picks, Windows
+from evenhand.decide.youden import TIE
+from evenhand.measure.conditions import ROUNDING, Condition
+from evenhand.measure.intervals import Estimates
+from evenhand.measure.metrics import CountMetric
+
+_PRICE_STEPS = 14
+
+
+def fits_windows(problem: Problem) -> bool:
+    """Windows over several rates at once need each of them to move one way with the threshold."""
+    paired = [each.metric for each in problem.conditions if each.goal.kind != "floor"]
+    return len(problem.sample.attributes) == 1 and (len(paired) < 2 or all(map(_moves_one_way, paired)))
+
+
+def _moves_one_way(metric: CountMetric) -> bool:
+    return metric.higher in ("more selected", "fewer selected") or metric.name == "favourable_rate"
+
+
+class WindowSearch:
+    def __init__(self, problem: Problem, score: Floats, common: float) -> None:
+        self._problem, self._common = problem, common
+        census, sample = problem.census, problem.sample
+        fitted = [problem.has_enough(problem.metrics[name]) for goal in problem.goals for name in goal.metrics]
+        is_free = np.any(fitted or [census.confusion.people >= problem.criteria.min_group], axis=0)[1:]
+        # With one column a cell is a group, and lies one place further on in a measurement.
+        self._cells = np.flatnonzero(is_free)
+        rows = np.split(np.argsort(sample.grouping.cell, kind="stable"), census.rows[1:-1].cumsum().astype(int))
+        self._rankings = [problem.ranking(score, rows[cell]) for cell in self._cells]
+        self._counts = [ranking.top(slice(None)) for ranking in self._rankings]
+        self._selected = [ranking.tp + ranking.fp for ranking in self._rankings]
+        fixed = sample.mass * (~is_free[sample.grouping.cell] & (score >= common))
+        self._fixed_tp, self._fixed_selected = fixed[sample.outcome == 1].sum(), fixed.sum()
+
+    def best(
+        self, conditions: Sequence[Condition], errors: float, near: Mapping[str, Estimates]
+    ) -> tuple[Floats, bool] | None:
+        """Each cell's threshold and whether the search was exact, or `None` where the conditions cannot be met."""
+        thresholds = np.full(len(self._problem.census.keys) - 1, self._common)
+        if not len(self._cells):
+            return thresholds, True
+        kept = [self._margins(each, errors, near) for each in conditions]
+        depths, lower, upper = zip(*(self._options(i, conditions, kept) for i in range(len(self._cells))), strict=True)
+        windows = Windows(lower, upper)
+        tp = [ranking.tp[each] for ranking, each in zip(self._rankings, depths, strict=True)]
+        selected = [total[each] for total, each in zip(self._selected, depths, strict=True)]
+        picks = (self._unlimited if self._problem.capacity is None else self._limited)(windows, tp, selected)
+        if picks is None:
+            return None
+        for cell, ranking, depth in zip(self._cells, self._rankings, _picked(depths, picks), strict=True):
+            thresholds[cell] = ranking.levels[depth - 1] if depth else np.inf
+        return thresholds, picks.exact
+
+    @staticmethod
+    def _margins(condition: Condition, errors: float, near: Mapping[str, Estimates]) -> dict[int, float]:
+        if not errors:
+            return dict.fromkeys(condition.groups.tolist(), 0.0)
+        rates = near[condition.metric.name][condition.groups]
+        return dict(zip(condition.groups.tolist(), margins(condition, rates.value, rates.trials, errors), strict=True))
+
+    def _options(
+        self, index: int, conditions: Sequence[Condition], kept: Sequence[Mapping[int, float]]
+    ) -> tuple[Ints, Floats, Floats]:
+        """The depths that a group may take, and their windows, in an order along which the windows rise."""
+        group, selected = self._cells[index] + 1, self._selected[index]
+        allowed, ends, order = selected <= self._room, [], np.arange(len(selected))
+        for condition, margin in zip(conditions, kept, strict=True):
+            goal = condition.goal
+            if group not in margin:
+                ends += [np.repeat([[-np.inf], [np.inf]], len(selected), axis=1)] * (goal.kind != "floor")
+                continue
+            rate = condition.metric(self._counts[index])
+            # A ratio of two rates of zero is undefined, not fair.
+            allowed &= rate > 0 if goal.kind in ("ratio", "dir") else ~np.isnan(rate)
+            if goal.kind == "floor":
+                allowed &= rate - margin[group] >= goal.least - ROUNDING
+                continue
+            window = np.array(window_ends(goal, rate, margin[group], group == condition.reference))
+            if not _moves_one_way(condition.metric):
+                order = np.argsort(rate, kind="stable")
+            ends.append(-window[::-1] if _moves_one_way(condition.metric) and rate[-1] < rate[0] else window)
+        order = order[allowed[order]]
+        lower, upper = np.reshape(ends, (len(ends), 2, len(selected))).take(order, axis=2).swapaxes(0, 1)
+        return order, lower, upper
+
+    @property
+    def _room(self) -> float:
+        capacity, total = self._problem.capacity, self._problem.census.confusion.counts.total[0]
+        return np.inf if capacity is None else capacity * total * (1 + 1e-12) - self._fixed_selected
+
+    def _unlimited(self, windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats]) -> Picks | None:
+        objective = self._problem.objective
+        if objective.price is not None:
+            return _at_price(windows, tp, selected, objective.price)
+        # Dinkelbach's method: F1 is a ratio of two sums over groups, and each round raises it until it is the best.
+        positives, best, f1 = self._problem.census.confusion.counts.actual[0, 1], None, -1.0
+        while picks := _at_price(windows, tp, selected, objective.price_at(max(f1, 0))):
+            found, chosen = (
+                self._fixed_tp + sum(_picked(tp, picks)),
+                self._fixed_selected + sum(_picked(selected, picks)),
+            )
+            if 2 * found / (positives + chosen) <= f1 + TIE:
+                return best and best._replace(exact=picks.exact)
+            best, f1 = picks, 2 * found / (positives + chosen)
+        return best
+
+    def _limited(self, windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats]) -> Picks | None:
+        """The lowest price at which the selection fits, and then as many more rows as the windows allow."""
+        best, cheap, dear = _at_price(windows, tp, selected, 1e3), -1e-3, 1.001
+        if best is None or sum(_picked(selected, best)) > self._room:
+            return None
+        for _ in range(_PRICE_STEPS):
+            picks = _at_price(windows, tp, selected, price := (cheap + dear) / 2)
+            if picks and sum(_picked(selected, picks)) <= self._room:
+                best, dear = picks, price
+            else:
+                cheap = price
+        return Picks(_filled(windows, tp, selected, best.options, self._room), False)
+
+
+def _at_price(windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats], price: float) -> Picks | None:
+    return windows.best([found - price * total for found, total in zip(tp, selected, strict=True)])
+
+
+def _picked(options: Sequence[Floats], picks: Picks) -> list[int]:
+    return [each[pick] for each, pick in zip(options, picks.options, strict=True)]
+
+
+def _filled(windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats], picks: Ints, room: float) -> Ints:
+    """Moves one group at a time, by the step that finds the most for each row, while the windows share a point."""
+    picks = picks.copy()
+    while True:
+        lower, upper = (
+            np.array([e[:, p] for e, p in zip(ends, picks, strict=True)]) for ends in (windows.lower, windows.upper)
+        )
+        left, moves = room - sum(each[pick] for each, pick in zip(selected, picks, strict=True)), []
+        for group, pick in enumerate(picks):
+            others = np.arange(len(picks)) != group
+            low, high = lower[others].max(axis=0, initial=-np.inf), upper[others].min(axis=0, initial=np.inf)
+            added = selected[group] - selected[group][pick]
+            options = np.flatnonzero((added > 0) & (added <= left))
+            starts = np.maximum(windows.lower[group][:, options], low[:, None])
+            options = options[(starts <= np.minimum(windows.upper[group][:, options], high[:, None])).all(axis=0)]
+            if len(options):
+                # The rows added to the divisor favour long steps over the luck of a single row.
+                worth = (tp[group][options] - tp[group][pick] + 1e-9 * added[options]) / (added[options] + left / 4)
+                moves.append((worth.max(), group, options[worth.argmax()]))
+        if not moves:
+            return picks
+        _, group, picks[group] = max(moves)

@@ -1,0 +1,1 @@
+"""`mitigate`: a search over candidates for the best that meets a goal on new data."""

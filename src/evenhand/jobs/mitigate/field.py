@@ -1,0 +1,117 @@
+"""The field of candidates: every remedy's, measured on validation rows, and the choice among them."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.core.options.mitigate import ATTRIBUTE_USES
+from evenhand.data.header import name_key
+from evenhand.decide.choice import Assessment, Choice, choose, is_degenerate
+from evenhand.jobs.mitigate.figures import MEASURED, auc_of
+from evenhand.learn.features import digest
+from evenhand.measure.measurement import Measurement
+from evenhand.measure.results import Interval
+from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
+from evenhand.remedies.shared.registry import UNMITIGATED
+from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.store.rules import Evidence, ThresholdByGroup
+
+Part = Literal["validation", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    id: str
+    remedy: str
+    candidate: Candidate
+    attribute_use: str
+    measurement: Measurement
+    auc: Interval
+    assessment: Assessment
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    search: Search
+    remedies: Mapping[str, Remedy]
+    proposals: Mapping[str, Proposal]
+    entries: tuple[Entry, ...]
+    offered: tuple[bool, ...]
+    unmitigated: int
+    choice: Choice
+
+
+def gather(search: Search, remedies: Mapping[str, Remedy]) -> Field:
+    proposals = {name: remedy.propose(search) for name, remedy in remedies.items()}
+    entries = _numbered(_entries(search, remedies, proposals))
+    usual = [i for i, each in enumerate(entries) if each.remedy == UNMITIGATED and not each.candidate.for_reference]
+    unmitigated = max(usual, key=lambda index: entries[index].assessment.worth)
+    problem, share = search.problem(search.split.train), entries[unmitigated].assessment.selected
+    offered = [not (e.candidate.for_reference or is_degenerate(problem, e.assessment.selected, share)) for e in entries]
+    if not any(offered):
+        raise EvenhandError(
+            "Every candidate selects nobody or everybody. Check that the scores vary, that --threshold lies among "
+            "them, and that tied scores do not exceed the capacity."
+        )
+    choice = choose([each.assessment for each in entries], np.array(offered), search.caution)
+    return Field(search, remedies, proposals, tuple(entries), tuple(offered), unmitigated, choice)
+
+
+def rows_of(search: Search, scores: Scores, part: Part) -> Ints:
+    return scores.rows if part == "validation" else search.split.test
+
+
+def score_of(scores: Scores, part: Part) -> Floats:
+    return np.ascontiguousarray(getattr(scores, part)[:, -1])
+
+
+def decisions(search: Search, candidate: Candidate, part: Part) -> Ints:
+    """By the same rule that `predict` applies."""
+    groups = [each.codes for each in search.problem(rows_of(search, candidate.scores, part)).sample.attributes]
+    evidence = Evidence(score_of(candidate.scores, part), groups, [getattr(each, part) for each in candidate.estimates])
+    return (candidate.rule.margin(evidence) >= 0).view(np.uint8)
+
+
+def protected_read(search: Search, candidate: Candidate) -> list[int]:
+    """The positions of the protected columns that a candidate reads when it decides."""
+    columns = {name_key(name) for each in (candidate.scores, *candidate.estimates) for name in each.scorer.columns}
+    by_rule = isinstance(candidate.rule, ThresholdByGroup)
+    return [index for index, each in enumerate(search.cohort.attributes) if by_rule or name_key(each.name) in columns]
+
+
+def _entries(search: Search, remedies: Mapping[str, Remedy], proposals: Mapping[str, Proposal]) -> list[Entry]:
+    """A candidate that decides just as an earlier one on the same scores is left out."""
+    entries, seen = [], set()
+    auc = cache(lambda scores: auc_of(search.problem(scores.rows).sample, scores.score))
+    for name, proposal in proposals.items():
+        for candidate in proposal.candidates:
+            scores, decision = candidate.scores, decisions(search, candidate, "validation")
+            if (key := (id(scores), digest(decision))) in seen:
+                continue
+            seen.add(key)
+            problem = search.problem(scores.rows)
+            measurement = problem.measure(decision, MEASURED)
+            ranked_by = (auc(scores).value or 0) if search.options.objective == "auc" else None
+            assessment = Assessment.of(problem, measurement, search.options.confidence, ranked_by)
+            uses = remedies[name].attribute_use, "inferred" if candidate.estimates else "training"
+            use = "direct" if protected_read(search, candidate) else max(uses, key=ATTRIBUTE_USES.index)
+            stem = "all-columns" if candidate.for_reference and name == UNMITIGATED else name
+            label = re.sub(r"[^\w.]+", "-", f"{stem} {scores.learner}".casefold()).strip("-")
+            entries.append(Entry(label, name, candidate, use, measurement, auc(scores), assessment))
+    return entries
+
+
+def _numbered(entries: list[Entry]) -> list[Entry]:
+    alike, counted = Counter(each.id for each in entries), Counter[str]()
+    numbered = []
+    for each in entries:
+        counted[each.id] += 1
+        numbered.append(each if alike[each.id] == 1 else replace(each, id=f"{each.id}-{counted[each.id]}"))
+    return numbered

@@ -1,0 +1,65 @@
+"""From the user's tables to a search that is ready to start."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evenhand.core.errors import EvenhandError, in_words, quoted
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.data.cohort import Cohort, Predictions
+from evenhand.data.held_out import split_cohort
+from evenhand.data.splits import Split
+from evenhand.learn.choosing import FeatureChoice, choose_features
+from evenhand.learn.features import Features
+from evenhand.learn.fitter import Fitter
+from evenhand.learn.leaks import without_leaks
+from evenhand.learn.learners import Learner
+from evenhand.measure.evaluation import reference_pairs
+from evenhand.measure.metrics import AUC
+from evenhand.measure.sample import Sample
+from evenhand.remedies.shared.search import Search
+
+
+def prepare(data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter) -> Search:
+    """Whatever can be refused is refused here, before any fit."""
+    score = [options.score] if options.score else []
+    cohort, split = split_cohort(data, test, options.test_share, options, Predictions(score))
+    assert cohort.outcome is not None
+    sample = Sample.of(cohort.attributes, cohort.outcome, cohort.weight, cohort.cluster, options.intersect)
+    search = Search(options, cohort, split, sample, _features(cohort, split, options), tuple(learners), fitter)
+    problem = search.problem(split.train)
+    problem.check()
+    if not problem.conditions:
+        raise EvenhandError(
+            f"No protected column has two groups with enough training rows to fit {in_words(options.goal)}: a rate "
+            f"must rest on at least {options.min_group}. Join groups with --merge or --bins, or lower --min-group."
+        )
+    for rows in (split.train, split.test):
+        reference_pairs(search.problem(rows).census, problem.criteria)
+    if cohort.score is not None:
+        _refuse_reversed(search)
+    elif not search.inputs.columns:
+        raise EvenhandError("Only protected columns are left to learn from. Add others, or give a score with --score.")
+    return search
+
+
+def _features(cohort: Cohort, split: Split, options: MitigateOptions) -> FeatureChoice:
+    nothing = Features((), len(cohort.table))
+    try:
+        choice = choose_features(cohort.table, options, [options.score] if options.score else [])
+        return without_leaks(choice, cohort, split.train, options)
+    except EvenhandError:
+        # A given score needs no other column, so their faults stop nothing unless the user named them.
+        if options.score and not options.features:
+            return FeatureChoice(nothing, nothing, (), ())
+        raise
+
+
+def _refuse_reversed(search: Search) -> None:
+    [given] = search.unmitigated
+    whole = search.problem(given.rows).sample.as_one_group()
+    value, _, high = whole.measure(None, [AUC], given.score).estimates[AUC.name].bounds()
+    if high[0] < 0.5:
+        raise EvenhandError(
+            f"{quoted(search.options.score)} looks reversed: it does worse than chance (AUC {value[0]:.3f}). It may "
+            f"predict the opposite of {quoted(search.cohort.classes[1])}, as a survival score does. Check --positive."
+        )

@@ -1,0 +1,133 @@
+"""The mitigation, from tables to its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.decide.choice import Basis
+from evenhand.jobs.audit.warnings import input_warnings
+from evenhand.jobs.mitigate.field import Entry, Field, decisions, gather, protected_read
+from evenhand.jobs.mitigate.prepare import prepare
+from evenhand.jobs.mitigate.result import CandidateResult, Findings, MitigateResult, Status
+from evenhand.jobs.mitigate.testing import Audited, candidate_results
+from evenhand.jobs.mitigate.verdict import verdict_of
+from evenhand.learn.fitter import Fitter
+from evenhand.learn.learners import Learner
+from evenhand.measure.levelling import levelled_down
+from evenhand.measure.paired import GroupChange, group_changes
+from evenhand.measure.sharing import round_count
+from evenhand.remedies.shared.registry import remedies_for
+from evenhand.remedies.shared.search import Search
+from evenhand.store.groups import KnownGroups
+from evenhand.store.model import About, Model
+
+
+@dataclass(frozen=True, eq=False)
+class Searched:
+    """A finished search. Any candidate's result can be had from it, with no more fitting."""
+
+    field: Field
+    exact: tuple[CandidateResult, ...]
+    shared: tuple[CandidateResult, ...]
+
+    def result(self, wanted: str | None = None) -> MitigateResult:
+        field, search = self.field, self.field.search
+        training, testing, cohort = search.problem(search.split.train), search.problem(search.split.test), search.cohort
+        chosen, basis = self._chosen(wanted)
+        entry, unmitigated = field.entries[chosen], field.entries[field.unmitigated]
+        start = Audited.of(search, unmitigated.candidate, "validation", "test")
+        before, after = (Audited.of(search, each.candidate, "test") for each in (unmitigated, entry))
+        pooled = Audited.of(search, entry.candidate, "validation", "test").measurement
+        verdict = verdict_of(training, testing, after.measurement, pooled, basis, search.options.confidence)
+        rows = cohort.rows.without_small_groups(start.exact, search.options.min_group)
+        sizes, changes = (len(search.split.train), len(search.split.test)), _changes(search, unmitigated, entry)
+        exact = Findings(rows, *sizes, self.exact, start.exact, before.exact, after.exact, changes)
+        shared = replace(exact, rows=rows.shared_copy(after.exact), candidates=self.shared)
+        if after.exact.hidden:
+            audits = start.shared, before.shared, after.shared
+            changes = tuple(each.rounded() for each in changes)
+            shared = Findings(
+                shared.rows, round_count(sizes[0]), round_count(sizes[1]), self.shared, *audits, changes, True
+            )
+        others = [each for i, each in enumerate(field.entries) if field.choice.on_front[i] and i != chosen]
+        # The test rows hold too few events of some groups to say how they fare.
+        levelling = levelled_down(testing.conditions, before.measurement, after.measurement, training.criteria)
+        return MitigateResult(
+            options=replace(search.options, choose=wanted),
+            source=cohort.table.file_name,
+            selection_is_favourable=cohort.selection_is_favourable,
+            clustered=cohort.cluster is not None,
+            chosen=chosen,
+            unmitigated=field.unmitigated,
+            before_confirming=field.choice.before_confirming if basis == "confirm" else None,
+            basis=basis,
+            verdict=verdict,
+            exact=exact,
+            shared=shared,
+            levelling=tuple(levelling),
+            inferences=tuple(field.proposals[entry.remedy].inferences or _any_inferences(field)),
+            remedies={name: remedy.summary for name, remedy in field.remedies.items()},
+            extras={name: each.extra(entry.candidate) for name, each in field.proposals.items() if each.extra},
+            models=(_model(search, entry, verdict.status), *(_model(search, each, "estimate_only") for each in others)),
+            saves_rule_only=any(not s.built_in and s.name == entry.candidate.scores.learner for s in search.learners),
+            warnings=tuple(input_warnings(after.shared.whole, after.setting)),
+            notes=(
+                *cohort.notes,
+                *search.features.notes,
+                *(n for each in field.proposals.values() for n in each.notes),
+            ),
+        )
+
+    def _chosen(self, wanted: str | None) -> tuple[int, Basis]:
+        field = self.field
+        offered = {each.id: index for index, each in enumerate(field.entries) if field.offered[index]}
+        if wanted is None or offered.get(wanted) == field.choice.chosen:
+            return field.choice.chosen, field.choice.basis
+        if wanted not in offered:
+            front = [name for name, index in offered.items() if field.choice.on_front[index]]
+            raise EvenhandError(
+                f"No candidate {quoted(wanted)} is on offer.{suggestion(wanted, offered)} "
+                f"The front is {listing(front, 40)}."
+            )
+        return offered[wanted], "user"
+
+
+def run_search(data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter) -> Searched:
+    remedies = remedies_for(options)
+    field = gather(prepare(data, test, options, learners, fitter), remedies)
+    return Searched(field, *candidate_results(field))
+
+
+def _any_inferences(field: Field) -> Sequence[Any]:
+    return next((each.inferences for each in field.proposals.values() if each.inferences), ())
+
+
+def _changes(search: Search, before: Entry, after: Entry) -> tuple[GroupChange, ...]:
+    testing, favoured = search.problem(search.split.test), int(search.cohort.selection_is_favourable)
+    old, new = ((decisions(search, each.candidate, "test") == favoured).view(np.uint8) for each in (before, after))
+    return group_changes(testing.sample, old, new, testing.census.confusion.people >= search.options.min_group)
+
+
+def _model(search: Search, entry: Entry, status: Status) -> Model:
+    options, cohort, candidate = search.options, search.cohort, entry.candidate
+    about = About(
+        id=entry.id,
+        remedy=entry.remedy,
+        learner=candidate.scores.learner,
+        attribute_use=entry.attribute_use,
+        status=status,
+        goals=options.goal,
+        meets_goals=entry.assessment.is_met,
+        outcome=options.outcome or "",
+        classes=cohort.classes,
+        selected=round(entry.assessment.selected, 3),
+        missing=options.missing,
+        exclude=options.exclude,
+    )
+    groups = (KnownGroups.of(cohort.recipes[i], cohort.attributes[i]) for i in protected_read(search, candidate))
+    estimators = tuple(each.scorer for each in candidate.estimates)
+    return Model(about, candidate.scores.scorer, candidate.rule, estimators, tuple(groups))

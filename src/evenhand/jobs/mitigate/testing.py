@@ -1,0 +1,89 @@
+"""The candidates on the test rows. The choice is already made, and nothing here can change it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from evenhand.core.options.goals import Goal
+from evenhand.decide.problem import Problem
+from evenhand.jobs.mitigate.field import Field, Part, decisions, rows_of, score_of
+from evenhand.jobs.mitigate.figures import auc_of, figures_of, reported_goals
+from evenhand.jobs.mitigate.result import CandidateResult, Figures
+from evenhand.jobs.mitigate.verdict import judged_conditions
+from evenhand.measure.conditions import Condition
+from evenhand.measure.evaluation import evaluate
+from evenhand.measure.measurement import Measurement
+from evenhand.measure.metrics import Setting, are_probabilities, metrics_for
+from evenhand.measure.results import Basis, Evaluation, Interval
+from evenhand.measure.sharing import Blur, _blurred, shared_copy
+from evenhand.measure.verdicts import Criteria
+from evenhand.remedies.shared.candidate import Candidate
+from evenhand.remedies.shared.search import Search
+
+
+def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[CandidateResult, ...]]:
+    """With exact figures, and with those that are made for sharing."""
+    search, choice = field.search, field.choice
+    training, testing = search.problem(search.split.train), search.problem(search.split.test)
+    goals = reported_goals(training.goals)
+    on_test = judged_conditions(training, testing, goals)
+    metrics = field.entries[0].measurement.metrics
+    auc = cache(lambda scores: auc_of(testing.sample, score_of(scores, "test")))
+    on_validation = cache(lambda problem: problem.conditions_for(goals))
+
+    def both(problem: Problem, measured: Measurement, area: Interval, asked: Sequence[Condition]) -> list[Figures]:
+        exact = figures_of(measured, area, goals, asked, search.options.confidence)
+        if not (blur := Blur.of(measured, problem.criteria)).groups.any():
+            return [exact, exact]
+        area = Interval(*(end and round(end, 3) for end in area))
+        return [exact, figures_of(_blurred(measured, blur), area, goals, asked, search.options.confidence)]
+
+    exact, shared = [], []
+    for index, entry in enumerate(field.entries):
+        candidate, problem = entry.candidate, search.problem(entry.candidate.scores.rows)
+        validation = both(problem, entry.measurement, entry.auc, on_validation(problem))
+        tested = testing.sample.measure(decisions(search, candidate, "test"), metrics)
+        test = both(testing, tested, auc(candidate.scores), on_test)
+        flags = field.offered[index], bool(choice.on_front[index]), bool(choice.holds[index]), candidate.exact
+        about = entry.id, entry.remedy, candidate.scores.learner, entry.attribute_use
+        exact.append(CandidateResult(*about, *flags, validation[0], test[0]))
+        shared.append(replace(exact[-1], validation=validation[1], test=test[1]))
+    return tuple(exact), tuple(shared)
+
+
+@dataclass(frozen=True, eq=False)
+class Audited:
+    """One candidate, as an audit would see it."""
+
+    setting: Setting
+    measurement: Measurement
+    exact: Evaluation
+    shared: Evaluation
+
+    @classmethod
+    def of(cls, search: Search, candidate: Candidate, *parts: Part) -> Self:
+        rows = np.concatenate([rows_of(search, candidate.scores, part) for part in parts])
+        score = np.concatenate([score_of(candidate.scores, part) for part in parts])
+        decision = np.concatenate([decisions(search, candidate, part) for part in parts])
+        criteria = audit_criteria(search.problem(search.split.train).criteria, search.options.goals)
+        setting = Setting(
+            search.cohort.classes,
+            scores=True,
+            probabilities=are_probabilities(score),
+            selection_is_favourable=criteria.selection_is_favourable,
+        )
+        measurement = search.sample.take(rows).measure(decision, metrics_for(setting), score)
+        exact = evaluate(measurement, criteria)
+        return cls(setting, measurement, exact, shared_copy(exact, measurement, criteria))
+
+
+def audit_criteria(criteria: Criteria, goals: Sequence[Goal]) -> Criteria:
+    """The goals' metrics get verdicts, against the tightest gap that was asked for."""
+    judged: dict[str, Basis] = {
+        name: "ratio" if goal.kind in ("ratio", "dir") else "difference" for goal in goals for name in goal.metrics
+    }
+    gaps = [goal.most for goal in goals if goal.kind == "gap"]
+    return replace(criteria, judged=judged, tolerance=min(gaps, default=criteria.tolerance))

@@ -1,0 +1,66 @@
+"""What the test rows say of the one frozen model."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from evenhand.core.options.goals import Goal
+from evenhand.decide.choice import POWER, Basis
+from evenhand.decide.problem import Problem
+from evenhand.jobs.mitigate.result import RowsToConfirm, Status, Verdict
+from evenhand.measure.conditions import Condition, conditions_of, standard_error
+from evenhand.measure.measurement import Measurement
+from evenhand.measure.standing import standing
+
+
+def judged_conditions(training: Problem, testing: Problem, goals: Sequence[Goal]) -> tuple[Condition, ...]:
+    """Every group that is large enough to show is judged, however few its events: they widen its bounds."""
+    shown = testing.census.confusion.people >= testing.criteria.min_group
+    return conditions_of(goals, training.metrics, testing.census.members, training.references, lambda _: shown)
+
+
+def verdict_of(
+    training: Problem, testing: Problem, tested: Measurement, pooled: Measurement, basis: Basis, confidence: float
+) -> Verdict:
+    """`pooled` measures the model on its validation rows and the test rows together."""
+    conditions = judged_conditions(training, testing, training.goals)
+    standings = [standing(goal, conditions, tested.estimates, confidence) for goal in training.goals]
+    covered = {(each.goal, each.metric.name, each.partition) for each in conditions}
+    columns = range(1, len(testing.sample.attributes) + 1)
+    complete = all((goal, name, c) in covered for goal in training.goals for name in goal.metrics for c in columns)
+    selects_some = 0 < tested.estimates["selection_rate"].value[0] < 1
+    refuted = any(each.refuted for each in standings)
+    status: Status = "estimate_only"
+    if basis == "nearest" or (refuted and basis != "user"):
+        status = "not_met"
+    elif basis != "user" and complete and selects_some and all(each.confirmed for each in standings):
+        status = "confirmed"
+    unfitted = ~np.all([training.has_enough(each.metric) for each in training.conditions], axis=0)
+    unjudged = testing.census.confusion.people < testing.criteria.min_group
+    needed = _rows_to_confirm([*conditions, *training.conditions], pooled, confidence)
+    return Verdict(
+        status,
+        is_met=all(each.is_met for each in standings),
+        refuted=refuted,
+        rows_to_confirm=None if status == "confirmed" else needed,
+        not_fitted=tuple(tested.keys[group] for group in np.flatnonzero(unfitted) if group),
+        not_judged=tuple(tested.keys[group] for group in np.flatnonzero(unjudged) if group),
+    )
+
+
+def _rows_to_confirm(conditions: Sequence[Condition], pooled: Measurement, confidence: float) -> RowsToConfirm | None:
+    for if_no_gap in (False, True):
+        room = np.concatenate([_room(each, pooled, if_no_gap) for each in conditions])
+        if room.min() > 0:
+            rows = max(pooled.rows[0] * ((ndtri(confidence) + ndtri(POWER)) / room.min()) ** 2, 1)
+            step = 10 ** max(math.floor(math.log10(rows)) - 1, 0)
+            return RowsToConfirm(math.ceil(rows / step) * step, if_no_gap)
+    return None
+
+
+def _room(condition: Condition, pooled: Measurement, if_no_gap: bool) -> np.ndarray:
+    rates, inequalities = pooled.estimates[condition.metric.name], condition.inequalities()
+    rate = np.full(len(rates.value), rates.value[0]) if if_no_gap else rates.value
+    return inequalities.slack(rate) / inequalities.error(standard_error(rate, np.nan_to_num(rates.trials)))

@@ -1,0 +1,79 @@
+"""Rows with groups and outcomes, on which many sets of decisions are measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.measure.grouping import Attribute, Grouping
+from evenhand.measure.measurement import Measurement, measure
+from evenhand.measure.metrics import Metric
+from evenhand.measure.tally import Tally
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A part of a sample keeps the whole one's groups, in the same positions, even those that it has no row of."""
+
+    attributes: tuple[Attribute, ...]
+    grouping: Grouping
+    outcome: Ints
+    weight: Floats | None = None
+    cluster: Ints | None = None
+
+    @classmethod
+    def of(
+        cls,
+        attributes: Sequence[Attribute],
+        outcome: Ints,
+        weight: Floats | None = None,
+        cluster: Ints | None = None,
+        intersect: bool = False,
+    ) -> Self:
+        return cls(tuple(attributes), Grouping.of(attributes, intersect), outcome, weight, cluster)
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def take(self, rows: Ints | Bools) -> Self:
+        return type(self)(
+            tuple(replace(each, codes=each.codes[rows]) for each in self.attributes),
+            replace(self.grouping, cell=self.grouping.cell[rows]),
+            self.outcome[rows],
+            None if self.weight is None else self.weight[rows],
+            None if self.cluster is None else self.cluster[rows],
+        )
+
+    def as_one_group(self) -> Self:
+        return replace(self, grouping=replace(self.grouping, partitions=self.grouping.partitions[:1]))
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each row's weight, which is 1 where there are none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @cached_property
+    def membership(self) -> Floats:
+        """1 where a group holds a cell: [group, cell]. Groups lie as they do in a measurement."""
+        partitions = self.grouping.partitions
+        return np.vstack([each.group_of_cell == np.arange(len(each.values))[:, None] for each in partitions]) * 1.0
+
+    @cached_property
+    def levels_of_cells(self) -> Ints:
+        """[cell, protected column]."""
+        columns = zip(self.attributes, self.grouping.partitions[1:], strict=False)
+        return np.column_stack(
+            [
+                np.array([each.levels.index(value) for (value,) in own.values])[own.group_of_cell]
+                for each, own in columns
+            ]
+        )
+
+    def measure(self, decision: Ints | None, metrics: Sequence[Metric], score: Floats | None = None) -> Measurement:
+        tally = Tally.of_rows(
+            self.grouping.cell, self.outcome, score=score, decision=decision, weight=self.weight, cluster=self.cluster
+        )
+        return measure(tally, self.grouping.partitions, metrics)

@@ -1,0 +1,1 @@
+"""The parts of the remedy `multitask` that the reproductions share. Only `findings` imports without PyTorch."""

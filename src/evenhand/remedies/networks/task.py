@@ -1,0 +1,96 @@
+"""What the networks learn from, and the three ways of training them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.learn.network_inputs import NetworkInputs
+from evenhand.learn.sampling import reweighing_weights
+from evenhand.measure.sample import Sample
+from evenhand.measure.verdicts import Criteria
+from evenhand.neural import (
+    Checkpoints,
+    MultitaskResult,
+    Network,
+    Spec,
+    Training,
+    fit_multitask,
+    fit_single_task,
+    predict,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`inputs`, `targets` and `sample` cover the same rows, and the last three fields are positions among them."""
+
+    inputs: NetworkInputs
+    trunk: Spec
+    training: Training
+    targets: Mapping[str, Floats]  # 0, 1 or NaN. The first is the sample's outcome.
+    sample: Sample
+    criteria: Criteria
+    fit: Ints
+    validation: Ints
+    test: Ints
+
+    @cached_property
+    def head_levels(self) -> tuple[Ints, ...]:
+        """For each protected column, the groups that its head tells apart: those with rows to learn from."""
+        found = tuple(np.unique(each.codes[self.fit]) for each in self.sample.attributes)
+        for attribute, levels in zip(self.sample.attributes, found, strict=True):
+            if len(levels) < 2:
+                raise EvenhandError(
+                    f"The network's training rows hold only one group of {quoted(attribute.name)}. "
+                    "Leave that column out of --protected."
+                )
+        return found
+
+    @cached_property
+    def groups(self) -> Ints:
+        """(rows, columns): each row's place among `head_levels`, or -1."""
+        columns = [
+            np.where(np.isin(each.codes, levels), np.searchsorted(levels, each.codes), -1)
+            for each, levels in zip(self.sample.attributes, self.head_levels, strict=True)
+        ]
+        return np.column_stack(columns)
+
+    def baseline(self) -> Checkpoints:
+        return self._single_task(self.sample.mass[self.fit])
+
+    def reweighed(self) -> Checkpoints:
+        rows = self.sample.take(self.fit)
+        return self._single_task(reweighing_weights(rows.grouping.cell, rows.outcome, rows.weight))
+
+    def multitask(self) -> MultitaskResult:
+        """Steps 1 to 4, with the validation rows as those that are scored."""
+        values, weights = self.inputs.values, self.sample.mass[self.fit]
+        learnt = values[self.fit], self._labels, self.groups[self.fit]
+        return fit_multitask(self.trunk, *learnt, values[self.validation], weights=weights, options=self.training)
+
+    def scores(self, network: Network, rows: Ints) -> Floats:
+        """(rows, targets)."""
+        return predict(network, self.inputs.values[rows], device=self.training.device).targets.astype(float)
+
+    def best_epoch(self, checkpoints: Checkpoints) -> int:
+        """The position of the checkpoint that early stopping would keep."""
+        outputs = checkpoints.predict(self.inputs.values[self.validation], device=self.training.device)
+        return self.least_loss(outputs.targets[..., 0])
+
+    def least_loss(self, scores: Floats) -> int:
+        """Which of several sets of scores for the validation rows has the least cross-entropy."""
+        rows = self.sample.take(self.validation)
+        of_truth = np.where(rows.outcome == 1, scores, 1 - scores).clip(1e-7)
+        return int((np.log(of_truth) @ rows.mass).argmax())
+
+    @property
+    def _labels(self) -> Floats:
+        return np.column_stack([target[self.fit] for target in self.targets.values()])
+
+    def _single_task(self, weights: Floats) -> Checkpoints:
+        values = self.inputs.values[self.fit]
+        return fit_single_task(self.trunk, values, self._labels, weights=weights, options=self.training)

@@ -1,0 +1,1 @@
+"""What every remedy is given, and what it gives back."""

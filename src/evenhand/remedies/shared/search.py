@@ -1,0 +1,135 @@
+"""The search that the remedies take part in: its rows, its learners, and the fits that they share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.data.cohort import Cohort
+from evenhand.data.splits import Split, folds, strata_of
+from evenhand.decide.aims import Aim
+from evenhand.decide.choice import Caution
+from evenhand.decide.common_threshold import best_threshold
+from evenhand.decide.problem import Problem
+from evenhand.learn.choosing import FeatureChoice
+from evenhand.learn.features import Features, digest
+from evenhand.learn.fit import Fit
+from evenhand.learn.fitter import Fitter
+from evenhand.learn.learners import Learner
+from evenhand.measure.sample import Sample
+from evenhand.measure.verdicts import Criteria
+from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
+from evenhand.store.rules import OneThreshold
+from evenhand.store.scorers.column import ScoreColumn
+from evenhand.store.scorers.folds import FoldAverage, average
+
+# From a fold's training rows, the rows to learn from and their weights.
+Prepare = Callable[[Ints], tuple[Ints, Floats | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    options: MitigateOptions
+    cohort: Cohort
+    split: Split
+    sample: Sample  # The whole cohort.
+    features: FeatureChoice  # Under --score it may hold no column.
+    learners: tuple[Learner, ...]
+    fitter: Fitter
+    _problems: dict[str, Problem] = field(default_factory=dict, init=False)
+
+    @property
+    def inputs(self) -> Features:
+        return self.features.every if self.options.attribute_use == "direct" else self.features.inputs
+
+    @property
+    def caution(self) -> Caution:
+        return Caution(self.options.confidence, len(self.split.test) if self.options.confirm else None)
+
+    def aims(self, scores: Scores) -> tuple[Aim, ...]:
+        return self.caution.aims(len(scores.rows))
+
+    def problem(self, rows: Ints) -> Problem:
+        if (key := digest(rows)) not in self._problems:
+            options, cohort = self.options, self.cohort
+            favourable = cohort.selection_is_favourable
+            criteria = Criteria(options.min_group, cohort.reference, selection_is_favourable=favourable)
+            self._problems[key] = Problem(
+                self.sample.take(rows), options.goals, options.objective, options.capacity, criteria, options.threshold
+            )
+        return self._problems[key]
+
+    @cached_property
+    def folds(self) -> list[Split]:
+        return folds(
+            self.split.train, self.options.folds, strata_of(self.cohort), self.cohort.cluster, self.options.seed
+        )
+
+    @cached_property
+    def unmitigated(self) -> list[Scores]:
+        """The given score, or each learner's."""
+        if (score := self.cohort.score) is None:
+            return self.cross_fit(self.learners, self.inputs)
+        train, test = score[self.split.train, None], score[self.split.test, None]
+        scorer = ScoreColumn(self.options.score, float(train.min()), float(train.max()))
+        return [Scores("score", scorer, self.split.train, train, test)]
+
+    def cut(self, scores: Scores) -> Candidate:
+        """The scores at their best threshold, with no regard to the goals."""
+        return Candidate(scores, OneThreshold(best_threshold(self.problem(scores.rows), scores.score)))
+
+    def usual_threshold(self, scores: Scores) -> float:
+        """The threshold that unmitigated scores would be used with."""
+        given = self.options.threshold
+        return best_threshold(self.problem(scores.rows), scores.score) if given is None else given
+
+    def cross_fit(
+        self,
+        learners: Sequence[Learner],
+        features: Features,
+        prepare: Prepare | None = None,
+        target: Ints | None = None,
+        classes: int = 2,
+    ) -> list[Scores]:
+        """Each learner's out-of-fold scores, and the average of its folds' models. `target` replaces the outcome."""
+        target = self.sample.outcome if target is None else target
+        prepared = [(prepare or self.as_they_are)(fold.train) for fold in self.folds]
+        fits = [
+            Fit(
+                learner=learner,
+                features=features,
+                target=target,
+                classes=classes,
+                train=rows,
+                weight=weight,
+                seed=self.options.seed,
+                scored=np.concatenate([fold.test, self.split.test]),
+                keep_predictor=True,
+            )
+            for learner in learners
+            for fold, (rows, weight) in zip(self.folds, prepared, strict=True)
+        ]
+        fitted, found = iter(self.fitter.fit(fits)), []
+        order = np.argsort(np.concatenate([fold.test for fold in self.folds]))
+        for learner in learners:
+            own = [next(fitted) for _ in self.folds]
+            held_out, test = zip(*(np.split(each.scores, [-len(self.split.test)]) for each in own), strict=True)
+            scorer = FoldAverage(tuple(each.predictor for each in own if each.predictor))
+            found.append(Scores(learner.name, scorer, self.split.train, np.concatenate(held_out)[order], average(test)))
+        return found
+
+    def as_they_are(self, rows: Ints) -> tuple[Ints, Floats | None]:
+        return rows, None if self.cohort.weight is None else self.cohort.weight[rows]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    summary: str
+    propose: Callable[[Search], Proposal]
+    order: int  # Remedies run in this order, and a tie goes to the earlier: put the simpler first.
+    attribute_use: str = "training"  # The least that the user must allow.
+    trains: bool = False  # It needs a learner, and so cannot mend a given score.
+    by_default: bool = True

@@ -1,0 +1,75 @@
+"""Shifts each score by an estimate of the person's group, so that no protected column is needed to decide."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evenhand.core.arrays import Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.decide.group_thresholds import largest_classes
+from evenhand.decide.multipliers import steer
+from evenhand.decide.steering import given_outcome
+from evenhand.learn.learners import Learner, built_in
+from evenhand.measure.grouping import Attribute
+from evenhand.measure.ranking import class_weighted_auc
+from evenhand.measure.tally import Tally
+from evenhand.remedies.shared.candidate import Candidate, Inference, Proposal, Scores
+from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.store.rules import Steered
+
+MOST_ESTIMATED_GROUPS = 20  # Of each column. Boosting grows a tree for each class in each round.
+_ESTIMATORS = ("xgboost", "forest", "logistic")
+
+
+def propose(search: Search) -> Proposal:
+    features, train = search.features.inputs, search.split.train
+    if not features.columns:
+        lack = "needs other columns to estimate the groups from, and the table has none"
+        if search.options.remedies:
+            raise EvenhandError(f"The remedy 'steer' {lack}.")
+        return Proposal(notes=[f"steer {lack}."])
+    outcomes = 1 + search.problem(train).needs_outcome_estimates
+    classes, estimates, inferences = [], [], []
+    for attribute in search.cohort.attributes:
+        table = largest_classes(
+            attribute.codes[train], len(attribute.levels), MOST_ESTIMATED_GROUPS, search.options.min_group
+        )
+        # The other groups share a last class.
+        group = np.where(table < 0, table.max() + 1, table)[attribute.codes]
+        size = max(int(group.max()) + 1, 2)
+        target = group + size * search.sample.outcome.astype(np.intp) * (outcomes - 1)
+        [estimate] = search.cross_fit([_estimator(search)], features, target=target, classes=size * outcomes)
+        classes.append(table)
+        estimates.append(estimate)
+        inferences.append(inference(attribute, group[train], estimate, outcomes))
+    candidates = [
+        each for scores in search.unmitigated for each in steered(search, scores, estimates, classes, outcomes)
+    ]
+    return Proposal(candidates, inferences=inferences)
+
+
+def steered(
+    search: Search, scores: Scores, estimates: Sequence[Scores], classes: Sequence[Ints], outcomes: int
+) -> list[Candidate]:
+    """A front from any scores, and any estimates on the same rows. `classes` gives each level's class, or -1."""
+    chances = [given_outcome(each.validation, outcomes) for each in estimates]
+    rules = steer(search.problem(scores.rows), scores.score, chances, classes, search.aims(scores))
+    return [
+        Candidate(scores, Steered(rule, outcomes), tuple(estimates), exact=False) for rule in rules if rule.corrections
+    ]
+
+
+def inference(attribute: Attribute, group: Ints, estimate: Scores, outcomes: int) -> Inference:
+    chances = estimate.validation.reshape(len(group), outcomes, -1).sum(axis=1)
+    auc = class_weighted_auc(Tally.of_rows(group, group, score=chances, classes=chances.shape[1]), chances)
+    accuracy, largest = np.mean(chances.argmax(axis=1) == group), np.bincount(group).max() / len(group)
+    return Inference(attribute.name, float(accuracy), float(largest), auc and auc[0])
+
+
+def _estimator(search: Search) -> Learner:
+    """The strongest of the built-in learners that were asked for, as it has to be saved."""
+    asked = [each for name in _ESTIMATORS for each in search.learners if each.built_in and each.name == name]
+    return asked[0] if asked else built_in(_ESTIMATORS[0])
+
+
+REMEDY = Remedy("Shifts each score by an estimate of the person's group.", propose, 60, attribute_use="inferred")

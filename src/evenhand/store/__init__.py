@@ -1,0 +1,1 @@
+"""The saved model: everything between raw columns and decisions, as plain data."""

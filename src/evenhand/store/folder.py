@@ -1,0 +1,139 @@
+"""A model's folder. `model.json` describes every candidate of the front, and names their files by content.
+
+A new model's files never replace an earlier one's, and `model.json` is moved into place after them. So whenever
+saving stops, the folder holds one of the two models whole.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.store.groups import KnownGroups
+from evenhand.store.model import About, Model
+from evenhand.store.rules import rule_from_dict, rule_to_dict
+from evenhand.store.scorers import SavedScorer, Scorer, load_scorer
+
+FORMAT = 1
+FOLDER, DESCRIPTION, PARTS = "model", "model.json", "parts"
+_KIND = "evenhand model"
+_PART = re.compile(r"[0-9a-f]{64}\.\w+")
+_MOST_DESCRIPTION_BYTES = 2**28
+
+
+def model_files(models: Sequence[Model]) -> dict[str, bytes]:
+    """The folder's files, in the order in which they must be put in place. The first model is the chosen one."""
+    files: dict[str, bytes] = {}
+    scorers: list[Scorer] = list({id(s): s for each in models for s in (each.scorer, *each.estimators)}.values())
+    place = {id(scorer): index for index, scorer in enumerate(scorers)}
+    description = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "chosen": models[0].about.id,
+        "candidates": [
+            {
+                "about": asdict(each.about),
+                "rule": rule_to_dict(each.rule),
+                "groups": [asdict(groups) for groups in each.groups],
+                "scorer": place[id(each.scorer)],
+                "estimators": [place[id(scorer)] for scorer in each.estimators],
+            }
+            for each in models
+        ],
+        "scorers": [_described(scorer.saved(), files) for scorer in scorers],
+    }
+    text = json.dumps({**description, "checksum": _checksum(description)}, indent=1, allow_nan=False)
+    return {**files, DESCRIPTION: text.encode(), "rule.txt": models[0].text().encode(errors="replace")}
+
+
+def load_model(path: Path, candidate: str | None = None) -> Model:
+    """`path` is a model's folder, or the folder that holds it."""
+    folder = model_folder(path)
+    with _reading(folder):
+        description = _description(folder)
+        saved = {each["about"]["id"]: each for each in description["candidates"]}
+        if (wanted := candidate or description["chosen"]) not in saved:
+            raise EvenhandError(
+                f"The model has no candidate {quoted(wanted)}.{suggestion(wanted, saved)} It has {listing(saved, 40)}."
+            )
+        entry = saved[wanted]
+        scorer, *estimators = (
+            _scorer(folder, description["scorers"][i]) for i in (entry["scorer"], *entry["estimators"])
+        )
+        about = About(**{name: tuple(v) if isinstance(v, list) else v for name, v in entry["about"].items()})
+        groups = tuple(map(KnownGroups.from_dict, entry["groups"]))
+        return Model(about, scorer, rule_from_dict(entry["rule"]), tuple(estimators), groups)
+
+
+def model_folder(path: Path) -> Path:
+    with _reading(path):
+        for folder in (path, path / FOLDER, *([path.parent] if path.name == DESCRIPTION else [])):
+            if folder.is_dir() and (folder / DESCRIPTION).is_file():
+                return folder
+    raise EvenhandError(f"There is no saved model at {str(path)!r}. Give the folder that `mitigate --out` wrote.")
+
+
+def parts_in(folder: Path) -> set[Path]:
+    """The files of the model that is in the folder now, if it holds one."""
+    with suppress(EvenhandError), _reading(folder):
+        return {_part(folder, name) for each in _description(folder)["scorers"] for name in each["files"].values()}
+    return set()
+
+
+def _described(saved: SavedScorer, files: dict[str, bytes]) -> dict[str, Any]:
+    names = {name: hashlib.sha256(content).hexdigest() + Path(name).suffix for name, content in saved.files.items()}
+    files |= {f"{PARTS}/{names[name]}": content for name, content in saved.files.items()}
+    return {"kind": saved.kind, "files": names}
+
+
+def _checksum(description: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+
+
+def _description(folder: Path) -> dict[str, Any]:
+    file = folder / DESCRIPTION
+    description = json.loads(file.read_bytes()) if file.stat().st_size <= _MOST_DESCRIPTION_BYTES else None
+    if not isinstance(description, dict) or description.get("kind") != _KIND:
+        raise EvenhandError(f"{str(file)!r} is not a model that evenhand saved.")
+    if (found := description["format"]) != FORMAT:
+        raise EvenhandError(f"The model has format {quoted(found)}; this version reads {FORMAT}. Upgrade evenhand.")
+    if description.pop("checksum") != _checksum(description):
+        raise _damaged(folder, f"{DESCRIPTION} has changed since it was saved")
+    return description
+
+
+def _part(folder: Path, name: str) -> Path:
+    if not _PART.fullmatch(name):
+        raise ValueError(name)
+    return folder / PARTS / name
+
+
+def _scorer(folder: Path, saved: Mapping[str, Any]) -> Scorer:
+    files = {}
+    for name, part in saved["files"].items():
+        path = _part(folder, part)
+        if not path.is_file() or hashlib.sha256(content := path.read_bytes()).hexdigest() != path.stem:
+            raise _damaged(folder, f"{PARTS}/{part} is missing or has changed")
+        files[name] = content
+    return load_scorer(SavedScorer(saved["kind"], files))
+
+
+def _damaged(folder: Path, cause: str) -> EvenhandError:
+    return EvenhandError(f"The model in {str(folder)!r} is damaged: {cause}. Restore it, or run mitigate again.")
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except EvenhandError:
+        raise
+    except OSError as error:
+        raise EvenhandError(f"Cannot read the model in {str(folder)!r}: {error.strerror}.") from None
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        raise _damaged(folder, "its files cannot be understood") from None

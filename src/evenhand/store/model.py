@@ -1,0 +1,82 @@
+"""One candidate, ready to decide on raw rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.core.arrays import Floats
+from evenhand.core.errors import EvenhandError, in_words, quoted
+from evenhand.data.header import name_key
+from evenhand.store.groups import KnownGroups
+from evenhand.store.rules import Evidence, Rule
+from evenhand.store.scorers import Batch, Scorer
+from evenhand.store.scorers.column import ScoreColumn
+
+
+@dataclass(frozen=True)
+class About:
+    """What a model is, and how the rows that it was fitted on were read."""
+
+    id: str
+    remedy: str
+    learner: str
+    attribute_use: str
+    status: str
+    goals: tuple[str, ...]
+    meets_goals: bool  # By the estimates on its validation rows.
+    outcome: str
+    classes: tuple[str, ...]  # The decisions' labels: not selected, and selected.
+    selected: float  # The share of its validation rows that it selected.
+    missing: tuple[str, ...]
+    exclude: Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Decided:
+    """NaN where a row has no score."""
+
+    score: Floats
+    margin: Floats  # Zero or more selects. To select another share, cut it elsewhere.
+    unseen: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    about: About
+    scorer: Scorer
+    rule: Rule
+    estimators: tuple[Scorer, ...] = ()  # Of the protected columns, for a steered rule.
+    groups: tuple[KnownGroups, ...] = ()  # The protected columns that the rule or a scorer reads.
+
+    def columns(self, score: str | None = None) -> tuple[str, ...]:
+        """The columns that a table must hold. `score` is the name that the user gave for the column of scores."""
+        if score and not isinstance(self.scorer, ScoreColumn):
+            raise EvenhandError("This model computes its own scores. Leave out --score.")
+        names = [*((score,) if score else self.scorer.columns), *(each.recipe.name for each in self.groups)]
+        names += [name for each in self.estimators for name in each.columns]
+        return tuple({name_key(name): name for name in names}.values())
+
+    def decide(self, batch: Batch) -> Decided:
+        batch = replace(batch, table=replace(batch.table, missing=(*self.about.missing, *batch.table.missing)))
+        groups = [each.codes(batch.table) for each in self.groups]
+        scored, *estimates = (each.read(batch) for each in (self.scorer, *self.estimators))
+        score = np.ascontiguousarray(scored.values[:, -1])
+        margin = self.rule.margin(Evidence(score, groups, [each.values for each in estimates]))
+        unseen = {name: count for each in (*estimates, scored) for name, count in each.unseen.items()}
+        return Decided(score, margin, unseen)
+
+    def text(self) -> str:
+        """The rule, for a person to read."""
+        about, (unselected, selected) = self.about, map(quoted, self.about.classes)
+        source = f"the column {quoted(self.scorer.columns[0])}" if about.learner == "score" else about.learner
+        lines = [
+            f"Candidate {about.id}, for the goal {in_words(about.goals)}. Status: {about.status}.",
+            f"The score is for {quoted(about.outcome)} = {selected}, and comes from {source}.",
+            f"A selected row gets the decision {selected}, and any other gets {unselected}.",
+            f"Use of the protected columns: {about.attribute_use}.",
+            f"Columns needed: {in_words(map(quoted, self.columns()))}.",
+            "",
+            *self.rule.lines(),
+        ]
+        return "\n".join(lines) + "\n"
