@@ -19,8 +19,8 @@ POWER = 0.8
 # Candidates are measured on the same rows, and so share most of their sampling error. This is the part that is each
 # one's own, and that picking the best can turn in its favour. benchmarks/mitigate/truth.py checks the result.
 OWN_ERROR = 0.15
-# A fix keeps at least this part of the unmitigated rule's selected, and of its unselected.
-LEAST_KEPT = 0.25
+# A fix keeps at least this part of the unmitigated rule's selected, of its unselected, and of its lead over chance.
+LEAST_SHARE_KEPT, LEAST_YOUDEN_KEPT = 0.25, 0.1
 _TYPICAL_CANDIDATES = 60
 # What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
 # the goal met as an estimate; the nearest miss; the user's own pick.
@@ -35,6 +35,7 @@ class Assessment:
     standings: tuple[Standing, ...]  # One for each goal that has groups to compare.
     room: Floats
     selected: float
+    youden: float
     rows: int
 
     @classmethod
@@ -48,6 +49,7 @@ class Assessment:
             tuple(standing(goal, conditions, estimates, confidence) for goal in goals),
             room([each for each in conditions if each.goal.most < 1 or each.goal.least > 0], estimates),
             float(estimates["selection_rate"].value[0]),
+            2 * float(estimates["balanced_accuracy"].value[0]) - 1,
             len(problem.sample),
         )
 
@@ -84,11 +86,18 @@ def luck_of_picking(candidates: int) -> float:
     return OWN_ERROR * float(np.sqrt(2 * np.log(candidates)))
 
 
-def is_degenerate(problem: Problem, selected: float, unmitigated: float) -> bool:
-    """Whether a rule selects nobody or everybody, or comes near to it, which would close any gap."""
-    # A floor can only be met by selecting many, and then that is what was asked for.
-    kept = 0 if any(goal.kind == "floor" for goal in problem.goals) else LEAST_KEPT
-    return not (selected > kept * unmitigated and 1 - selected > kept * (1 - unmitigated) + 1e-12)
+def are_fixes(problem: Problem, assessments: Sequence[Assessment], unmitigated: Assessment) -> Bools:
+    """Selecting nobody, everybody or at random closes any gap. Rules that come near to that are no fix."""
+    selected, youden = np.array([(each.selected, each.youden) for each in assessments]).T
+    # A floor may be met only by selecting nearly everybody, and then that is what was asked for.
+    if any(goal.kind == "floor" for goal in problem.goals):
+        return (selected > 0) & (selected < 1)
+    usual = unmitigated.selected
+    fixes = (selected > LEAST_SHARE_KEPT * usual) & (1 - selected > LEAST_SHARE_KEPT * (1 - usual))
+    fixes &= youden > LEAST_YOUDEN_KEPT * max(unmitigated.youden, 0)
+    # Nor is a surer goal worth half of what a rule that meets it can do.
+    met = fixes & np.array([each.is_met for each in assessments])
+    return fixes & (youden >= youden[met].max(initial=0) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +131,7 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) 
     on_front = _front(assessments, offered, pool)
 
     def best(among: Bools) -> int:
-        return int(max(np.flatnonzero(among), key=lambda index: assessments[index].worth))
+        return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].worth)
 
     return Choice(best(pool & on_front), basis, on_front, holds, best(holds) if basis == "confirm" else None)
 

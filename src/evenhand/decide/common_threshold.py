@@ -65,7 +65,7 @@ def _counts(problem: Problem, score: Floats, thresholds: Floats) -> Counts:
 def _meets(condition: Condition, rate: Floats, trials: Floats, errors: float) -> Bools:
     margin = margins(condition, rate, trials, errors)
     if condition.goal.kind == "floor":
-        return (rate - margin >= condition.goal.least - ROUNDING).all(axis=0)
+        return (rate - margin).min(axis=0) >= condition.goal.least - ROUNDING
     own = zip(rate, margin, condition.groups == condition.reference, strict=True)
     lower, upper = np.swapaxes([window_ends(condition.goal, *each) for each in own], 0, 1)
     return lower.max(axis=0) <= upper.min(axis=0)

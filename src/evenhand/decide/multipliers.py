@@ -39,7 +39,7 @@ def steer(
     conditions = [kept for each in problem.conditions if (kept := _among(each, known, problem.census.rows))]
     if conditions:
         dual = _Dual(problem, score, estimates, conditions, known)
-        multipliers = np.zeros(len(dual.rates))
+        multipliers: Floats = np.zeros(len(dual.rates))
         for aim in aims:
             multipliers = dual.solve(eased(conditions, aim.ease, dual.start.estimates), aim.errors, multipliers)
             yield dual.rule(multipliers)

@@ -72,7 +72,8 @@ class Problem:
         return np.minimum(self.census.confusion.people, self._behind(metric)) >= self.criteria.min_group
 
     def measure(self, decision: Ints, also: Sequence[str] = ()) -> Measurement:
-        names = {self.objective.metric.name, "selection_rate", *also, *(n for goal in self.goals for n in goal.metrics)}
+        names = {self.objective.metric.name, "selection_rate", "balanced_accuracy", *also}
+        names |= {name for goal in self.goals for name in goal.metrics}
         return self.sample.measure(decision, [metric for name, metric in self.metrics.items() if name in names])
 
     def ranking(self, score: Floats, rows: Ints | Bools | slice = slice(None)) -> Ranking:

@@ -6,14 +6,12 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.decide.aims import margins, window_ends
+from evenhand.decide.prices import Options
 from evenhand.decide.problem import Problem
 from evenhand.decide.windows import Picks, Windows
-from evenhand.decide.youden import TIE
 from evenhand.measure.conditions import ROUNDING, Condition
 from evenhand.measure.intervals import Estimates
 from evenhand.measure.metrics import CountMetric
-
-_PRICE_STEPS = 14
 
 
 def fits_windows(problem: Problem) -> bool:
@@ -53,11 +51,11 @@ class WindowSearch:
         windows = Windows(lower, upper)
         tp = [ranking.tp[each] for ranking, each in zip(self._rankings, depths, strict=True)]
         selected = [total[each] for total, each in zip(self._selected, depths, strict=True)]
-        picks = (self._unlimited if self._problem.capacity is None else self._limited)(windows, tp, selected)
+        picks = self._picks(Options(windows, tp, selected))
         if picks is None:
             return None
-        for cell, ranking, depth in zip(self._cells, self._rankings, _picked(depths, picks), strict=True):
-            thresholds[cell] = ranking.levels[depth - 1] if depth else np.inf
+        for cell, ranking, own, pick in zip(self._cells, self._rankings, depths, picks.options, strict=True):
+            thresholds[cell] = ranking.levels[own[pick] - 1] if own[pick] else np.inf
         return thresholds, picks.exact
 
     @staticmethod
@@ -97,63 +95,11 @@ class WindowSearch:
         capacity, total = self._problem.capacity, self._problem.census.confusion.counts.total[0]
         return np.inf if capacity is None else capacity * total * (1 + 1e-12) - self._fixed_selected
 
-    def _unlimited(self, windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats]) -> Picks | None:
-        objective = self._problem.objective
-        if objective.price is not None:
-            return _at_price(windows, tp, selected, objective.price)
-        # Dinkelbach's method: F1 is a ratio of two sums over groups, and each round raises it until it is the best.
-        positives, best, f1 = self._problem.census.confusion.counts.actual[0, 1], None, -1.0
-        while picks := _at_price(windows, tp, selected, objective.price_at(max(f1, 0))):
-            found, chosen = (
-                self._fixed_tp + sum(_picked(tp, picks)),
-                self._fixed_selected + sum(_picked(selected, picks)),
-            )
-            if 2 * found / (positives + chosen) <= f1 + TIE:
-                return best and best._replace(exact=picks.exact)
-            best, f1 = picks, 2 * found / (positives + chosen)
-        return best
-
-    def _limited(self, windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats]) -> Picks | None:
-        """The lowest price at which the selection fits, and then as many more rows as the windows allow."""
-        best, cheap, dear = _at_price(windows, tp, selected, 1e3), -1e-3, 1.001
-        if best is None or sum(_picked(selected, best)) > self._room:
-            return None
-        for _ in range(_PRICE_STEPS):
-            picks = _at_price(windows, tp, selected, price := (cheap + dear) / 2)
-            if picks and sum(_picked(selected, picks)) <= self._room:
-                best, dear = picks, price
-            else:
-                cheap = price
-        return Picks(_filled(windows, tp, selected, best.options, self._room), False)
-
-
-def _at_price(windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats], price: float) -> Picks | None:
-    return windows.best([found - price * total for found, total in zip(tp, selected, strict=True)])
-
-
-def _picked(options: Sequence[Floats], picks: Picks) -> list[int]:
-    return [each[pick] for each, pick in zip(options, picks.options, strict=True)]
-
-
-def _filled(windows: Windows, tp: Sequence[Floats], selected: Sequence[Floats], picks: Ints, room: float) -> Ints:
-    """Moves one group at a time, by the step that finds the most for each row, while the windows share a point."""
-    picks = picks.copy()
-    while True:
-        lower, upper = (
-            np.array([e[:, p] for e, p in zip(ends, picks, strict=True)]) for ends in (windows.lower, windows.upper)
-        )
-        left, moves = room - sum(each[pick] for each, pick in zip(selected, picks, strict=True)), []
-        for group, pick in enumerate(picks):
-            others = np.arange(len(picks)) != group
-            low, high = lower[others].max(axis=0, initial=-np.inf), upper[others].min(axis=0, initial=np.inf)
-            added = selected[group] - selected[group][pick]
-            options = np.flatnonzero((added > 0) & (added <= left))
-            starts = np.maximum(windows.lower[group][:, options], low[:, None])
-            options = options[(starts <= np.minimum(windows.upper[group][:, options], high[:, None])).all(axis=0)]
-            if len(options):
-                # The rows added to the divisor favour long steps over the luck of a single row.
-                worth = (tp[group][options] - tp[group][pick] + 1e-9 * added[options]) / (added[options] + left / 4)
-                moves.append((worth.max(), group, options[worth.argmax()]))
-        if not moves:
-            return picks
-        _, group, picks[group] = max(moves)
+    def _picks(self, options: Options) -> Picks | None:
+        price = self._problem.objective.price
+        if self._problem.capacity is not None:
+            return options.within(self._room)
+        if price is not None:
+            return options.at_price(price)
+        positives = self._problem.census.confusion.counts.actual[0, 1]
+        return options.best_f1(self._fixed_tp, positives + self._fixed_selected)

@@ -53,7 +53,8 @@ class Windows:
         sides = len(self._points)
         parts = _PARTS.get(sides, 3)
         most_boxes = max(MOST_EVALUATIONS // (len(self.lower) * parts**sides), 8)
-        first, last = np.zeros((sides, 1), dtype=np.intp), np.full((sides, 1), len(self._points[0]) - 1)
+        first: Ints = np.zeros((sides, 1), dtype=np.intp)
+        last: Ints = first + len(self._points[0]) - 1
         best, best_point, exact = -np.inf, None, True
         while first.size:
             first, last = _divided(first, last, parts)

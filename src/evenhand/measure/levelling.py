@@ -36,4 +36,6 @@ def levelled_down(
         fall, closed = old.max() - new.max(), np.ptp(old) - np.ptp(new)
         if fall >= _LEAST_FALL and closed > 0 and fall >= MOSTLY * closed:
             best, worst = (before.keys[groups[index]] for index in (old.argmax(), new.argmin()))
-            yield Levelling(*best, worst.values, name, "only" if fall >= ONLY * closed else "mostly")
+            yield Levelling(
+                best.attributes, best.values, worst.values, name, "only" if fall >= ONLY * closed else "mostly"
+            )

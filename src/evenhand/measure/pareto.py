@@ -11,7 +11,7 @@ def pareto_ranks(costs: Floats) -> Ints:
     A row beats another if it is no higher in any column and lower in one. Undefined counts as the highest cost.
     """
     costs = np.where(np.isnan(costs), np.inf, costs)
-    beats = (costs[:, None] <= costs).all(axis=-1) & (costs[:, None] < costs).any(axis=-1)
+    beats = np.asarray((costs[:, None] <= costs).all(axis=-1) & (costs[:, None] < costs).any(axis=-1))
     ranks = np.full(len(costs), -1)
     while (left := ranks < 0).any():
         ranks[left & ~beats[left].any(axis=0)] = ranks.max() + 1

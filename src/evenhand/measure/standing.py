@@ -42,15 +42,15 @@ def standing(
         return Standing()
     _, far_low, far_high = _compared(own, estimates, 1 - (1 - max(LEVEL, confidence)) / len(value))
     if goal.kind == "gap":
-        ends = np.nanmax(value), max(np.nanmax(far_low), 0), np.nanmax(high)
+        ends = np.nanmax(value), np.nanmax(far_low.clip(0)), np.nanmax(high)
     elif goal.kind == "dir":
         ends = value[np.nanargmax(np.abs(value - 1))], np.nanmin(low), np.nanmax(high)
     else:
-        ends = np.nanmin(value), np.nanmin(low), min(np.nanmin(far_high), 1)
+        ends = np.nanmin(value), np.nanmin(low), np.nanmin(far_high.clip(max=1))
     with np.errstate(invalid="ignore"):
         excess = np.fmax(value - goal.most, goal.least - value).max()
     return Standing(
-        Interval(*map(finite, ends)),
+        Interval(*(finite(float(end)) for end in ends)),
         excess=float(np.nan_to_num(excess, nan=np.inf, posinf=np.inf)),
         unfairness=float(ends[0] if goal.kind == "gap" else abs(1 - ends[0])),
         confirmed=bool(((low >= goal.least - ROUNDING) & (high <= goal.most + ROUNDING)).all()),

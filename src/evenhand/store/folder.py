@@ -65,7 +65,9 @@ def load_model(path: Path, candidate: str | None = None) -> Model:
         scorer, *estimators = (
             _scorer(folder, description["scorers"][i]) for i in (entry["scorer"], *entry["estimators"])
         )
-        about = About(**{name: tuple(v) if isinstance(v, list) else v for name, v in entry["about"].items()})
+        about = About(
+            **entry["about"] | {name: tuple(entry["about"][name]) for name in ("goals", "classes", "missing")}
+        )
         groups = tuple(map(KnownGroups.from_dict, entry["groups"]))
         return Model(about, scorer, rule_from_dict(entry["rule"]), tuple(estimators), groups)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.mitigate import ATTRIBUTE_USES
 from evenhand.data.header import name_key
-from evenhand.decide.choice import Assessment, Choice, choose, is_degenerate
+from evenhand.decide.choice import Assessment, Choice, are_fixes, choose
 from evenhand.jobs.mitigate.figures import MEASURED, auc_of
 from evenhand.learn.features import digest
 from evenhand.measure.measurement import Measurement
@@ -53,15 +54,17 @@ def gather(search: Search, remedies: Mapping[str, Remedy]) -> Field:
     entries = _numbered(_entries(search, remedies, proposals))
     usual = [i for i, each in enumerate(entries) if each.remedy == UNMITIGATED and not each.candidate.for_reference]
     unmitigated = max(usual, key=lambda index: entries[index].assessment.worth)
-    problem, share = search.problem(search.split.train), entries[unmitigated].assessment.selected
-    offered = [not (e.candidate.for_reference or is_degenerate(problem, e.assessment.selected, share)) for e in entries]
-    if not any(offered):
+    assessments = [each.assessment for each in entries]
+    offered = np.array([not each.candidate.for_reference for each in entries])
+    rivals = list(compress(assessments, offered))
+    offered[offered.copy()] = are_fixes(search.problem(search.split.train), rivals, assessments[unmitigated])
+    if not offered.any():
         raise EvenhandError(
-            "Every candidate selects nobody or everybody. Check that the scores vary, that --threshold lies among "
-            "them, and that tied scores do not exceed the capacity."
+            "Every candidate selects nobody, everybody or no better than chance. Check that the scores vary, that "
+            "--threshold lies among them, and that tied scores do not exceed the capacity."
         )
-    choice = choose([each.assessment for each in entries], np.array(offered), search.caution)
-    return Field(search, remedies, proposals, tuple(entries), tuple(offered), unmitigated, choice)
+    choice = choose(assessments, offered, search.caution)
+    return Field(search, remedies, proposals, tuple(entries), tuple(offered.tolist()), unmitigated, choice)
 
 
 def rows_of(search: Search, scores: Scores, part: Part) -> Ints:

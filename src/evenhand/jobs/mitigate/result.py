@@ -24,7 +24,7 @@ class CandidateResult:
     remedy: str
     learner: str
     attribute_use: str
-    offered: bool  # Not so for the model with every column, nor for a rule that selects almost nobody or everybody.
+    offered: bool  # Not so for the model with every column, nor for a rule that is of next to no use.
     on_front: bool
     holds: bool  # It meets the goals on the validation rows, with the confidence asked for.
     exact: bool | None

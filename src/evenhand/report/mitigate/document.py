@@ -18,7 +18,7 @@ _MOST_DRAWN = 30
 def mitigate_document(result: MitigateResult) -> Document:
     view, options = View(result, result.shared), result.options
     return Document(
-        f"A fairer way to predict {options.outcome}",
+        f"Search for a fairer model of {options.outcome}",
         f"{result.source or 'A table in memory'}, by {', '.join(options.protected)}",
         [
             *summary_sections(view),

@@ -40,21 +40,17 @@ def draw_front(view: View) -> Figure:
             axis.plot(*points, color=charts.QUIET, linewidth=0.8)
         for remedy, use, on_front in sorted({(each.remedy, each.attribute_use, each.on_front) for each in offered}):
             alike = [c for c in offered if (c.remedy, c.attribute_use, c.on_front) == (remedy, use, on_front)]
-            look = {"markersize": 5.5, "zorder": 3} if on_front else {"markersize": 3.5, "alpha": 0.4}
+            look: dict[str, Any] = {"markersize": 5.5, "zorder": 3} if on_front else {"markersize": 3.5, "alpha": 0.4}
             axis.plot(*_points(view, goal, alike), _USES[use], color=colours[remedy], **look)
         for _, candidates, style in marked:
             axis.plot(*_points(view, goal, candidates), zorder=4, **style)
         _shade(axis, goal)
         axis.set_xlabel(view.goal_label(goal))
     axes[0].set_ylabel(view.labels[view.objective])
-    keys = {name: {"marker": "o", "color": colours[name]} for name in dict.fromkeys(each.remedy for each in offered)}
-    keys |= {
-        f"attribute use: {use}": {"marker": _USES[use], "color": charts.QUIET}
-        for use in _USES
-        if any(c.attribute_use == use for c in offered)
-    }
-    handles = {name: Line2D([], [], linestyle="", **style) for name, style in keys.items()}  # type: ignore[arg-type]
-    handles |= {name: Line2D([], [], **(style | {"markersize": 8})) for name, shown, style in marked if shown}
+    remedies, uses = {each.remedy for each in offered}, {each.attribute_use for each in offered}
+    handles = {name: _key("o", colour) for name, colour in colours.items() if name in remedies}
+    handles |= {f"attribute use: {use}": _key(marker, charts.QUIET) for use, marker in _USES.items() if use in uses}
+    handles |= {name: _key(style["marker"], style["color"], "none") for name, shown, style in marked if shown}
     charts.legend(figure, list(handles.values()), list(handles))
     return figure
 
@@ -75,6 +71,10 @@ def draw_rates(view: View, groups: Sequence[Group]) -> Figure:
     axes[0].set_ylim(len(groups) - 0.4, -0.6)
     charts.legend(figure, [Line2D([], [], color=c, marker=m) for c, m, _ in styles.values()], list(styles))
     return figure
+
+
+def _key(marker: str, colour: str, face: str | None = None) -> Line2D:
+    return Line2D([], [], linestyle="", marker=marker, markersize=6.5, color=colour, markerfacecolor=face or colour)
 
 
 def _points(view: View, goal: Goal, candidates: Sequence[CandidateResult]) -> list[np.ndarray]:
