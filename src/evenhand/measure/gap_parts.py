@@ -21,14 +21,13 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.measure.counts import Counts
 from evenhand.measure.metrics import CountMetric
 from evenhand.measure.ranking import Ranking
-from evenhand.measure.recalibration import FREE, bent_line, fit_logistic
+from evenhand.measure.recalibration import FREE, LINE_RIDGE, bent_line, fit_logistic
 
 PARTS = ("outcome_rates", "miscalibration", "ranking", "threshold")
 RESAMPLES = 120
 _EDGES = np.linspace(-3, 3, 37)  # On a normal scale, so that the tails get narrow bins.
 _EVENTS_PER_BEND, _MOST_BENDS = 400, 4
 _FLATTEST = 0.02  # The least slope that a line is given, so that it can be inverted.
-_LINE_RIDGE = (FREE, 1.0)
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,7 @@ class Binned:
     def line(self) -> tuple[Floats, Floats]:
         """The group's log odds at the rule, and their slope against the bins' scale."""
         bins = self.bins
-        level, slope = fit_logistic(bins.line_basis, self.positives, self.negatives, _LINE_RIDGE, bins.centres).T
+        level, slope = fit_logistic(bins.line_basis, self.positives, self.negatives, LINE_RIDGE, bins.centres).T
         return level + bins.edges[bins.selected], np.maximum(slope + 1, _FLATTEST)
 
     def rates_at(self, place: Floats) -> Floats:

@@ -2,14 +2,22 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from evenhand.core.arrays import Floats
+from evenhand.core.arrays import Bools, Floats
+from evenhand.measure.calibration import log_odds
+from evenhand.measure.metrics import are_probabilities
+from evenhand.measure.ranking import Ranking
 
 _MOST_STEPS = 50
 _LONGEST_STEP = 3.0  # In log odds. Newton's full step can overshoot.
 # Prior precisions. They matter only where the outcomes say little, and keep a perfect score's fit finite.
 FREE, BEND = 0.01, 2.0
+LINE_RIDGE = (FREE, 1.0)  # For a change of level and of slope.
+_BINS = 512
+_EVENTS_PER_BEND, _MOST_BENDS = 100, 8
+_COMMON_SCORE = 0.02  # A score that this share of the rows have gets a risk of its own.
+_SUREST = 10.0  # In log odds, or standard deviations.
 
 
 def fit_logistic(
@@ -37,3 +45,41 @@ def bent_line(position: Floats, bends: int) -> tuple[Floats, list[float]]:
     knots = np.linspace(-2.5, 2.5, bends + 2)[1:-1]
     hinges = np.maximum(position[:, None] - knots, 0)
     return np.column_stack([np.ones(len(position)), position, hinges]), [FREE, FREE, *[BEND] * bends]
+
+
+def recalibrated(score: Floats, happened: Bools, weight: Floats) -> Floats:
+    """Each row's log odds of the outcome, given its score alone. Weights should average 1."""
+    ranking, order = Ranking.of_rows(score, happened, weight)
+    above = ranking.tp + ranking.fp
+    mass, position = np.diff(above), -ndtri(np.clip((above[1:] + above[:-1]) / (2 * above[-1]), 1e-9, 1 - 1e-9))
+    bends = min(int(min(ranking.positives, ranking.negatives) // _EVENTS_PER_BEND), _MOST_BENDS)
+    basis, ridge = bent_line(position, bends)
+    # With the score's own scale among the terms, a score that is right is reproduced exactly.
+    basis = np.column_stack([basis, _own_scale(ranking.levels, mass)])
+    edges = np.unique([0, *ranking.quantile_depths(_BINS)[:-1], len(mass)])
+    positives, negatives = np.diff(ranking.tp[edges]), np.diff(ranking.fp[edges])
+    means = np.add.reduceat(basis * mass[:, None], edges[:-1]) / np.add.reduceat(mass, edges[:-1])[:, None]
+    by_level = basis @ fit_logistic(means, positives, negatives, [*ridge, FREE])
+    if len(common := np.flatnonzero(mass >= max(_COMMON_SCORE * above[-1], _EVENTS_PER_BEND))):
+        counts = np.diff(ranking.tp)[common, None], np.diff(ranking.fp)[common, None]
+        by_level[common] += fit_logistic(np.ones((1, 1)), *counts, FREE, by_level[common, None])[:, 0]
+    by_row = np.empty(len(score))
+    by_row[order] = ranking.by_entry(by_level, by_level)
+    return by_row.clip(-_SUREST, _SUREST)
+
+
+def refitted(log_odds: Floats, happened: Bools, weight: Floats) -> Floats:
+    """The same log odds, at the level and slope that fit these rows."""
+    if not len(log_odds):
+        return log_odds
+    basis = np.column_stack([np.ones(len(log_odds)), log_odds - log_odds.mean()])
+    change = basis @ fit_logistic(basis, weight * happened, weight * ~happened, LINE_RIDGE, log_odds)
+    return (log_odds + change).clip(-_SUREST, _SUREST)
+
+
+def _own_scale(levels: Floats, mass: Floats) -> Floats:
+    if are_probabilities(levels):
+        return log_odds(levels).clip(-_SUREST, _SUREST)
+    scaled = levels / np.abs(levels).max()
+    centred = scaled - np.average(scaled, weights=mass)
+    return (centred / (np.sqrt(np.average(centred**2, weights=mass)) or 1)).clip(-_SUREST, _SUREST)

@@ -7,23 +7,9 @@ from evenhand.measure.results import Comparison, Interval
 from evenhand.report import cells
 from evenhand.report.audit.view import View
 from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Table
+from evenhand.report.reasons import NAMES, REMEDIES, SEEN, main_reason, reasons_text
 
 _MOST_ON_SCREEN, _MOST_IN_REPORT = 6, 60
-_NAMES = dict(zip(PARTS, ("outcome rates", "miscalibration", "ranking", "where the threshold sits"), strict=True))
-_SEEN = {
-    "outcome_rates": "the outcome is more common in one group, and the scores follow that",
-    "miscalibration": "the same score means a different risk in the two groups",
-    "ranking": "the score tells who has the outcome better in one group than in the other",
-    "threshold": "the two groups' scores are spread differently around the threshold",
-}
-_REMEDIES = {
-    "outcome_rates": "Recalibrating cannot remove that part. Thresholds by group can, at the price of treating equal "
-    "risks differently.",
-    "miscalibration": "Recalibrating by group, or thresholds by group, can remove that part.",
-    "ranking": "Recalibrating cannot remove that part, and a threshold only trades one error for the other. "
-    "It needs better inputs where the score is weaker.",
-    "threshold": "Another threshold, for everybody or by group, can change that part. Recalibrating cannot.",
-}
 _NOTE = (
     "The parts add up to the difference from the reference; one of the opposite sign narrows the gap. "
     "They describe how the scores differ, not what caused that."
@@ -32,18 +18,7 @@ _NOTE = (
 
 def why_sentence(view: View, comparison: Comparison) -> str:
     found = view.why[comparison.attributes, comparison.values, comparison.metric]
-    if found.unexplained:
-        return f"Why: the gap cannot be split into parts, as {found.unexplained}."
-    if not found.reasons:
-        return "Why: the sample is too small to tell which of outcome rates, calibration and ranking carries the gap."
-    main, *others = found.reasons
-    if not found.parts:
-        return f"Why: this measure is one of {_NAMES[main]} alone. {_REMEDIES[main].replace('that part', 'it')}"
-    also = "".join(f" Also {_NAMES[name]} ({_amount(view, found, found.parts[name])})." for name in others)
-    return (
-        f"Why: mainly {_NAMES[main]} ({_amount(view, found, found.parts[main])}): {_SEEN[main]}. {_REMEDIES[main]}"
-        f"{also} Recalibrated by group, the difference would be {_amount(view, found, found.after_recalibration)}."
-    )
+    return reasons_text(found, view.is_share(comparison.metric))
 
 
 def why_screen(view: View) -> list[Block]:
@@ -55,7 +30,7 @@ def why_blocks(view: View, attributes: tuple[str, ...]) -> list[Block]:
     if not found:
         return []
     named = [name for name in PARTS if any(name in each.reasons for each in found)]
-    key = [Item(f"{_SEEN[name].capitalize()}. {_REMEDIES[name]}", f"{_NAMES[name].capitalize()}.") for name in named]
+    key = [Item(f"{SEEN[name].capitalize()}. {REMEDIES[name]}", f"{NAMES[name].capitalize()}.") for name in named]
     return [Heading("Why"), *_split_table(view, found, _MOST_IN_REPORT), *([Bullets(key)] if key else [])]
 
 
@@ -65,7 +40,7 @@ def why_sheet(view: View) -> list[Block]:
             cells.column_label(each.attributes),
             group_name(each.values),
             each.metric,
-            _NAMES.get(name, "difference after recalibrating by group"),
+            NAMES.get(name, "difference after recalibrating by group"),
             *(cells.decimal(end) for end in interval),
             "" if name not in each.reasons else "main reason" if name == each.reasons[0] else "reason",
         ]
@@ -90,7 +65,7 @@ def _split_table(
             each.metric if across_columns else view.metrics[each.metric].label,
             *(_cell(view, each, interval, name in each.reasons) for name, interval in each.parts.items()),
             *([] if across_columns else [_cell(view, each, each.after_recalibration, False)]),
-            _NAMES[each.reasons[0]] if each.reasons else "cannot tell",
+            main_reason(each),
         ]
         for each in found[:most]
     ]
@@ -106,7 +81,3 @@ def _cell(view: View, found: Explanation, interval: Interval, is_reason: bool) -
     scale, digits = (100, 1) if view.is_share(found.metric) else (1, 3)
     value, low, high = (f"{round(scale * (end or 0), digits) + 0.0:+.{digits}f}" for end in interval)
     return Cell(value, float(value), mark="strong" if is_reason else None, detail=f"{low} to {high}")
-
-
-def _amount(view: View, found: Explanation, interval: Interval) -> str:
-    return cells.contrast_text(Interval(interval.value), "difference", view.is_share(found.metric))

@@ -1,0 +1,1 @@
+"""`scan`: the groups that nobody named, the columns that stand in for protected ones, and faults in the data."""

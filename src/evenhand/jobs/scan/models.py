@@ -1,0 +1,103 @@
+"""The two things that a scan trains: scores where none were given, and a guess at each protected column."""
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.data.cohort import Cohort
+from evenhand.data.splits import Split, folds, strata_of
+from evenhand.jobs.scan.columns import People
+from evenhand.jobs.scan.result import Proxies
+from evenhand.learn.features import Features
+from evenhand.learn.fit import Fit, Fitted, out_of_fold
+from evenhand.learn.fitter import Fitter
+from evenhand.learn.learners import built_in
+from evenhand.learn.proxies import association, importances, related_features
+from evenhand.measure.grouping import Attribute, Partition
+from evenhand.measure.measurement import measure
+from evenhand.measure.metrics import AUC, CLASS_WEIGHTED_AUC
+from evenhand.measure.results import Interval, intervals
+from evenhand.measure.tally import Tally
+
+LEARNER = "xgboost"
+# A model gets at most this many columns of a wide table: those most related to its target on its training rows.
+MOST_INPUTS = 100
+MOST_ROWS_TO_SCORE_FROM, MOST_ROWS_TO_GUESS_FROM = 200_000, 20_000
+MOST_GROUPS_TO_GUESS = 8
+_GUESSING_TREES = 50
+_ROWS_FOR_FEWER_FOLDS = 20_000
+
+
+def default_scores(cohort: Cohort, outcome: Ints, inputs: Features, fitter: Fitter, seed: int) -> tuple[Floats, int]:
+    """Each row's score from a model that saw none of that person's rows, and the number of folds."""
+    count = 5 if len(outcome) < _ROWS_FOR_FEWER_FOLDS else 3
+    fits = [
+        _fit(inputs, outcome, _some(fold.train, MOST_ROWS_TO_SCORE_FROM, seed), fold.test, cohort.weight, seed)
+        for fold in folds(np.arange(len(outcome)), count, strata_of(cohort), cohort.cluster, seed)
+    ]
+    return out_of_fold(fitter.fit(fits)).scores[:, 1], count
+
+
+def find_proxies(
+    cohort: Cohort, features: Features, halves: Split, fitter: Fitter, min_group: int, seed: int
+) -> tuple[Proxies, ...]:
+    """Learnt on one half of the people, and measured on the other."""
+    people, fits = People.of(cohort.cluster, len(cohort.table)), {}
+    for attribute in cohort.attributes:
+        target = _groups_to_guess(attribute, people, min_group)
+        others = features.without([cohort.table.column_name(attribute.name)])
+        train, test = (rows[target[rows] >= 0] for rows in (halves.train, halves.test))
+        if others.columns and all(len(np.unique(target[rows])) > 1 for rows in (train, test)):
+            train, test = _some(train, MOST_ROWS_TO_GUESS_FROM, seed), _some(test, 5 * MOST_ROWS_TO_GUESS_FROM, seed)
+            fits[attribute.name] = _fit(others, target, train, test, cohort.weight, seed, is_guess=True)
+    fitted = dict(zip(fits, fitter.fit(list(fits.values())), strict=True))
+    return tuple(
+        _proxies(each.name, fits[each.name], fitted[each.name], cohort)
+        if each.name in fits
+        else Proxies(each.name, Interval(), (), "it needs two groups that are large enough, and another column")
+        for each in cohort.attributes
+    )
+
+
+def _groups_to_guess(attribute: Attribute, people: People, min_group: int) -> Ints:
+    """The largest groups, then the others as one. Hidden groups are -1, and take no part."""
+    count = people.by_code(attribute.codes, len(attribute.levels))
+    rank = np.argsort(np.argsort(-count, kind="stable"))
+    return np.where(count >= min_group, np.minimum(rank, MOST_GROUPS_TO_GUESS - 1), -1)[attribute.codes]
+
+
+def _some(rows: Ints, most: int, seed: int) -> Ints:
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
+def _fit(
+    features: Features, target: Ints, train: Ints, test: Ints, weight: Floats | None, seed: int, is_guess: bool = False
+) -> Fit:
+    if len(features.columns) > MOST_INPUTS:
+        sample = _some(train, MOST_ROWS_TO_GUESS_FROM, seed)
+        strength = {each.name: association(each, target, sample, weight) for each in features}
+        features = features.only(sorted(strength, key=lambda name: -strength[name])[:MOST_INPUTS])
+    return Fit(
+        learner=built_in(LEARNER, _GUESSING_TREES) if is_guess else built_in(LEARNER),
+        features=features,
+        target=target,
+        classes=int(target.max()) + 1,
+        train=train,
+        weight=None if weight is None else weight[train] / weight[train].mean(),
+        seed=seed,
+        scored=test,
+        keep_predictor=is_guess,
+    )
+
+
+def _proxies(name: str, fit: Fit, fitted: Fitted, cohort: Cohort) -> Proxies:
+    rows = fitted.rows
+    weight = None if cohort.weight is None else cohort.weight[rows]
+    cluster = None if cohort.cluster is None else cohort.cluster[rows]
+    score, metric = (fitted.scores[:, 1], AUC) if fit.classes == 2 else (fitted.scores, CLASS_WEIGHTED_AUC)
+    cell = np.zeros(len(rows), dtype=np.intp)
+    tally = Tally.of_rows(cell, fit.target[rows], score=score, weight=weight, cluster=cluster, classes=fit.classes)
+    [auc] = intervals(measure(tally, [Partition((), ((),), cell[:1])], [metric]).estimates["auc"].bounds())
+    if auc.low is None or auc.low <= 0.5:
+        return Proxies(name, auc, ())
+    related = related_features(importances(fitted.predictor), fit.features, fit.target, rows, cohort.weight)
+    return Proxies(name, auc, tuple(sorted(related, key=lambda proxy: -proxy.importance)))

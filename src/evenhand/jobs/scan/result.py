@@ -1,0 +1,148 @@
+"""What a scan found. `None` is undefined."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from evenhand.core.options.scan import ScanOptions
+from evenhand.data.rows import Rows
+from evenhand.decide.subgroups import Fault
+from evenhand.jobs.audit.result import AppliedRule
+from evenhand.learn.choosing import UnusedColumn
+from evenhand.learn.proxies import Proxy
+from evenhand.measure.explanations import Explanation
+from evenhand.measure.results import Interval
+
+# The true positive rate, and then the thesis's measures.
+LISTED = ("tpr", "auc", "precision_weighted", "recall_weighted", "f1_weighted")
+
+
+@dataclass(frozen=True)
+class Category:
+    """Some rows' figures. A hidden category is too small to show: it has a name and no figures."""
+
+    value: str | None
+    hidden: bool = False
+    n: int | None = None  # Rows.
+    people: int | None = None
+    share: float | None = None  # Of the weight of all rows.
+    expected_rate: float | None = None  # The outcome rate that the recalibrated scores imply.
+    metrics: Mapping[str, Interval] = field(default_factory=dict)
+
+    def metric(self, name: str) -> float | None:
+        return self.metrics.get(name, Interval()).value
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How one metric differs over a column's categories, among those with enough people of each outcome."""
+
+    variance: float
+    variance_beyond_noise: float
+    differs: bool  # By more than chance, allowing for the number of columns.
+    lowest: int  # Positions among the column's categories.
+    highest: int
+
+
+@dataclass(frozen=True)
+class ScannedColumn:
+    column: str
+    protected: bool
+    flagged: bool
+    p_value: float | None  # Corrected over the columns; `None` where fewer than two categories can be tested.
+    furthest: int | None  # The category whose outcomes depart most clearly from its scores.
+    categories: tuple[Category, ...]
+    differences: Mapping[str, Difference]
+
+
+@dataclass(frozen=True)
+class ReachGap:
+    """A category whose true positive rate differs from that of everybody else, or of the named reference."""
+
+    column: str
+    value: str | None
+    against: str
+    tpr: float | None
+    tpr_against: float | None
+    why: Explanation
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One condition of a subgroup: a set of values, or a range of numbers."""
+
+    column: str
+    text: str
+    values: tuple[str | None, ...] | None = None
+    above: float | None = None
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    conditions: tuple[Clause, ...]
+    confirmed: bool
+    figures: Category  # From the confirming half alone.
+    fault: Fault | None = None
+    p_value: float | None = None
+    expected_auc: float | None = None
+    merged: int = 0
+
+
+@dataclass(frozen=True)
+class Proxies:
+    protected: str
+    auc: Interval  # On held-out rows; with three or more groups, each against the rest, averaged by size.
+    carriers: tuple[Proxy, ...]  # The main one first.
+    reason: str | None = None  # Why there is no AUC.
+
+
+@dataclass(frozen=True)
+class Leak:
+    column: str
+    sign: Literal["copy", "predicts", "never", "always"]
+    left_out: bool
+    auc: float | None = None  # Of the column alone.
+    value: str | None = None  # The category in which the outcome never, or always, occurs.
+
+
+@dataclass(frozen=True)
+class Blanks:
+    """How often one column is blank, over all rows and in each group of one protected column."""
+
+    column: str
+    protected: str | None
+    share: float | None
+    by_group: tuple[tuple[str | None, float | None], ...] = ()
+    differs: bool = False
+
+
+@dataclass(frozen=True)
+class Figures:
+    rows: Rows
+    whole: Category
+    columns: tuple[ScannedColumn, ...]  # The clearest miscalibration first.
+    gaps: tuple[ReachGap, ...]
+    subgroups: tuple[Subgroup, ...]
+    blanks: tuple[Blanks, ...]
+
+    def ranked(self, metric: str) -> list[ScannedColumn]:
+        listed = [each for each in self.columns if metric in each.differences]
+        return sorted(listed, key=lambda each: -each.differences[metric].variance_beyond_noise)
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    options: ScanOptions
+    source: str | None
+    positive: str
+    rule: AppliedRule
+    folds: int | None  # Of the default learner, where no score was given.
+    exact: Figures
+    # A scan cuts the same people in many ways, whose differences can be tiny, so every shared count is rounded.
+    shared: Figures
+    proxies: tuple[Proxies, ...]
+    leaks: tuple[Leak, ...]
+    unused: tuple[UnusedColumn, ...]
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]

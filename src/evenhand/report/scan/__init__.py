@@ -1,0 +1,1 @@
+"""The scan's first screen, report, workbook and JSON."""
