@@ -27,7 +27,17 @@ class Reading(NamedTuple):
 
     value: Floats
     smoothed: Floats  # With a made-up row in each class. Far from `value` where that rests on a few decisions.
-    contribution: Floats  # By row: its weight times the derivative of its group's value in that weight.
+    # A row's weight times the derivative of its group's value in that weight. The made-up rows come last.
+    contribution: Floats
+
+
+class _Deviation(NamedTuple):
+    """A reading's standard deviation across the groups."""
+
+    value: float
+    smoothed: float
+    noise: float  # The variance that chance alone would give.
+    contribution: Floats
 
 
 class Shift(NamedTuple):
@@ -55,13 +65,16 @@ class Panel:
 
     @cached_property
     def _person(self) -> Ints:
-        return np.arange(len(self.group)) if self.cluster is None else np.unique(self.cluster, return_inverse=True)[1]
+        """Each made-up row, one for each group and cell of the counts, is a person of its own."""
+        real = np.arange(len(self.group)) if self.cluster is None else np.unique(self.cluster, return_inverse=True)[1]
+        return np.concatenate([real, real.max() + 1 + np.arange(len(self._members) * self.classes**2)])
 
     @cached_property
     def _units(self) -> tuple[Ints, Ints]:
         """Each row's unit, which is one person's rows within one group, and each unit's group."""
         groups = len(self._members)
-        units, unit = np.unique(self._person * groups + self.group, return_inverse=True)
+        group = np.concatenate([self.group, np.repeat(np.arange(groups), self.classes**2)])
+        units, unit = np.unique(self._person * groups + group, return_inverse=True)
         return unit, units % groups
 
     @cached_property
@@ -80,14 +93,16 @@ class Panel:
         padded = counts + row / self.classes
         nudges = 1e-4 * row * np.eye(size).reshape(size, 1, self.classes, self.classes)
         gradient = (metric(Counts(padded + nudges)) - metric(Counts(padded - nudges))) / (2e-4 * row.ravel())
-        return Reading(metric(Counts(counts)), metric(Counts(padded)), self.weight * gradient.T.ravel()[cell])
+        made_up = (gradient * row.ravel()).T.ravel() / np.sqrt(self.classes)
+        contribution = np.concatenate([self.weight * gradient.T.ravel()[cell], made_up])
+        return Reading(metric(Counts(counts)), metric(Counts(padded)), contribution)
 
     def read_auc(self, score: Floats) -> Reading:
-        value, influence = np.full(len(self._members), np.nan), np.zeros(len(score))
+        value, contribution = np.full(len(self._members), np.nan), np.zeros(len(self._person))
         for group, rows in enumerate(self._members):
             if found := self._auc(score[rows], rows):
-                value[group], influence[rows] = found
-        return Reading(value, np.where(self._has_events, value, np.nan), self.weight * influence)
+                value[group], contribution[rows] = found[0], self.weight[rows] * found[1]
+        return Reading(value, np.where(self._has_events, value, np.nan), contribution)
 
     def _auc(self, score: Floats, rows: Ints) -> Influenced | None:
         outcome, weight = self.outcome[rows], self.weight[rows]
@@ -98,32 +113,37 @@ class Panel:
 
     def shifts(self, new: Reading, old: Reading) -> Shift:
         """One for each group."""
-        unit, group = self._units
         value = new.value - old.value
         doubt = np.abs(new.smoothed - old.smoothed - value)
-        return _shift(value, doubt, sums_by(unit, new.contribution - old.contribution), group)
+        return _shift(value, doubt, sums_by(self._units[0], new.contribution - old.contribution), self._units[1])
 
     def variance_shift(self, new: Reading, old: Reading, shown: Bools) -> Shift:
-        """One, for the variance over the groups that are `shown` and have the metric."""
+        """One, for the variance over the groups that are `shown` and have the metric.
+
+        The test is on its square root, whose noise does not grow with its size.
+        """
         counted = shown & np.isfinite(new.value)
         if counted.sum() < 2:
             return Shift(*np.full((4, 1), np.nan))
-        (value, smoothed, noise), contribution = (
-            after - before
-            for after, before in zip(self._variance(new, counted), self._variance(old, counted), strict=True)
-        )
-        by_person = sums_by(self._person, contribution)
+        after, before = self._deviation(new, counted), self._deviation(old, counted)
+        value, total = after.value - before.value, after.value + before.value
         # A noisier model has a larger variance across groups that do not differ at all.
-        doubt = abs(smoothed - value) + abs(noise)
-        return _shift(np.array([value]), np.array([doubt]), by_person, np.zeros(len(by_person), dtype=np.intp))
+        doubt = abs(after.smoothed - before.smoothed - value) + divide(abs(after.noise - before.noise), total, 0)
+        by_person = sums_by(self._person, after.contribution - before.contribution)
+        root = _shift(np.array([value]), np.array([doubt]), by_person, np.zeros(len(by_person), dtype=np.intp))
+        # A difference of squares is the difference times the sum, and the sum is about as uncertain.
+        ends, reach = np.array([root.low, root.high]), root.high - root.value
+        low, high = ends * np.where((ends * value > 0) & (abs(ends) < abs(value)), total - reach, total + reach)
+        return Shift(root.value * total, low, high, root.p_value)
 
-    def _variance(self, reading: Reading, counted: Bools) -> tuple[Floats, Floats]:
-        """The variance, the smoothed one and the part that is noise; and each row's contribution."""
+    def _deviation(self, reading: Reading, counted: Bools) -> _Deviation:
         unit, group = self._units
-        noise = sums_by(group, sums_by(unit, reading.contribution) ** 2)[counted].mean()
-        slope = np.where(counted, 2 * (reading.value - reading.value[counted].mean()) / (counted.sum() - 1), 0)
-        variances = [np.var(values[counted], ddof=1) for values in (reading.value, reading.smoothed)]
-        return np.array([*variances, noise]), slope[self.group] * reading.contribution
+        value, smoothed = (float(np.std(each[counted], ddof=1)) for each in (reading.value, reading.smoothed))
+        noise = float(sums_by(group, sums_by(unit, reading.contribution) ** 2)[counted].mean())
+        slope = divide(
+            np.where(counted, reading.value - reading.value[counted].mean(), 0), value * (counted.sum() - 1), 0
+        )
+        return _Deviation(value, smoothed, noise, slope[group[unit]] * reading.contribution)
 
 
 def _shift(value: Floats, doubt: Floats, contribution: Floats, group: Ints) -> Shift:

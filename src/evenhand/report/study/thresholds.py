@@ -55,7 +55,7 @@ def _pair(candidate: ThresholdCandidate | None, wins: bool) -> list[Cell]:
     mark: Mark | None = "blue" if wins else None
     star = " \u2605" * wins
     threshold = Cell(f"{candidate.threshold:.4f}{star}", candidate.threshold, f'0.0000"{star}"', mark)
-    return [threshold, cells.decimal(candidate.difference, 4, mark)]
+    return [threshold, cells.decimal(candidate.difference, 4)]
 
 
 def _tested(thresholds: Thresholds) -> list[Cell]:
