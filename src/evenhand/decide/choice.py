@@ -21,6 +21,9 @@ POWER = 0.8
 OWN_ERROR = 0.15
 # A fix keeps at least this part of the unmitigated rule's selected, of its unselected, and of its lead over chance.
 LEAST_SHARE_KEPT, LEAST_YOUDEN_KEPT = 0.25, 0.1
+# Rates near 0 or 1 have little sampling error, so a poor enough rule is always sure to be fair. Of the lead over chance
+# of the best rule that meets the goal, the choice gives up at most this much for confidence, and for less than that.
+MOST_FOR_CONFIDENCE, MOST_FOR_LESS = 0.25, 0.05
 _TYPICAL_CANDIDATES = 60
 # What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
 # the goal met as an estimate; the nearest miss; the user's own pick.
@@ -94,10 +97,7 @@ def are_fixes(problem: Problem, assessments: Sequence[Assessment], unmitigated: 
         return (selected > 0) & (selected < 1)
     usual = unmitigated.selected
     fixes = (selected > LEAST_SHARE_KEPT * usual) & (1 - selected > LEAST_SHARE_KEPT * (1 - usual))
-    fixes &= youden > LEAST_YOUDEN_KEPT * max(unmitigated.youden, 0)
-    # Nor is a surer goal worth half of what a rule that meets it can do.
-    met = fixes & np.array([each.is_met for each in assessments])
-    return fixes & (youden >= youden[met].max(initial=0) / 2)
+    return fixes & (youden > LEAST_YOUDEN_KEPT * max(unmitigated.youden, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,15 +115,16 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) 
     risk = np.array([caution.risk(each, count) for each in assessments])
     met = offered & np.array([each.is_met for each in assessments])
     holds = met & (risk <= 1 - caution.confidence)
-    confirmable = np.zeros(len(assessments), dtype=bool)
-    if caution.test_rows:
-        confirmable = holds & np.array([caution.risk_of_no_confirmation(a, count) <= 1 - POWER for a in assessments])
-    # Where none is safe, a slightly lower risk is not worth any loss of performance.
-    safest = met & (risk <= 1.25 * risk[met].min(initial=np.inf) + 0.05)
+    sure = holds & _costs_at_most(MOST_FOR_CONFIDENCE, assessments, met)
+    confirmable = sure & [
+        bool(caution.test_rows) and caution.risk_of_no_confirmation(each, count) <= 1 - POWER for each in assessments
+    ]
+    safest = _costs_at_most(MOST_FOR_LESS, assessments, met)
+    safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
     excess = np.array([max((each.excess for each in a.standings), default=0) for a in assessments])
     pools: dict[Basis, Bools] = {
         "confirm": confirmable,
-        "confidence": holds,
+        "confidence": sure,
         "estimate": safest,
         "nearest": offered & (excess <= excess[offered].min()),
     }
@@ -133,7 +134,14 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) 
     def best(among: Bools) -> int:
         return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].worth)
 
-    return Choice(best(pool & on_front), basis, on_front, holds, best(holds) if basis == "confirm" else None)
+    return Choice(best(pool & on_front), basis, on_front, holds, best(sure) if basis == "confirm" else None)
+
+
+def _costs_at_most(share: float, assessments: Sequence[Assessment], met: Bools) -> Bools:
+    if not met.any():
+        return met.copy()
+    best = assessments[max(np.flatnonzero(met).tolist(), key=lambda index: assessments[index].worth)].youden
+    return met & [each.youden >= best - share * abs(best) for each in assessments]
 
 
 def _front(assessments: Sequence[Assessment], offered: Bools, is_safe: Bools) -> Bools:

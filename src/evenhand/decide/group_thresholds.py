@@ -11,7 +11,7 @@ from evenhand.decide.common_threshold import best_threshold
 from evenhand.decide.multipliers import MOST_STEERED_GROUPS, steer
 from evenhand.decide.problem import Problem
 from evenhand.decide.rules import Threshold
-from evenhand.decide.steering import Steering
+from evenhand.decide.steering import Steering, largest_classes
 from evenhand.decide.window_search import WindowSearch, fits_windows
 
 
@@ -49,16 +49,6 @@ def _by_multipliers(problem: Problem, score: Floats, aims: Sequence[Aim], common
     of_cells = [_certain(table, codes) for table, codes in zip(classes, problem.sample.levels_of_cells.T, strict=True)]
     for rule in steer(problem, score, of_rows, classes, aims):
         yield GroupThresholds(_as_thresholds(rule, of_cells), common, False)
-
-
-def largest_classes(codes: Ints, levels: int, most: int, fewest_rows: int) -> Ints:
-    """A class for each of the `most` largest levels that have enough rows, and -1 for the others."""
-    size = np.bincount(codes, minlength=levels)
-    largest = np.argsort(-size, kind="stable")[:most]
-    kept = np.sort(largest[size[largest] >= fewest_rows])
-    classes = np.full(levels, -1)
-    classes[kept] = np.arange(len(kept))
-    return classes
 
 
 def _certain(classes: Ints, codes: Ints) -> Floats:

@@ -83,7 +83,7 @@ class Problem:
     def check(self) -> None:
         """Refuses goals that cannot be fitted on these rows."""
         if self.base_rate in (0, 1):
-            raise EvenhandError("Every training row has the same outcome, so there is nothing to learn or to cut.")
+            raise EvenhandError("The training rows hold only one class of outcome, so there is nothing to learn.")
         for goal in self.goals:
             if goal.name == "selection_ratio" and not self.criteria.selection_is_favourable:
                 raise EvenhandError(

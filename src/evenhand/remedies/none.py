@@ -23,4 +23,4 @@ def propose(search: Search) -> Proposal:
     return Proposal([*candidates, reference])
 
 
-REMEDY = Remedy("No remedy: one threshold, set with no regard to the goal.", propose, order=0)
+REMEDY = Remedy("Applies no remedy: its one threshold is set with no regard to the goal.", propose, order=0)

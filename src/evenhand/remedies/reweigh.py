@@ -4,18 +4,21 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.learn.sampling import reweighing_weights
+from evenhand.measure.sample import Sample
 from evenhand.remedies.shared.candidate import Proposal
 from evenhand.remedies.shared.search import Remedy, Search
 
 
-def propose(search: Search) -> Proposal:
-    sample = search.sample
+def pooled_weights(sample: Sample, min_group: int) -> Floats:
+    """Small groups are weighted as one, as their own outcome rates are noise."""
+    cell = sample.grouping.cell.astype(np.intp)
+    pooled = np.where(np.bincount(cell)[cell] < min_group, cell.max() + 1, cell)
+    return reweighing_weights(pooled, sample.outcome, sample.weight)
 
+
+def propose(search: Search) -> Proposal:
     def reweighed(rows: Ints) -> tuple[Ints, Floats | None]:
-        cell = sample.grouping.cell[rows].astype(np.intp)
-        # Small groups are weighted as one, as their own outcome rates are noise.
-        pooled = np.where(np.bincount(cell)[cell] < search.options.min_group, cell.max() + 1, cell)
-        return rows, reweighing_weights(pooled, sample.outcome[rows], search.as_they_are(rows)[1])
+        return rows, pooled_weights(search.sample.take(rows), search.options.min_group)
 
     return Proposal([search.cut(each) for each in search.cross_fit(search.learners, search.inputs, reweighed)])
 

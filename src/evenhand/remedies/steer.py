@@ -6,9 +6,8 @@ import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError
-from evenhand.decide.group_thresholds import largest_classes
 from evenhand.decide.multipliers import steer
-from evenhand.decide.steering import given_outcome
+from evenhand.decide.steering import GroupTarget, given_outcome
 from evenhand.learn.learners import Learner, built_in
 from evenhand.measure.grouping import Attribute
 from evenhand.measure.ranking import class_weighted_auc
@@ -17,7 +16,6 @@ from evenhand.remedies.shared.candidate import Candidate, Inference, Proposal, S
 from evenhand.remedies.shared.search import Remedy, Search
 from evenhand.store.rules import Steered
 
-MOST_ESTIMATED_GROUPS = 20  # Of each column. Boosting grows a tree for each class in each round.
 _ESTIMATORS = ("xgboost", "forest", "logistic")
 
 
@@ -31,17 +29,11 @@ def propose(search: Search) -> Proposal:
     outcomes = 1 + search.problem(train).needs_outcome_estimates
     classes, estimates, inferences = [], [], []
     for attribute in search.cohort.attributes:
-        table = largest_classes(
-            attribute.codes[train], len(attribute.levels), MOST_ESTIMATED_GROUPS, search.options.min_group
-        )
-        # The other groups share a last class.
-        group = np.where(table < 0, table.max() + 1, table)[attribute.codes]
-        size = max(int(group.max()) + 1, 2)
-        target = group + size * search.sample.outcome.astype(np.intp) * (outcomes - 1)
-        [estimate] = search.cross_fit([_estimator(search)], features, target=target, classes=size * outcomes)
-        classes.append(table)
+        asked = GroupTarget.of(attribute, search.sample.outcome, train, outcomes, search.options.min_group)
+        [estimate] = search.cross_fit([_estimator(search)], features, target=asked.target, classes=asked.classes)
+        classes.append(asked.class_of_level)
         estimates.append(estimate)
-        inferences.append(inference(attribute, group[train], estimate, outcomes))
+        inferences.append(inference(attribute, asked.group[train], estimate, outcomes))
     candidates = [
         each for scores in search.unmitigated for each in steered(search, scores, estimates, classes, outcomes)
     ]

@@ -39,6 +39,7 @@ class Decided:
     score: Floats
     margin: Floats  # Zero or more selects. To select another share, cut it elsewhere.
     unseen: Mapping[str, int]
+    also: Mapping[str, Floats]  # The scores of further outcomes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Model:
         score = np.ascontiguousarray(scored.values[:, -1])
         margin = self.rule.margin(Evidence(score, groups, [each.values for each in estimates]))
         unseen = {name: count for each in (*estimates, scored) for name, count in each.unseen.items()}
-        return Decided(score, margin, unseen)
+        return Decided(score, margin, unseen, scored.also)
 
     def text(self) -> str:
         """The rule, for a person to read."""

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.decide.group_thresholds import GroupThresholds
 from evenhand.decide.link import Link
 from evenhand.decide.steering import Correction, Steering, given_outcome
-from evenhand.measure.grouping import combine
+from evenhand.measure.grouping import combine, group_name
+from evenhand.measure.sample import Sample
+
+_EVERYBODY = -1e300  # JSON has no infinity.
 
 
 class Evidence(NamedTuple):
@@ -41,6 +45,16 @@ class GroupThreshold(NamedTuple):
 class ThresholdByGroup:
     thresholds: tuple[GroupThreshold, ...]
     common: float  # For a combination of known groups that no row had.
+
+    @classmethod
+    def of(cls, sample: Sample, found: GroupThresholds) -> Self:
+        thresholds = []
+        for levels, threshold in zip(sample.levels_of_cells.tolist(), found.by_cell.tolist(), strict=True):
+            columns = zip(sample.attributes, levels, strict=True)
+            name = " & ".join(f"{each.name} = {group_name((each.levels[level],))}" for each, level in columns)
+            cut = None if threshold == np.inf else max(threshold, _EVERYBODY)
+            thresholds.append(GroupThreshold(name, tuple(levels), cut))
+        return cls(tuple(thresholds), found.common)
 
     def margin(self, evidence: Evidence) -> Floats:
         known = {each.levels: np.inf if each.threshold is None else each.threshold for each in self.thresholds}

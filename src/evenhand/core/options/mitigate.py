@@ -7,6 +7,7 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
 from evenhand.core.options.goals import Goal, goals, parse_goal
+from evenhand.core.options.networks import NetworkOptions
 from evenhand.core.options.training import TrainingOptions
 
 OBJECTIVES = ("balanced_accuracy", "accuracy", "f1", "tpr", "net_benefit", "auc")
@@ -21,7 +22,7 @@ def confidence(value: Any) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MitigateOptions(TrainingOptions):
+class MitigateOptions(NetworkOptions, TrainingOptions):
     command = "mitigate"
     alternatives = (("threshold", "capacity"),)
 
@@ -46,7 +47,9 @@ class MitigateOptions(TrainingOptions):
         "The threshold in use, which fixes are compared with; by default the best. "
         "For net_benefit, also the risk at which selecting somebody starts to pay.",
     )
-    remedies: tuple[str, ...] = option(parsers.names, "LIST", "By default all the quick ones that apply.", (), "commas")
+    remedies: tuple[str, ...] = option(
+        parsers.names, "LIST", "By default the quick ones that apply; all adds multitask.", (), "commas"
+    )
     learners: tuple[str, ...] = option(
         parsers.names, "LIST", "By default logistic,forest,xgboost.", ("logistic", "forest", "xgboost"), "commas"
     )
@@ -75,7 +78,7 @@ class MitigateOptions(TrainingOptions):
         return self.maximize or ("tpr" if self.capacity else "balanced_accuracy")
 
     def columns(self) -> tuple[str, ...]:
-        return (*super().columns(), *([self.score] if self.score else []))
+        return (*super().columns(), *([self.score] if self.score else []), *self.also_predict)
 
     def check(self) -> None:
         if not self.outcome:
@@ -84,6 +87,7 @@ class MitigateOptions(TrainingOptions):
             raise EvenhandError("Name the columns whose groups to compare, such as --protected race,sex")
         if not self.goal:
             raise EvenhandError("Say what would be fair enough, such as --goal 'tpr_gap<=0.05'")
+        self.check_networks({"multitask", "all"} & {name.casefold() for name in self.remedies} != set())
         if not self.learners:
             raise EvenhandError("Name at least one learner, such as --learners xgboost")
         if self.objective == "tpr" and not self.capacity:

@@ -45,7 +45,7 @@ def prepare(data: Any, test: Any, options: MitigateOptions, learners: Sequence[L
 def _features(cohort: Cohort, split: Split, options: MitigateOptions) -> FeatureChoice:
     nothing = Features((), len(cohort.table))
     try:
-        choice = choose_features(cohort.table, options, [options.score] if options.score else [])
+        choice = choose_features(cohort.table, options, [*filter(None, [options.score]), *options.also_predict])
         return without_leaks(choice, cohort, split.train, options)
     except EvenhandError:
         # A given score needs no other column, so their faults stop nothing unless the user named them.

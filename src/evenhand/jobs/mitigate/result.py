@@ -11,6 +11,7 @@ from evenhand.measure.levelling import Levelling
 from evenhand.measure.measurement import GroupKey
 from evenhand.measure.paired import GroupChange
 from evenhand.measure.results import Evaluation, Interval
+from evenhand.remedies.networks.findings import NetworkFindings
 from evenhand.remedies.shared.candidate import Inference
 from evenhand.store.model import Model
 
@@ -87,3 +88,7 @@ class MitigateResult:
     saves_rule_only: bool  # The chosen model's learner is the user's own.
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+
+    @property
+    def networks(self) -> list[NetworkFindings]:
+        return [each for each in self.extras.values() if isinstance(each, NetworkFindings)]

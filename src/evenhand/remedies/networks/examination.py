@@ -22,7 +22,7 @@ from evenhand.remedies.networks.findings import (
     SaliencyMaps,
     Scorecard,
 )
-from evenhand.remedies.networks.saliency import feature_saliency
+from evenhand.remedies.networks.saliency import Margin, feature_saliency
 from evenhand.remedies.networks.scorecards import Decided, group_auc, scorecards
 from evenhand.remedies.networks.task import Task
 
@@ -34,6 +34,7 @@ class Entrant(NamedTuple):
     validation: Decided
     test: Decided
     epoch: int | None = None
+    margin: Margin | None = None  # Where its rule reads more than the score.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ class Examination:
             with_head = result.checkpoints.network(-1)
             maps = (
                 of_baseline,
-                feature_saliency(self.task, shown.network),
+                feature_saliency(self.task, shown.network, margin=shown.margin),
                 feature_saliency(self.task, with_head, "protected", column),
             )
             found.append(

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.measure.counts import divide
+from evenhand.measure.counts import Counts, divide
 from evenhand.measure.evaluation import shown_groups
+from evenhand.measure.measurement import Measurement
 from evenhand.measure.metrics import ACCURACY, BALANCED_ACCURACY, F1, FNR, FPR, SELECTION_RATE, TPR
 from evenhand.measure.ranking import Ranking, auc, auc_of_rows, average_precision
 from evenhand.measure.results import finite
 from evenhand.measure.sample import Sample
 from evenhand.measure.screening import column_pairs
+from evenhand.measure.sharing import Blur
 from evenhand.measure.verdicts import Criteria, Pairs
 from evenhand.remedies.networks.findings import Scorecard
 
@@ -26,7 +28,7 @@ class Decided(NamedTuple):
 def scorecards(decided: Decided, sample: Sample, criteria: Criteria) -> list[Scorecard]:
     """One for each protected column."""
     measurement = sample.measure(decided.decision.astype(np.int8), ())
-    counts = measurement.confusion.counts
+    counts = _shareable_counts(measurement, criteria)
     ranking = Ranking.of_rows(decided.score, sample.outcome == 1, sample.weight)[0]
     of_scores = {"auc": auc(ranking), "auprc": average_precision(ranking)}
     performance = {metric.name: finite(metric(counts)[0]) for metric in _OF_DECISIONS}
@@ -35,6 +37,15 @@ def scorecards(decided: Decided, sample: Sample, criteria: Criteria) -> list[Sco
         performance = dict.fromkeys(performance)
     rates = SELECTION_RATE(counts), FNR(counts), FPR(counts)
     return [Scorecard(performance, *_worst(pairs, *rates)) for pairs in column_pairs(measurement, criteria)]
+
+
+def _shareable_counts(measurement: Measurement, criteria: Criteria) -> Counts:
+    """Exact rates of the whole and of the large groups would give a small group away."""
+    counts = measurement.confusion.counts
+    if not measurement.rows[~shown_groups(measurement, criteria)].any():
+        return counts
+    blur = Blur.of(measurement, criteria)
+    return Counts(np.array([blur(group, each) for group, each in enumerate(counts.matrix)]))
 
 
 def _worst(pairs: Pairs, selected: Floats, fnr: Floats, fpr: Floats) -> tuple[float | None, float | None, float | None]:

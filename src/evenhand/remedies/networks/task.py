@@ -8,6 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.decide.group_thresholds import largest_classes
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.learn.sampling import reweighing_weights
 from evenhand.measure.sample import Sample
@@ -22,6 +23,9 @@ from evenhand.neural import (
     fit_single_task,
     predict,
 )
+from evenhand.neural.options import Progress, silent
+
+MOST_GROUPS_IN_A_HEAD = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +43,12 @@ class Task:
     test: Ints
 
     @cached_property
-    def head_levels(self) -> tuple[Ints, ...]:
-        """For each protected column, the groups that its head tells apart: those with rows to learn from."""
-        found = tuple(np.unique(each.codes[self.fit]) for each in self.sample.attributes)
-        for attribute, levels in zip(self.sample.attributes, found, strict=True):
-            if len(levels) < 2:
+    def classes(self) -> tuple[Ints, ...]:
+        """For each protected column, each group's class in its head; -1 for one that the head does not learn."""
+        attributes = self.sample.attributes
+        found = tuple(largest_classes(a.codes[self.fit], len(a.levels), MOST_GROUPS_IN_A_HEAD, 1) for a in attributes)
+        for attribute, classes in zip(attributes, found, strict=True):
+            if classes.max() < 1:
                 raise EvenhandError(
                     f"The network's training rows hold only one group of {quoted(attribute.name)}. "
                     "Leave that column out of --protected."
@@ -52,25 +57,24 @@ class Task:
 
     @cached_property
     def groups(self) -> Ints:
-        """(rows, columns): each row's place among `head_levels`, or -1."""
-        columns = [
-            np.where(np.isin(each.codes, levels), np.searchsorted(levels, each.codes), -1)
-            for each, levels in zip(self.sample.attributes, self.head_levels, strict=True)
-        ]
-        return np.column_stack(columns)
+        """(rows, protected columns): each row's class."""
+        pairs = zip(self.classes, self.sample.attributes, strict=True)
+        return np.column_stack([classes[attribute.codes] for classes, attribute in pairs])
 
-    def baseline(self) -> Checkpoints:
-        return self._single_task(self.sample.mass[self.fit])
+    def baseline(self, progress: Progress = silent) -> Checkpoints:
+        return self._single_task(self.sample.mass[self.fit], progress)
 
-    def reweighed(self) -> Checkpoints:
+    def reweighed(self, progress: Progress = silent) -> Checkpoints:
         rows = self.sample.take(self.fit)
-        return self._single_task(reweighing_weights(rows.grouping.cell, rows.outcome, rows.weight))
+        return self._single_task(reweighing_weights(rows.grouping.cell, rows.outcome, rows.weight), progress)
 
-    def multitask(self) -> MultitaskResult:
+    def multitask(self, progress: Progress = silent) -> MultitaskResult:
         """Steps 1 to 4, with the validation rows as those that are scored."""
         values, weights = self.inputs.values, self.sample.mass[self.fit]
         learnt = values[self.fit], self._labels, self.groups[self.fit]
-        return fit_multitask(self.trunk, *learnt, values[self.validation], weights=weights, options=self.training)
+        return fit_multitask(
+            self.trunk, *learnt, values[self.validation], weights=weights, options=self.training, progress=progress
+        )
 
     def scores(self, network: Network, rows: Ints) -> Floats:
         """(rows, targets)."""
@@ -91,6 +95,8 @@ class Task:
     def _labels(self) -> Floats:
         return np.column_stack([target[self.fit] for target in self.targets.values()])
 
-    def _single_task(self, weights: Floats) -> Checkpoints:
+    def _single_task(self, weights: Floats, progress: Progress) -> Checkpoints:
         values = self.inputs.values[self.fit]
-        return fit_single_task(self.trunk, values, self._labels, weights=weights, options=self.training)
+        return fit_single_task(
+            self.trunk, values, self._labels, weights=weights, options=self.training, progress=progress
+        )

@@ -7,13 +7,15 @@ from evenhand.core.options.mitigate import ATTRIBUTE_USES, MitigateOptions
 from evenhand.remedies import remedy_names
 from evenhand.remedies.shared.search import Remedy
 
-UNMITIGATED = "none"
+UNMITIGATED, ALL = "none", "all"
 
 
 def remedies_for(options: MitigateOptions) -> dict[str, Remedy]:
     """Doing nothing is always among them. One that was named and cannot be used is an error."""
     every = {name: import_module(f"evenhand.remedies.{name.replace('-', '_')}").REMEDY for name in remedy_names()}
     named = [name.casefold().replace("_", "-") for name in options.remedies]
+    if ALL in named:
+        named = [*(name for name, each in every.items() if not _obstacle(each, options)), *(set(named) - {ALL})]
     for name in named:
         if name not in every:
             raise EvenhandError(
@@ -21,6 +23,8 @@ def remedies_for(options: MitigateOptions) -> dict[str, Remedy]:
             )
         if obstacle := _obstacle(every[name], options):
             raise EvenhandError(f"The remedy {quoted(name)} {obstacle}.")
+        if check := every[name].check:
+            check(options)
     wanted = named or [name for name, each in every.items() if each.by_default and not _obstacle(each, options)]
     return {name: every[name] for name in sorted({UNMITIGATED, *wanted}, key=lambda name: (every[name].order, name))}
 

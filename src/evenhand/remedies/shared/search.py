@@ -133,3 +133,4 @@ class Remedy:
     attribute_use: str = "training"  # The least that the user must allow.
     trains: bool = False  # It needs a learner, and so cannot mend a given score.
     by_default: bool = True
+    check: Callable[[MitigateOptions], object] | None = None  # Refuses what it cannot do, before any fit.

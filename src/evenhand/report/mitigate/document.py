@@ -9,6 +9,7 @@ from evenhand.report.left_out import left_out_table
 from evenhand.report.mitigate import plots, tables, wording
 from evenhand.report.mitigate.summary import summary_sections
 from evenhand.report.mitigate.view import View
+from evenhand.report.networks.sections import network_section
 from evenhand.report.settings import settings_table
 
 _MOST_ROWS = 60
@@ -24,6 +25,7 @@ def mitigate_document(result: MitigateResult) -> Document:
             *summary_sections(view),
             Section("The front", _front_blocks(view), new_page=True),
             Section("Group by group", _group_blocks(view), new_page=True),
+            *map(network_section, result.networks),
             Section("How to read this", _method_blocks(view)),
         ],
     )
@@ -73,6 +75,8 @@ def _method_blocks(view: View) -> list[Block]:
             f"Each training row was scored by a model that learnt from the other {options.folds - 1} of "
             f"{options.folds} folds, and rules were fitted to those scores. The saved model is the folds' average."
         )
+    if view.result.networks:
+        scores += " A network learnt from most of the training rows, and its rules were fitted to the rest."
     method = (
         f"{scores} A largest gap is biased upward by noise, most of all with small groups. Its interval runs from the "
         f"bound that could show a failure to the one-sided {confidence} bound that could confirm the goal. Other "

@@ -8,6 +8,7 @@ from evenhand.report.mitigate import tables
 from evenhand.report.mitigate.summary import summary_sections
 from evenhand.report.mitigate.tables import Row
 from evenhand.report.mitigate.view import View
+from evenhand.report.networks.sections import network_sheet
 from evenhand.report.settings import settings_table
 
 
@@ -23,6 +24,7 @@ def mitigate_sheets(result: MitigateResult) -> list[Sheet]:
         Sheet("Gains and losses", [_changes(view)]),
         Sheet("Groups", [_groups(view)]),
         Sheet("With no remedy", [tables.start_table(view)]),
+        *map(network_sheet, result.networks),
         *([Sheet("Left out", [left_out_table(view.findings.rows)])] if view.findings.rows.left_out else []),
         Sheet("Settings", [settings_table(result.options)]),
     ]

@@ -29,7 +29,11 @@ class View:
     def front(self) -> list[CandidateResult]:
         """From the best objective to the fairest, with the chosen one even where it is not on the front."""
         listed = [each for each in self.candidates if each.on_front or each is self.chosen]
-        return sorted(listed, key=lambda each: -(each.validation[self.objective].value or 0))
+        return sorted(listed, key=self.shortfall)
+
+    def shortfall(self, candidate: CandidateResult) -> float:
+        """Sorts the best objective first."""
+        return -(candidate.validation[self.objective].value or 0)
 
     @property
     def references(self) -> list[CandidateResult]:

@@ -73,7 +73,7 @@ def chosen_sentence(view: View) -> str:
     use = USES[chosen.attribute_use]
     if chosen.learner == "score" and chosen.attribute_use == "training":
         use = "Its rule reads only the score; what went into that score is not known here."
-    return f"Chosen: {chosen.id}. {view.result.remedies[chosen.remedy]} {use}"
+    return f"Chosen: {chosen.id}, which {lower_first(view.result.remedies[chosen.remedy])} {use}"
 
 
 def inference_sentence(view: View) -> str:
@@ -94,11 +94,23 @@ def choice_sentence(view: View) -> str:
     return {
         "confirm": f"{among}, it is the best that the test rows had an 80% chance of confirming. {_price(view)}",
         "confidence": sure,
-        "estimate": f"{among}, none meets the goal with {confidence} confidence, as the validation rows are too few "
-        "or the goal is too near to what can be reached. This is the best of those most likely to hold.",
+        "estimate": f"{among}, {_unsure(view, confidence)}. This is the best of those that are most likely to hold.",
         "nearest": f"{among}, none meets the goal on the validation rows. {_wider_search(view)}",
         "user": "",
     }[view.result.basis].strip()
+
+
+def _unsure(view: View, confidence: str) -> str:
+    if sure := sorted((each for each in view.candidates if each.holds), key=view.shortfall):
+        cost = f"{lower_first(view.labels[view.objective])} {figure(sure[0].validation[view.objective].value)}"
+        return (
+            f"only much weaker ones meet the goal with {confidence} confidence, such as {sure[0].id}, with {cost}, "
+            "and they were passed over"
+        )
+    return (
+        f"none meets the goal with {confidence} confidence, as the validation rows are too few or the goal is too "
+        "near to what can be reached"
+    )
 
 
 def _price(view: View) -> str:

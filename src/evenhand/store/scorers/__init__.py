@@ -23,6 +23,7 @@ class Batch:
 class Chances:
     values: Floats  # [row, class]. A score is the last column, and NaN where there is none.
     unseen: Mapping[str, int] = field(default_factory=dict)  # By column, the rows with a level that is new to it.
+    also: Mapping[str, Floats] = field(default_factory=dict)  # The scores of further outcomes, by name.
 
 
 class SavedScorer(NamedTuple):

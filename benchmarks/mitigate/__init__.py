@@ -1,0 +1,1 @@
+"""Benchmarks of `mitigate`: its speed, its quality against other toolkits, and its error rates."""

@@ -1,0 +1,64 @@
+"""The public tables that toolkits are compared on. Each has `y`, and the groupings `two` and `many`."""
+
+import polars as pl
+
+from benchmarks.timing import DATA
+from evenhand.datasets.adult import load_adult
+from evenhand.datasets.compas import load_compas
+from evenhand.datasets.diabetes130 import load_readmission
+from evenhand.datasets.support2 import load_support2
+
+# "Many" is four, because OxonFair's grid takes most of a minute for five.
+
+
+def _kept(column, *values):
+    return pl.when(pl.col(column).is_in(values)).then(column).otherwise(pl.lit("other"))
+
+
+def _bands(*edges):
+    return pl.sum_horizontal(pl.col("age") > edge for edge in edges).cast(pl.String)
+
+
+def adult():
+    return (
+        load_adult(DATA)
+        .with_columns(
+            y=pl.col("income") == ">50K", two="sex", many=_kept("race", "White", "Black", "Asian-Pac-Islander")
+        )
+        .drop("income", "sex", "race", "fnlwgt")
+    )
+
+
+def compas():
+    races = "African-American", "Caucasian", "Hispanic"
+    return (
+        load_compas(DATA)
+        .with_columns(y=pl.col("two_year_recid") == 1, two=_kept("race", races[0]), many=_kept("race", *races))
+        .drop("two_year_recid", "race", "decile_score", "score_text")
+    )
+
+
+def support2():
+    return (
+        load_support2(DATA)
+        .with_columns(y=pl.col("hospdead") == 1, two=_bands(65), many=_bands(53, 65, 74))
+        .drop("hospdead", "age", "surv2m", "surv6m", "prg2m", "prg6m")
+    )
+
+
+def diabetes():
+    """Each patient's first stay, as the other toolkits take rows to be independent."""
+    stays = load_readmission(DATA).unique("patient_nbr", keep="first", maintain_order=True)
+    drugs = stays.columns[stays.columns.index("metformin") : stays.columns.index("change")]
+    return stays.with_columns(y=pl.col("readmitted") == "<30", two=_bands(70), many=_bands(60, 70, 80)).drop(
+        "readmitted", "age", "patient_nbr", "diag_2", "diag_3", *(set(drugs) - {"insulin", "metformin"})
+    )
+
+
+# Each table, and the share of it that is tested on. Large test sets tell a true miss from a chance one.
+COHORTS = {
+    "adult": (adult, 2 / 3),
+    "compas": (compas, 1 / 2),
+    "support2": (support2, 1 / 2),
+    "diabetes": (diabetes, 2 / 3),
+}

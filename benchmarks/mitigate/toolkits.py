@@ -1,0 +1,131 @@
+"""The other toolkits, each given the same scores and asked for the best balanced accuracy within a gap."""
+
+import json
+import logging
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import oxonfair
+from fairlearn import reductions
+from fairlearn.postprocessing import ThresholdOptimizer
+from oxonfair import group_metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from evenhand.learn.learners import Examples
+
+logging.getLogger("oxonfair").setLevel(logging.ERROR)
+# A goal's name in Fairlearn's ThresholdOptimizer and error-parity, in Fairlearn's reductions, and in OxonFair.
+NAMES = {
+    "selection_rate_gap": ("demographic_parity", reductions.DemographicParity, group_metrics.pos_pred_rate.max_diff),
+    "tpr_gap": ("true_positive_rate_parity", reductions.TruePositiveRateParity, group_metrics.recall.max_diff),
+    "odds_gap": ("equalized_odds", reductions.EqualizedOdds, group_metrics.equalized_odds_max),
+}
+
+
+class Scored(NamedTuple):
+    score: np.ndarray
+    outcome: np.ndarray
+    group: np.ndarray
+    estimate: np.ndarray | None = None  # Each group's chance.
+
+
+class Given(ClassifierMixin, BaseEstimator):
+    """A fitted classifier whose one input is its own score."""
+
+    classes_ = np.array([0, 1])
+
+    def fit(self, rows, outcome):
+        return self
+
+    def predict_proba(self, rows):
+        return np.column_stack([1 - rows[:, 0], rows[:, 0]])
+
+    def __sklearn_is_fitted__(self):
+        return True
+
+
+class SameLearner(ClassifierMixin, BaseEstimator):
+    """One of evenhand's learners, for a toolkit that trains."""
+
+    def __init__(self, learner):
+        self.learner = learner
+
+    def fit(self, matrix, outcome, sample_weight):
+        weight = np.asarray(sample_weight) / np.mean(sample_weight)
+        self.model_ = self.learner.train(Examples(matrix, np.asarray(outcome), 2, weight, 0))
+        return self
+
+    def predict(self, matrix):
+        return self.model_.scores(matrix).argmax(axis=1)
+
+
+def oxon_fair(goal, limits, held_out, test, inferred=False):
+    """Its search is over a whole front, so one serves every limit."""
+
+    def data(rows):
+        columns = np.column_stack([rows.score, *([_inferred_groups(rows, held_out)] if inferred else [])])
+        return oxonfair.DataDict(rows.outcome, columns, rows.group)
+
+    extra = {"inferred_groups": lambda rows: rows[:, 1:], "threshold": 0} if inferred else {}
+    predictor = oxonfair.FairPredictor(Given(), data(held_out), **extra)
+    for limit in limits:
+        predictor.fit(group_metrics.balanced_accuracy, NAMES[goal][2], limit, recompute=False)
+        yield np.asarray(predictor.predict(data(test)))
+
+
+def _inferred_groups(rows, held_out):
+    """As OxonFair assigns them, less those that no held-out row falls in, on which it fails.
+
+    Its extra "uncertain" group is kept for two groups. It would make five of four, and take most of a minute.
+    """
+    doubt = 2 / 3 if held_out.group.max() == 1 else 0
+    known, chances = (np.column_stack([np.full(len(r.score), doubt), r.estimate]) for r in (held_out, rows))
+    used = np.unique(known.argmax(axis=1))
+    return np.eye(max(len(used), 2))[chances[:, used].argmax(axis=1)]
+
+
+def threshold_optimizer(goal, limit, held_out, test):
+    """It allows no tolerance on equalized odds, and then aims at equality."""
+    optimizer = ThresholdOptimizer(
+        estimator=Given(),
+        constraints=NAMES[goal][0],
+        objective="balanced_accuracy_score",
+        prefit=True,
+        predict_method="predict_proba",
+        tol=None if goal == "odds_gap" else limit,
+    ).fit(held_out.score[:, None], held_out.outcome, sensitive_features=held_out.group)
+    return optimizer.predict(test.score[:, None], sensitive_features=test.group, random_state=0)
+
+
+def exponentiated_gradient(goal, limit, learner, matrix, outcome, group):
+    """It bounds each group's distance from the overall rate, so the bound is set to what the limit allows."""
+    largest = np.bincount(group).max() / len(group)
+    costs = {"fp": outcome.mean(), "fn": 1 - outcome.mean()}
+    reduction = reductions.ExponentiatedGradient(
+        SameLearner(learner),
+        NAMES[goal][1](difference_bound=limit * (largest if group.max() == 1 else 0.5)),
+        objective=reductions.ErrorRate(costs={name: cost / max(costs.values()) for name, cost in costs.items()}),
+    )
+    return reduction.fit(matrix, outcome, sensitive_features=group)
+
+
+def error_parity(goal, limit, held_out, test):
+    """`None` where it fails, or where ERROR_PARITY_PYTHON names no Python that has it."""
+    if (worker := _parity_worker()) is None:
+        return None
+    arrays = [each.tolist() for each in (*held_out[:3], test.score, test.group)]
+    print(json.dumps({"constraint": NAMES[goal][0], "limit": limit, "arrays": arrays}), file=worker.stdin, flush=True)
+    decisions = json.loads(worker.stdout.readline())
+    return decisions and np.array(decisions)
+
+
+@cache
+def _parity_worker():
+    if python := os.environ.get("ERROR_PARITY_PYTHON"):
+        script = Path(__file__).with_name("parity_worker.py")
+        return subprocess.Popen([python, "-P", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return None

@@ -1,0 +1,104 @@
+"""What the estimators share: a wrapped classifier, and the reading of `y`, `protected` and `sample_weight`."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d, indexable, validate_data
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.core.options.cohort import CohortOptions
+from evenhand.data.groups import fit_groups
+from evenhand.data.reading import read_table
+from evenhand.data.tables import Table
+from evenhand.learn.classifiers import _weight_keyword
+from evenhand.learn.sampling import weighted_resample
+from evenhand.measure.grouping import Attribute
+from evenhand.measure.sample import Sample
+from evenhand.store.groups import KnownGroups
+
+
+class Given(NamedTuple):
+    X: Any
+    sample: Sample  # Its outcome is each row's position among `classes_`.
+    groups: tuple[KnownGroups, ...]  # Empty where none were given.
+
+
+class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """`X` goes to the wrapped classifier as it is, so a pipeline inside can take a frame of any columns."""
+
+    __metadata_request__fit = {"protected": True}  # noqa: RUF012
+    estimator: Any
+    random_state: Any
+
+    @property
+    def _wrapped(self) -> Any:
+        return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if not isinstance(self.estimator, str):
+            wrapped = get_tags(self._wrapped).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = wrapped.sparse, wrapped.allow_nan
+        return tags
+
+    def _read(self, X: Any, y: Any, protected: Any, sample_weight: Any, intersect: bool = False) -> Given:
+        if y is None:
+            raise EvenhandError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        X, y = indexable(_with_rows(X), y)
+        validate_data(self, X, skip_check_array=True)
+        check_classification_targets(y)
+        self.classes_, outcome = np.unique(y, return_inverse=True)
+        weight = None if sample_weight is None else _check_sample_weight(sample_weight, y, ensure_non_negative=True)
+        if protected is None:
+            warnings.warn(
+                f"{type(self).__name__} was fitted without `protected`, so it treats all rows as one group and "
+                "mitigates nothing. Call fit(X, y, protected=...).",
+                stacklevel=3,
+            )
+            return Given(X, Sample.of([Attribute("all", ("all",), np.zeros(len(y), np.uint8))], outcome, weight), ())
+        table = protected_table(protected, X)
+        fitted = [fit_groups(table.column(name), CohortOptions()) for name in table.frame.columns]
+        sample = Sample.of([attribute for _, attribute, _ in fitted], outcome, weight, intersect=intersect)
+        return Given(X, sample, tuple(KnownGroups.of(recipe, attribute) for recipe, attribute, _ in fitted))
+
+    def _seed(self) -> int:
+        state = self.random_state
+        return int(state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state or 0)
+
+    def _fitted(self, classifier: Any, X: Any, y: Any, rows: Ints, weight: Floats | None) -> Any:
+        """A clone, fitted on `rows`. One that takes no weights gets a sample that is drawn by them."""
+        fresh, keyword = clone(classifier), _weight_keyword(classifier)
+        if weight is not None and keyword is None:
+            rows = rows[weighted_resample(weight, self._seed())]
+        weights = {keyword: weight} if weight is not None and keyword else {}
+        return fresh.fit(_safe_indexing(X, rows), y[rows], **weights)
+
+
+def protected_table(protected: Any, X: Any, names: list[str] | None = None) -> Table:
+    """From a frame, a dict, a series or an array. Columns that have no names of their own take `names`."""
+    if all(hasattr(each, "iloc") for each in (X, protected)) and not X.index.equals(protected.index):
+        raise EvenhandError("X and `protected` have different pandas indexes, so their rows may not belong together.")
+    if not (isinstance(protected, Mapping) or hasattr(protected, "columns")):
+        is_flat = np.ndim(protected) == 1
+        columns = [protected] if is_flat else list(np.atleast_2d(np.asarray(protected, dtype=object)).T)
+        own = [str(getattr(protected, "name", None) or "protected")] if is_flat else []
+        names = names or own or [f"protected {number + 1}" for number in range(len(columns))]
+        if len(names) != len(columns):
+            raise EvenhandError(f"`protected` has {len(columns)} columns, and had {len(names)} when it was fitted.")
+        protected = dict(zip(names, columns, strict=True))
+    table = read_table(protected, (), CohortOptions(), every_column=True)
+    if len(table) != (rows := X.shape[0] if hasattr(X, "shape") else len(X)):
+        raise EvenhandError(f"`protected` has {len(table):,} rows, and X has {rows:,}.")
+    return table
+
+
+def _with_rows(X: Any) -> Any:
+    return X if hasattr(X, "shape") or isinstance(X, list) else np.asarray(X)

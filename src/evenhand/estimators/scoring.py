@@ -1,0 +1,48 @@
+"""A classifier's out-of-fold chances, and the average of its folds' models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_array
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.learn.models import from_logits
+from evenhand.store.scorers.folds import average
+
+PRECOMPUTED = "precomputed"
+
+
+def chances(classifier: Any, X: Any, classes: Any) -> Floats:
+    """[row, class], in the order of `classes`. A class that the classifier never saw has no chance."""
+    if isinstance(classifier, str):
+        return _given_scores(X)
+    if hasattr(classifier, "predict_proba"):
+        found = classifier.predict_proba(X)
+    elif hasattr(classifier, "decision_function"):
+        found = from_logits(np.asarray(classifier.decision_function(X)))
+    else:
+        found = np.asarray(classifier.predict(X))[:, None] == classifier.classes_
+    if not np.isin(classifier.classes_, classes).all():
+        raise EvenhandError(f"The classifier was fitted to the classes {classifier.classes_}, but y has {classes}.")
+    every = np.zeros((len(found), len(classes)))
+    every[:, np.searchsorted(classes, classifier.classes_)] = found
+    return every
+
+
+def mean_chances(classifiers: Sequence[Any], X: Any, classes: Any) -> Floats:
+    return average(chances(each, X, classes) for each in classifiers)
+
+
+def held_out_chances(classifiers: Sequence[Any], X: Any, classes: Any, held_out: Sequence[Ints]) -> Floats:
+    parts = [chances(each, _safe_indexing(X, rows), classes) for each, rows in zip(classifiers, held_out, strict=True)]
+    return np.concatenate(parts)[np.argsort(np.concatenate(held_out))]
+
+
+def _given_scores(X: Any) -> Floats:
+    scores = check_array(X, dtype=np.float64)
+    if scores.shape[1] != 1:
+        raise EvenhandError(f'With estimator="{PRECOMPUTED}", X is one column of scores, not {scores.shape[1]}.')
+    return np.hstack([scores, scores])  # It is the score of whichever class is the positive one.

@@ -1,0 +1,73 @@
+"""The estimators that change what a classifier is trained on."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from evenhand.estimators.base import Wrapper
+from evenhand.learn.sampling import balanced_rows
+from evenhand.remedies.reweigh import pooled_weights
+
+
+def _wrapped_has(method: str) -> Callable[[Wrapper], bool]:
+    return lambda self: hasattr(self._wrapped, method)
+
+
+class _Retrained(Wrapper):
+    estimator_: Any
+
+    def __init__(self, estimator: Any = None, *, min_group: int = 11, random_state: Any = 0) -> None:
+        self.estimator, self.min_group, self.random_state = estimator, min_group, random_state
+
+    def predict(self, X: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_.predict(X)
+
+    @available_if(_wrapped_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_.predict_proba(X)
+
+    @available_if(_wrapped_has("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_.decision_function(X)
+
+
+class Reweighing(_Retrained):
+    """Trains with weights under which every group has the same mix of outcomes (Kamiran and Calders).
+
+    estimator: Any classifier; by default a logistic regression. One that takes no weights gets a resample.
+    min_group: Smaller groups are weighted as one.
+
+    After `fit`, `estimator_` is the fitted clone and `weights_` holds the rows' weights.
+    """
+
+    def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
+        X, sample, _ = self._read(X, y, protected, sample_weight)
+        self.weights_ = np.zeros(len(sample))
+        rows = np.flatnonzero(sample.mass)
+        self.weights_[rows] = pooled_weights(sample.take(rows), self.min_group)
+        self.estimator_ = self._fitted(self._wrapped, X, self.classes_[sample.outcome], rows, self.weights_[rows])
+        return self
+
+
+class Balancing(_Retrained):
+    """Trains on a sample in which every group has the mean size, and keeps its own mix of outcomes.
+
+    estimator: Any classifier; by default a logistic regression.
+    min_group: Smaller groups are left as they are.
+
+    After `fit`, `estimator_` is the fitted clone and `rows_` holds the positions of the rows that were drawn.
+    """
+
+    def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
+        X, sample, _ = self._read(X, y, protected, sample_weight)
+        rows = np.flatnonzero(sample.mass)
+        self.rows_ = balanced_rows(rows, sample.grouping.cell, sample.outcome, self._seed(), self.min_group)
+        weight = None if sample.weight is None else sample.weight[self.rows_]
+        self.estimator_ = self._fitted(self._wrapped, X, self.classes_[sample.outcome], self.rows_, weight)
+        return self

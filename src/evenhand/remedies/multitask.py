@@ -1,0 +1,27 @@
+"""The multi-task method of Zanna and Sano. Its parts need PyTorch, so they are imported only when it is asked for."""
+
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.remedies.shared.candidate import Proposal
+from evenhand.remedies.shared.search import Remedy, Search
+
+
+def propose(search: Search) -> Proposal:
+    from evenhand.remedies.networks.proposal import propose_networks
+
+    return propose_networks(search)
+
+
+def check(options: MitigateOptions) -> None:
+    from evenhand.remedies.networks.setup import check_options
+
+    check_options(options)
+
+
+REMEDY = Remedy(
+    "Trains networks: plain, reweighed, and with a head for the protected label, at every epoch or steered by it.",
+    propose,
+    order=70,
+    trains=True,
+    by_default=False,
+    check=check,
+)

@@ -1,0 +1,104 @@
+"""From a search and its options to the task of the networks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.arrays import Floats
+from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.data.header import name_key
+from evenhand.data.labels import labels
+from evenhand.data.outcomes import read_outcome
+from evenhand.data.splits import hold_out, strata_of
+from evenhand.data.tables import Column
+from evenhand.learn.encoding import Encoder
+from evenhand.learn.network_inputs import NetworkInputs
+from evenhand.neural import GRU, ChannelwiseLSTM, Dense, Spec, Training
+from evenhand.neural.runtime import choose_device
+from evenhand.remedies.networks.task import Task
+from evenhand.remedies.shared.search import Search
+
+VALIDATION_SHARE = 0.25
+# A small table gets smaller batches, or it would be trained in too few steps.
+FEWEST_STEPS_IN_AN_EPOCH, SMALLEST_BATCH = 16, 8
+
+
+@dataclass(frozen=True)
+class Preset:
+    """The loss weights are the paper's. Recurrent networks overfit long before its 100 epochs."""
+
+    name: str
+    loss_weights: tuple[float, float]
+    epochs: int
+    batch_size: int
+
+
+PRESETS = {
+    "dense": Preset("A dense network", (4.5, 0.25), 100, 256),
+    "lstm": Preset("A channel-wise LSTM", (5, 0.5), 30, 64),
+    "gru": Preset("A two-layer GRU", (6, 0.25), 30, 64),
+}
+
+
+def network_of(options: MitigateOptions) -> str:
+    return options.network or "dense"
+
+
+def check_options(options: MitigateOptions) -> None:
+    choose_device(options.device)
+    training_of(options, rows=1)
+    roles = (options.outcome, options.weight, options.cluster, *options.protected, *options.features)
+    if both := [name for name in options.also_predict if name_key(name) in {name_key(each or "") for each in roles}]:
+        raise EvenhandError(f"--also-predict names {listing(both)}, which another option names too.")
+
+
+def training_of(options: MitigateOptions, rows: int) -> Training:
+    preset = PRESETS[network_of(options)]
+    target_weight, protected_weight = options.loss_weights or preset.loss_weights
+    tuned = ("focal_gamma", "learning_rate", "passes", "tune_epochs")
+    return Training(
+        epochs=options.epochs or preset.epochs,
+        batch_size=options.batch_size or min(preset.batch_size, max(rows // FEWEST_STEPS_IN_AN_EPOCH, SMALLEST_BATCH)),
+        target_weight=target_weight,
+        protected_weight=protected_weight,
+        seed=options.seed,
+        device=options.device,
+        **{name: value for name in tuned if (value := getattr(options, name)) is not None},
+    )
+
+
+def task_of(search: Search) -> tuple[Task, Encoder]:
+    """Folds would cost five times as much, so a share of the training people is kept back for validation."""
+    options, cohort = search.options, search.cohort
+    inner = hold_out(search.split.train, VALIDATION_SHARE, strata_of(cohort), cohort.cluster, options.seed)
+    features = search.features.inputs
+    if not features.columns:
+        raise EvenhandError("The remedy 'multitask' never reads the protected columns, and the table has no others.")
+    encoder = Encoder.fit(features, inner.train)
+    inputs = NetworkInputs.of_table(encoder, features)
+    targets = {options.outcome or "": search.sample.outcome.astype(float)}
+    targets |= {name: _target(cohort.table.column(name), options.positive) for name in options.also_predict}
+    for name, target in targets.items():
+        if not {0, 1} <= set(np.unique(target[inner.train])):
+            raise EvenhandError(f"The network's training rows do not hold both outcomes of {quoted(name)}.")
+    trunk, training = _trunk(network_of(options), inputs), training_of(options, len(inner.train))
+    criteria = search.problem(search.split.train).criteria
+    rows = inner.train, inner.test, search.split.test
+    return Task(inputs, trunk, training, targets, search.sample, criteria, *rows), encoder
+
+
+def _trunk(network: str, inputs: NetworkInputs) -> Spec:
+    return ChannelwiseLSTM(inputs.channels) if network == "lstm" else GRU() if network == "gru" else Dense()
+
+
+def _target(column: Column, positive: str | None) -> Floats:
+    found = labels(column)
+    try:
+        codes = read_outcome(column, positive if positive and found.find(positive) is not None else None, False).codes
+    except EvenhandError:
+        raise EvenhandError(
+            f"--also-predict {quoted(column.name)} has the values {listing(found.recorded)}. "
+            "Write it as 0 and 1, as yes and no, or with the labels of the outcome."
+        ) from None
+    return np.where(codes < 0, np.nan, codes)

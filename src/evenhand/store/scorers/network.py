@@ -1,0 +1,48 @@
+"""One head of a network, with the encoder of its inputs. The weights are safetensors."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from evenhand.core.arrays import Floats
+from evenhand.learn.encoding import Encoder
+from evenhand.learn.network_inputs import NetworkInputs
+from evenhand.neural import Network, Outputs, predict
+from evenhand.neural.runtime import one_thread
+from evenhand.neural.saving import network_from_bytes, network_to_bytes
+from evenhand.store.scorers import Batch, Chances, SavedScorer
+
+_DESCRIPTION, _WEIGHTS = "network.json", "network.safetensors"
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkHead:
+    network: Callable[[], Network]  # Most checkpoints are never saved, so none is built before it is needed.
+    encoder: Encoder
+    also: tuple[str, ...] = ()  # The names of the targets after the first.
+    protected: int | None = None  # The protected head to read, in place of the target's.
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.encoder.names
+
+    def chances(self, outputs: Outputs) -> Floats:
+        return (outputs.targets[:, :1] if self.protected is None else outputs.protected[self.protected]).astype(float)
+
+    def read(self, batch: Batch) -> Chances:
+        """On the CPU, so that a decision does not depend on the machine's GPU."""
+        features = self.encoder.read(batch.table)
+        with one_thread():
+            outputs = predict(self.network(), NetworkInputs.of_table(self.encoder, features).values, device="cpu")
+        also = dict(zip(self.also, outputs.targets.T[1:].astype(float), strict=True))
+        return Chances(self.chances(outputs), self.encoder.unseen(features), also)
+
+    def saved(self) -> SavedScorer:
+        description = {"encoder": self.encoder.to_dict(), "also": self.also, "protected": self.protected}
+        files = {_DESCRIPTION: json.dumps(description, indent=1).encode(), _WEIGHTS: network_to_bytes(self.network())}
+        return SavedScorer("network", files)
+
+
+def from_files(files: Mapping[str, bytes]) -> NetworkHead:
+    saved, network = json.loads(files[_DESCRIPTION]), network_from_bytes(files[_WEIGHTS], "The saved network")
+    return NetworkHead(lambda: network, Encoder.from_dict(saved["encoder"]), tuple(saved["also"]), saved["protected"])
