@@ -1,24 +1,15 @@
 """The study against a scikit-learn loop over the same grid, on the same rows and with the same cores.
 
-python -m benchmarks.study [--default-forest]
+python -m benchmarks study
 
 The loop is given its best case: it fits a model that two experiments share only once, its forest has leaves of 20
 rows (with scikit-learn's default of 1 it is slower and far less accurate), and it writes no report.
 """
 
-import argparse
-import json
-import os
-import resource
-import subprocess
-import sys
-import time
 from itertools import product
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
@@ -29,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import evenhand
+from benchmarks.timing import DATA, EVENHAND, Timing, best_of, flags, process, show
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.held_out import split_cohort
 from evenhand.data.splits import folds, strata_of
@@ -36,25 +28,14 @@ from evenhand.datasets.diabetes130 import load_length_of_stay
 from evenhand.datasets.pima import load_pima
 from evenhand.learn.sampling import balanced_rows
 
-DATA = Path(os.environ.get("EVENHAND_DATA", Path(__file__).parents[2] / "shared" / "data"))
 STAYS = {"outcome": "long_stay", "protected": "race", "cluster": "patient_nbr", "folds": 3, "trees": 100}
 PIMA = {"outcome": "diabetes", "protected": "age", "bins": "age=35,50"}
-
-
-def timed(label, function, *arguments, **options):
-    start = time.perf_counter()
-    found = function(*arguments, **options)
-    seconds = time.perf_counter() - start
-    print(f"{label}: {seconds:.1f} s", flush=True)
-    return found, seconds
 
 
 def through_the_command(table, options):
     with TemporaryDirectory() as folder:
         table.write_csv(f"{folder}/table.csv")
-        flags = [f"--{name}={value}" for name, value in options.items()]
-        command = [sys.executable, "-m", "evenhand", "study", "table.csv", *flags, "--out=out", "--json"]
-        return json.loads(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout)
+        return process(*EVENHAND, "study", f"{folder}/table.csv", *flags(**options, out=f"{folder}/out"))
 
 
 def fit_and_score(classifier, columns, outcome, train, test):
@@ -72,14 +53,14 @@ def figures(outcome, score):
     return {"auc": roc_auc_score(outcome, score), "brier": brier_score_loss(outcome, score), "rest": performance}
 
 
-def plain_loop(table, removed, leaf):
+def plain_loop(table, removed):
     cohort, split = split_cohort(table, None, 0.2, StudyOptions.parsed(STAYS))
     outcome, group = cohort.outcome, cohort.attributes[0].codes
     splits = [*folds(split.train, STAYS["folds"], strata_of(cohort), cohort.cluster, 0), split]
     frame = table.drop("long_stay", "patient_nbr").fill_null("missing").to_pandas()
     learners = {
         "logistic": LogisticRegression(max_iter=1000),
-        "forest": RandomForestClassifier(100, min_samples_leaf=leaf, random_state=0),
+        "forest": RandomForestClassifier(100, min_samples_leaf=20, random_state=0),
         "xgboost": XGBClassifier(n_estimators=100, learning_rate=0.1, n_jobs=1),
     }
     train = {"none": [s.train for s in splits], "balanced": [balanced_rows(s.train, group, outcome, 0) for s in splits]}
@@ -98,32 +79,28 @@ def plain_loop(table, removed, leaf):
     return found
 
 
-def compare_quality(result, loop):
-    rows = []
+def shortfall(result, loop):
+    """The most by which any experiment's AUC, and its Brier score, is worse than the loop's."""
+    found = []
     for each in result["experiments"]:
         ours = each["groups"][0]["metrics"]
         theirs = loop[each["learner"], each["features"], each["sampling"], each["split"]][0]
-        shortfall = theirs["auc"] - ours["auc"]["value"], ours["brier"]["value"] - theirs["brier"]
-        rows.append((each["learner"], *shortfall))
-    print("How much worse than the loop's, over the experiments (negative is better):")
-    print(pd.DataFrame(rows, columns=["learner", "auc", "brier"]).groupby("learner").agg(["mean", "max"]).round(4))
+        found.append((theirs["auc"] - ours["auc"]["value"], ours["brier"]["value"] - theirs["brier"]))
+    return np.max(found, axis=0)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--default-forest", action="store_true", help="Give the loop scikit-learn's default forest.")
-    leaf = 1 if parser.parse_args().default_forest else 20
-    pima, stays = load_pima(DATA), load_length_of_stay(DATA)
-    timed("PIMA, command with reports", through_the_command, pima, PIMA)
-    timed("PIMA, Python", evenhand.study, pima, **PIMA)
-    result, command = timed("Diabetes 130, command with reports", through_the_command, stays, STAYS)
-    unit = 1 if sys.platform == "darwin" else 1024
-    print(f"  peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e9:.2f} GB")
-    _, python = timed("Diabetes 130, Python", evenhand.study, stays, **STAYS)
-    loop, plain = timed("Diabetes 130, scikit-learn loop", plain_loop, stays, result["columns"][0]["removed"], leaf)
-    print(f"  {plain / command:.1f} times the command, {plain / python:.1f} times the Python call")
-    compare_quality(result, loop)
+def timings():
+    pima, stays, found = load_pima(DATA), load_length_of_stay(DATA), {}
+    yield Timing("study, PIMA, command with reports", through_the_command(pima, PIMA).seconds)
+    yield Timing("study, PIMA, Python", best_of(lambda: evenhand.study(pima, **PIMA), 2))
+    command = through_the_command(stays, STAYS)
+    python = best_of(lambda: found.update(ours=evenhand.study(stays, **STAYS).to_dict()), 1)
+    loop = best_of(lambda: found.update(loop=plain_loop(stays, found["ours"]["columns"][0]["removed"])), 1)
+    auc, brier = shortfall(found["ours"], found["loop"])
+    baseline = "scikit-learn loop", loop
+    yield Timing("study, Diabetes 130, command with reports", command.seconds, *baseline, f"{command.gigabytes:.2f} GB")
+    yield Timing("study, Diabetes 130, Python", python, *baseline, f"at worst AUC {-auc:+.4f}, Brier {brier:+.4f}")
 
 
 if __name__ == "__main__":
-    main()
+    show(timings())

@@ -78,6 +78,17 @@ def test_a_few_words_among_numbers_are_missing_and_named():
     assert "refused" in " ".join(choice_of({**patients(), "age": cells}).notes)
 
 
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("{} kg", "-{} kg"), ("${}", "-${}"), ("{}", "({})"), ("{}", "{}-"), ("{}\u00a0\u20ac", "-{}\u00a0\u20ac")],
+)
+@pytest.mark.parametrize("thousands", ["", ",", "\u202f"])
+def test_numbers_with_a_unit_or_an_accountants_sign_are_numbers(above, below, thousands):
+    values = np.random.default_rng(0).normal(0, 2000, ROWS).round(2)
+    cells = [(below if each < 0 else above).format(f"{abs(each):,}".replace(",", thousands)) for each in values]
+    assert feature("cost", cells).values.tolist() == values.tolist()
+
+
 def test_a_file_and_a_frame_give_the_same_features(tmp_path):
     frame = pl.DataFrame({**patients(), "flag": [True, False, None] * (ROWS // 3), "seen": DAYS})
     frame.write_csv(tmp_path / "table.csv")

@@ -42,6 +42,19 @@ def test_a_named_date_is_the_same_day_in_another_spelling():
     assert (encoder.matrix(later, np.arange(3)) == encoder.matrix(features, np.arange(3))).all()
 
 
+def test_another_unit_than_in_training_is_refused():
+    features = choice_of({**patients(), "mass": [f"{50 + row % 40} kg" for row in range(300)]}, features="mass").inputs
+    encoder = Encoder.from_dict(Encoder.fit(features, np.arange(300)).to_dict())
+    assert encoder.read(table_of({"mass": ["70KG", "71"]})).columns[0].values.tolist() == [70, 71]
+    with pytest.raises(EvenhandError, match="'154 lb' in row 1"):
+        encoder.read(table_of({"mass": ["154 lb"]}))
+
+
+def test_the_order_of_the_columns_does_not_change_a_forest():
+    scores = [fit_of(data, "forest").run().scores for data in (patients(), dict(reversed(patients().items())))]
+    assert (scores[0] == scores[1]).all()
+
+
 def test_unseen_levels_are_counted_and_unreadable_numbers_are_refused():
     encoder = Encoder.fit(choice_of(patients(), features="x,ward").inputs, np.arange(300))
     assert encoder.unseen(encoder.read(table_of({"x": [1, 2], "ward": ["east", "moon"]}))) == {"ward": 1}

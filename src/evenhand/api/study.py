@@ -1,19 +1,18 @@
 """`evenhand.study`."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 import polars as pl
 
 from evenhand.api import study_tables
-from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.keywords import Plan, takes
+from evenhand.api.learners import options_and_learners
 from evenhand.api.result import Result
 from evenhand.core.options.study import StudyOptions
 from evenhand.jobs.study.result import StudyResult
 from evenhand.jobs.study.run import run_study
-from evenhand.learn.classifiers import learners_of
 from evenhand.learn.fitting import fitting
 from evenhand.report.blocks import Block, Document, Sheet
 from evenhand.report.progress import progress_bar
@@ -91,20 +90,9 @@ def study(
     out: A folder to save the result in. A study that was interrupted resumes from the fits it left there.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
-    typed = learners is None or isinstance(learners, str)
-    asked = learners if typed else _listed(learners)
-    parsed = parse_options(StudyOptions, {**options, "learners": asked if typed else list(map(repr, asked))}, plan)
-    chosen = learners_of(parsed.learners if typed else asked, parsed.trees)
-    parsed = replace(parsed, learners=tuple(learner.name for learner in chosen))
+    parsed, chosen = options_and_learners(StudyOptions, options, learners, plan)
     with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
         result = Study(run_study(data, test, parsed, chosen, fitter), [data, test])
         if out is not None:
             result.save(out)
     return result
-
-
-def _listed(learners: Any) -> Sequence[Any] | Mapping[str, Any]:
-    """Pipelines and ensembles can be iterated over, but each is one learner."""
-    if isinstance(learners, Mapping):
-        return learners
-    return list(learners) if isinstance(learners, Iterable) and not hasattr(learners, "fit") else [learners]

@@ -5,6 +5,7 @@ to any that joins or restarts later, whereas scattered data would be lost with t
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,7 +13,7 @@ from uuid import uuid4
 
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.learn.features import Features
 from evenhand.learn.fit import Fit, Fitted
 from evenhand.learn.learners import code_digest
@@ -41,6 +42,18 @@ class DaskWorkers:
     _parcel_of_column: dict[str, str] = field(default_factory=dict, init=False)
 
     def __call__(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
+        try:
+            yield from self._results(fits)
+        except KilledWorker:
+            raise EvenhandError(
+                "A fit ended every Dask worker that tried it. Give the workers more memory, or fewer threads."
+            ) from None
+        except ImportError as error:
+            raise EvenhandError(f"The Dask workers cannot import {quoted(error.name)}. Install it there.") from None
+        except (OSError, CancelledError):
+            raise EvenhandError("The Dask cluster was lost. Run again: with --out, finished fits are kept.") from None
+
+    def _results(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
         self._send_columns(fits)
         # Fits share their arrays of rows, which one pickle of them all holds once.
         orders = [
@@ -57,12 +70,9 @@ class DaskWorkers:
                 for future in as_completed(futures, loop=self.client.loop):
                     yield keys[future.key], future.result()
                     future.release()
-            except KilledWorker:
-                raise EvenhandError(
-                    "A fit ended every Dask worker that tried it. Give the workers more memory, or fewer threads."
-                ) from None
             finally:
-                self.client.cancel(futures)
+                for future in futures:
+                    future.release()
 
     def _send_columns(self, fits: Sequence[Fit]) -> None:
         new = {each.digest: each for fit in fits for each in fit.features if each.digest not in self._parcel_of_column}
@@ -76,7 +86,8 @@ class DaskWorkers:
             self.client.register_plugin(_Parcel(contents), name)
             yield name
         finally:
-            self.client.unregister_worker_plugin(name)
+            if self.client.status == "running":
+                self.client.unregister_worker_plugin(name)
 
 
 def _run(batch: str, position: int) -> Fitted:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.data.header import name_key
 from evenhand.data.tables import Column, Table
 from evenhand.learn.features import Feature, Features
 
@@ -32,20 +33,23 @@ class Scaling:
     deviation: float
     flags_missing: bool
     is_time: bool = False
+    unit: str = ""
 
     @classmethod
     def fit(cls, feature: Feature, rows: Ints) -> Self:
         values = feature.values[rows]
         known = values[~np.isnan(values)]
         if not len(known):
-            return cls(feature.name, feature.missing, 0.0, 1.0, True, feature.is_time)
+            return cls(feature.name, feature.missing, 0.0, 1.0, True, feature.is_time, feature.unit)
         size = np.abs(known).max()  # Squares of the values themselves could overflow.
         deviation = float((known / size).std() * size) if known.min() < known.max() else 1.0
         median = float(np.median(known))
-        return cls(feature.name, feature.missing, median, deviation, len(known) < len(values), feature.is_time)
+        return cls(
+            feature.name, feature.missing, median, deviation, len(known) < len(values), feature.is_time, feature.unit
+        )
 
     def read(self, column: Column) -> Feature:
-        return Feature.of_times(column) if self.is_time else Feature.of_numbers(column)
+        return Feature.of_times(column) if self.is_time else Feature.of_numbers(column, self.unit)
 
     @property
     def width(self) -> int:
@@ -95,7 +99,9 @@ class Encoder:
 
     @classmethod
     def fit(cls, features: Features, rows: Ints) -> Self:
-        return cls(tuple((Scaling if each.levels is None else OneHot).fit(each, rows) for each in features))
+        """In the order of their names, as the order of a file's columns should not change a forest."""
+        ordered = sorted(features, key=lambda each: name_key(each.name))
+        return cls(tuple((Scaling if each.levels is None else OneHot).fit(each, rows) for each in ordered))
 
     @property
     def names(self) -> tuple[str, ...]:

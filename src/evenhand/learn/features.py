@@ -16,6 +16,7 @@ from evenhand.data.labels import label_key, labels
 from evenhand.data.numbers import MISSING_NUMBERS
 from evenhand.data.sequences.times import DAY, read_times
 from evenhand.data.tables import Column
+from evenhand.learn.amounts import as_plain_numbers
 
 
 def digest(*parts: object) -> str:
@@ -39,16 +40,17 @@ class Feature:
     levels: tuple[str, ...] | None = None
     missing: tuple[str, ...] = ()  # The spellings that were read as missing, beyond the usual ones.
     is_time: bool = False  # The numbers are days.
+    unit: str = ""  # Written beside each number, such as "kg".
 
     @classmethod
-    def of_numbers(cls, column: Column) -> Self:
+    def of_numbers(cls, column: Column, unit: str = "") -> Self:
         """An open-ended cell, such as the age ">89", counts as its finite end."""
-        found = ranges(column)
+        found = ranges(as_plain_numbers(column, unit))
         if found.unreadable.any():
             raise column.fault(
                 int(found.unreadable.argmax()), "which is not a number. If it means missing, add it to --missing."
             )
-        return cls(column.name, found.nearest, None, column.missing)
+        return cls(column.name, found.nearest, None, column.missing, unit=unit)
 
     @classmethod
     def of_text(cls, column: Column) -> Self:
@@ -78,7 +80,7 @@ class Feature:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.name, self.values, self.levels, self.missing, self.is_time)
+        return digest(self.name, self.values, self.levels, self.missing, self.is_time, self.unit)
 
 
 @dataclass(frozen=True, eq=False)

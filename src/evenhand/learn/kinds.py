@@ -10,6 +10,7 @@ from evenhand.data.bands import ranges
 from evenhand.data.groups import ID_NAME, MOST_NUMBERS_AS_GROUPS
 from evenhand.data.numbers import MISSING_NUMBERS
 from evenhand.data.tables import Column
+from evenhand.learn.amounts import as_plain_numbers, unit_of
 from evenhand.learn.features import Feature
 
 # Among many numbers, this many distinct words are notes such as "refused"; more, and the column holds codes.
@@ -41,17 +42,20 @@ def holds_times(column: Column) -> bool:
 
 
 def numbers_or_levels(column: Column) -> Feature:
-    cells = column.cells
-    if not cells.dtype.is_numeric() and _is_plainly_text(_recorded(column, cells.unique().drop_nulls())):
-        return Feature.of_text(column)
-    found = ranges(column)
+    cells, unit = column.cells, ""
+    if not cells.dtype.is_numeric():
+        distinct = _recorded(column, cells.unique().drop_nulls())
+        if _is_plainly_text(distinct):
+            return Feature.of_text(column)
+        unit = unit_of(distinct.filter(distinct.cast(pl.Float64, strict=False).is_null()))
+    found = ranges(as_plain_numbers(column, unit))
     values = np.unique(found.nearest[~np.isnan(found.least)])
     if ID_NAME.search(column.name) and (values % 1 == 0).all():
         return Feature.of_text(column)  # The order of codes such as `ward_id` means nothing.
     words = cells.filter(found.unreadable).cast(pl.String).str.strip_chars().unique().sort()
     if _are_too_many(words.str.to_lowercase().n_unique(), len(values)):
         return Feature.of_text(column)
-    return Feature.of_numbers(replace(column, missing=(*column.missing, *words)))
+    return Feature.of_numbers(replace(column, missing=(*column.missing, *words)), unit)
 
 
 def _recorded(column: Column, cells: pl.Series) -> pl.Series:

@@ -29,7 +29,7 @@ def test_the_workbook_has_the_three_sheets_with_the_results_figures(outputs):
     result, _, workbook = outputs
     assert workbook.sheetnames == ["Summary", "CV g", "Test g", "Thresholds g", "Learners g", "Settings"]
     for tab, split in (("CV g", "cv"), ("Test g", "test")):
-        baseline = next(row for row in workbook[tab].values if row[:3] == ("AUC", "before sampling", "all"))
+        baseline = next(row for row in workbook[tab].values if row[:3] == ("AUC", "before", "all"))
         auc = [value(group, "auc") for group in experiment(result.to_dict(), split=split)["groups"]]
         assert baseline[3:5] == ("-", "-")
         assert baseline[5::3] == pytest.approx([*auc, np.var(auc[1:], ddof=1)], abs=5e-4)

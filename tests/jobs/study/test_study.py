@@ -172,6 +172,7 @@ def test_a_column_with_one_group_is_not_judged():
     ("changes", "options", "message"),
     [
         ({"y": np.ones(300)}, {}, "nothing to learn"),
+        ({"y": ["0/1", "1", *["0", "1"] * 149]}, {}, "'0/1' in row 1"),
         ({}, {"test_share": 0.01}, "fewer than 11 people"),
         ({}, {"learners": "forrest"}, "Did you mean 'forest'"),
         ({}, {"learners": []}, "names no learner"),

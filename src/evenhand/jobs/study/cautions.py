@@ -8,6 +8,7 @@ from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
+from evenhand.data.labels import is_number
 from evenhand.data.splits import Split
 from evenhand.jobs.audit.warnings import SUSPICIOUS
 from evenhand.jobs.study.result import Candidate, ColumnStudy
@@ -22,6 +23,7 @@ def check_split(cohort: Cohort, outcome: Ints, split: Split, options: StudyOptio
     counts = np.bincount(outcome[split.train], minlength=len(cohort.classes))
     if np.count_nonzero(counts) < 2:
         raise EvenhandError(f"Every training row has the same {quoted(options.outcome)}, so there is nothing to learn.")
+    _refuse_stray_outcome(cohort, outcome, options)
     for name, rows in (("test", split.test), ("training", split.train)):
         if len(rows if cohort.cluster is None else np.unique(cohort.cluster[rows])) < options.min_group:
             raise EvenhandError(
@@ -33,6 +35,14 @@ def check_split(cohort: Cohort, outcome: Ints, split: Split, options: StudyOptio
     if options.reference:
         notes.append("--reference plays no part in a study, which compares all the groups by their variance.")
     return notes
+
+
+def _refuse_stray_outcome(cohort: Cohort, outcome: Ints, options: StudyOptions) -> None:
+    """One word among numbered classes is a slip, or a row of units, and would change every metric's meaning."""
+    words = [index for index, name in enumerate(cohort.classes) if not is_number(name)]
+    if len(cohort.classes) > 2 and len(words) == 1 and len(rows := np.flatnonzero(outcome == words[0])) == 1:
+        column = cohort.table.column(options.outcome or "")
+        raise column.fault(rows[0], "where every other row has a number. Correct it, or add it to --missing.")
 
 
 def study_warnings(column: ColumnStudy, importance: Mapping[str, float]) -> list[str]:

@@ -34,7 +34,9 @@ def changes(
         if after is not None and before is not None:
             value, low, high, p_value = (float(each[index]) for each in shift)
             difference = Interval(value, finite(low), finite(high)) if exact else Interval()
-            found[key] = Change(relative(after, before), direction(value, p_value), difference)
+            way = direction(value, p_value)
+            contradicts = way in ("up", "down") and (after - before) * value <= 0
+            found[key] = Change(None if contradicts else relative(after, before), way, difference)
 
     for metric, shift in shifts.items():
         for index, group in enumerate(new.evaluation.groups):

@@ -57,7 +57,7 @@ def _column_blocks(result: StudyResult, column: ColumnStudy) -> list[Block]:
         if len(groups) < len(performance.shown_values(column, split)):
             blocks.append(Paragraph(f"These are the {len(groups)} largest groups. The workbook has all.", "note"))
         for learner in result.learners:
-            blocks += performance.performance_table(column, split, learner, groups).in_parts(4)
+            blocks += performance.performance_table(column, split, learner, groups).in_parts(5)
     sheet = thresholds.threshold_table(column, _MOST_GROUPS)
     blocks += [Heading("Threshold sheet"), *(sheet.in_parts(6) if sheet else [thresholds.NO_THRESHOLDS])]
     return [*blocks, *_boundary_charts(column)]
@@ -80,7 +80,7 @@ def _boundary_charts(column: ColumnStudy) -> list[Chart]:
     for sampling in SAMPLINGS:
         sheets = column.shared.thresholds.get(Candidate(learner, "all", sampling))
         if sheets and sheets.chosen.winner is not None:
-            stage = wording.SAMPLINGS[sampling]
+            stage = f"{wording.SAMPLINGS[sampling]} sampling"
             chart = boundary_chart(sheets.chosen, f"boundaries {cells.column_label(column.attributes)} {stage}")
             found.append(replace(chart, caption=f"{learner} with all features, {stage}, out of fold. {chart.caption}"))
     return found

@@ -21,7 +21,7 @@ from evenhand.report.blocks import Item
 from evenhand.report.left_out import some_of
 
 METRICS = {"auc": "AUC", "precision_weighted": "Precision", "recall_weighted": "Recall", "f1_weighted": "F1"}
-SAMPLINGS: dict[Sampling, str] = {"none": "before sampling", "balanced": "after sampling"}
+SAMPLINGS: dict[Sampling, str] = {"none": "before", "balanced": "after"}
 VERDICTS: dict[Verdict, str] = {
     "helped": "helped",
     "levelled_down": "levelled down",
