@@ -6,6 +6,7 @@ import json
 from typing import NamedTuple
 
 import numpy as np
+import openpyxl
 from hypothesis import strategies as st
 
 import evenhand
@@ -67,3 +68,7 @@ def scored_tables(draw, most_rows=150):
         "s": score,
         "w": generator.uniform(0.1, 5, rows) if draw(st.booleans()) else np.ones(rows),
     }
+
+
+def workbook_cells(path):
+    return [cell for sheet in openpyxl.load_workbook(path) for row in sheet.iter_rows() for cell in row]

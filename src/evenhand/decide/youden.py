@@ -1,5 +1,7 @@
 """Youden's threshold: the observed score with the largest sensitivity + specificity - 1."""
 
+from functools import cache
+
 import numpy as np
 
 from evenhand.core.arrays import Floats
@@ -24,17 +26,20 @@ def youden_threshold(ranking: Ranking) -> float:
 
 
 def youden_interval(ranking: Ranking, threshold: float, positives: float, negatives: float) -> tuple[float, float]:
-    """Where the threshold lands in a Bayesian bootstrap of score bins, given the classes' effective sizes."""
+    """Where the threshold lands in a multiplier bootstrap of score bins, given the classes' effective sizes."""
     depths = np.union1d(ranking.quantile_depths(RESAMPLED_BINS), ranking.depth([threshold]))
-    generator = np.random.default_rng(0)
-
-    def resampled_rate(selected: Floats, size: float) -> Floats:
-        expected = np.diff(selected[depths], prepend=0) * size / selected[-1]
-        rate = np.cumsum(generator.standard_gamma(expected, (RESAMPLES, len(depths))), axis=1)
-        return rate / np.maximum(rate[:, -1:], np.finfo(float).tiny)
-
-    j = resampled_rate(ranking.tp, positives) - resampled_rate(ranking.fp, negatives)
+    rates = np.array([ranking.tp[depths] / ranking.positives, -ranking.fp[depths] / ranking.negatives])
+    errors = np.sqrt(np.abs(np.diff(rates, prepend=0)) / np.maximum([[positives], [negatives]], 1))
+    noise = _multipliers()[:, :, : len(depths)] * errors[:, None]
+    # Each class's rate must still end at one, so its total noise is taken back in proportion.
+    j = rates.sum(axis=0) + np.cumsum(noise[0] + noise[1], axis=1) - noise.sum(axis=2).T @ np.abs(rates)
     best = np.sort(j.argmax(axis=1))
     tail = int(RESAMPLES * (1 - LEVEL) / 2)
     high, low = ranking.levels[depths[best[[tail, -1 - tail]]] - 1]
     return min(float(low), threshold), max(float(high), threshold)
+
+
+@cache
+def _multipliers() -> Floats:
+    """Drawn once: drawing them for each group would take most of an audit's time."""
+    return np.random.default_rng(0).standard_normal((2, RESAMPLES, RESAMPLED_BINS + 1))
