@@ -6,7 +6,7 @@ from torch import nn
 
 from evenhand.core.errors import EvenhandError
 from evenhand.neural import GRU, ChannelwiseLSTM, Dense, Training, fit_multitask, predict
-from tests.neural.cases import cohort, quick, untrained
+from tests.neural.cases import SPECS, cohort, quick, untrained
 
 INPUTS, TARGET, GROUP = cohort()
 SEQUENCES = cohort(GRU())[0]
@@ -88,3 +88,12 @@ def test_every_form_of_the_same_numbers_gives_the_same_result():
     tensor = torch.tensor(INPUTS, dtype=torch.float64, requires_grad=True)
     for form in [INPUTS.tolist(), np.asfortranarray(INPUTS), INPUTS[::-1].copy()[::-1], read_only, tensor]:
         np.testing.assert_array_equal(scores(form, TARGET == 1), scores(INPUTS))
+
+
+@pytest.mark.parametrize("trunk", SPECS, ids=lambda trunk: type(trunk).__name__)
+def test_a_rows_score_is_the_same_to_the_last_bit_wherever_it_stands(trunk):
+    inputs, _, _ = cohort(trunk, rows=700)
+    network = untrained(trunk, inputs)
+    whole = predict(network, inputs, device="cpu").targets
+    for rows in (slice(0, 1), slice(3, 10), slice(333, 700)):
+        np.testing.assert_array_equal(predict(network, inputs[rows], device="cpu").targets, whole[rows])

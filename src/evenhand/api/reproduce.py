@@ -10,6 +10,7 @@ from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.jobs.reproduce.result import Reproduction
 from evenhand.jobs.reproduce.run import run_reproduction
 from evenhand.report.blocks import Block, Document, Paragraph, Section, Sheet
+from evenhand.report.networks.sections import network_section, network_sheet
 from evenhand.report.progress import progress_bar
 from evenhand.report.records import plain
 from evenhand.report.reproduce import reproduction_blocks, reproduction_record
@@ -44,11 +45,11 @@ class Reproduced(Result):
         return [Paragraph(self._found.title, "lead"), *reproduction_blocks(self._found)]
 
     def _document(self) -> Document:
-        sections = [Section("", reproduction_blocks(self._found))]
+        sections = [Section("", reproduction_blocks(self._found)), *map(network_section, self._found.networks)]
         return Document(self._found.title, "Published figures beside ours", sections)
 
     def _sheets(self) -> list[Sheet]:
-        return [Sheet("Reproduction", self.screen())]
+        return [Sheet("Reproduction", self.screen()), *map(network_sheet, self._found.networks)]
 
 
 @takes(ReproduceOptions)

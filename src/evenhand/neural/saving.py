@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import nn
 
 from evenhand.core.errors import EvenhandError, quoted
@@ -19,6 +19,19 @@ SPECS = {spec.__name__: spec for spec in get_args(Spec)}
 
 
 def save_network(network: Network, path: str | Path) -> None:
+    Path(path).write_bytes(network_to_bytes(network))
+
+
+def load_network(path: str | Path, trunk: nn.Module | None = None) -> Network:
+    """A network with a user's own trunk needs `trunk`: a module of the same structure, whose copy gets the weights."""
+    name = quoted(Path(path).name)
+    try:
+        return network_from_bytes(Path(path).read_bytes(), name, trunk)
+    except OSError as error:
+        raise EvenhandError(f"{name} cannot be opened. Check its path.") from error
+
+
+def network_to_bytes(network: Network) -> bytes:
     description = {
         "format": FORMAT,
         "trunk": type(network.spec).__name__ if network.spec else None,
@@ -26,16 +39,16 @@ def save_network(network: Network, path: str | Path) -> None:
         "row_shape": network.row_shape,
         "heads": asdict(network.heads),
     }
-    Path(path).write_bytes(save(network.portable_state(), {"evenhand": json.dumps(description)}))
+    return save(network.portable_state(), {"evenhand": json.dumps(description)})
 
 
-def load_network(path: str | Path, trunk: nn.Module | None = None) -> Network:
-    """A network with a user's own trunk needs `trunk`: a module of the same structure, whose copy gets the weights."""
-    name = quoted(Path(path).name)
+def network_from_bytes(content: bytes, name: str, trunk: nn.Module | None = None) -> Network:
+    """`name` stands for the file in messages."""
     try:
-        with safe_open(path, "pt") as file:
-            description = json.loads(file.metadata()["evenhand"])
-            state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        state = load(content)
+        # The library reads a file's metadata only from a path. The format starts with the length of its JSON header.
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        description = json.loads(header["__metadata__"]["evenhand"])
         if description["format"] != FORMAT:
             raise EvenhandError(f"{name} was saved in another format. Load it with the evenhand that saved it.")
         source = SPECS[description["trunk"]](**description["options"]) if description["trunk"] else trunk
@@ -48,8 +61,6 @@ def load_network(path: str | Path, trunk: nn.Module | None = None) -> Network:
         network.load_state_dict(state)
     except EvenhandError:
         raise
-    except OSError as error:
-        raise EvenhandError(f"{name} cannot be opened. Check its path.") from error
     except RuntimeError as error:
         raise EvenhandError(f"The weights in {name} do not fit the trunk. Use the one they were trained in.") from error
     except (SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError
@@ -14,6 +15,8 @@ from evenhand.neural.inputs import Array, inputs_for
 from evenhand.neural.network import Network
 from evenhand.neural.runtime import choose_device, full_precision, how_many_fit
 from evenhand.neural.trunks import Dense
+
+VECTOR = 32  # Blocks of a multiple of this many rows leave no tail for a CPU's scalar code.
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,20 @@ def trunk_features(network: Network, inputs: Tensor) -> Tensor:
     features = network.head.weight.new_empty(len(inputs), network.head.in_features)
     dtype = features.dtype if inputs.is_floating_point() else inputs.dtype
     size = how_many_fit(network.numbers_per_row, network.device)
+    # Recurrent layers are too slow in double precision. In blocks of one shape, every row meets the same arithmetic.
+    padded = network.spec is not None and features.dtype == torch.float32 and not inputs.is_cuda
+    size = min(max(size // VECTOR, 1), 16) * VECTOR if padded else size
     with torch.no_grad(), full_precision(network.device):
         for rows, place in zip(inputs.split(size), features.split(size), strict=True):
-            # The copy keeps a layer that works in place away from the caller's array.
-            place.copy_(network.trunk(rows.to(dtype, copy=True)).reshape(len(rows), -1))
+            # The copy also keeps a layer that works in place away from the caller's array.
+            block = rows.new_zeros(size if padded else len(rows), *rows.shape[1:], dtype=dtype)
+            block[: len(rows)] = rows
+            place.copy_(network.trunk(block).reshape(len(block), -1)[: len(rows)])
     return features
 
 
 def outputs_of(network: Network, features: Tensor) -> Outputs:
-    logits = network.head(features).T.double().contiguous()
+    logits = linear(features.double(), network.head.weight.double(), network.head.bias.double()).T.contiguous()
     if (broken := logits.isnan().any(dim=0)).any():
         raise EvenhandError(
             f"The network overflows on row {int(broken.nonzero()[0])}. Scale it as the training rows were."

@@ -18,7 +18,7 @@ def check(options: MitigateOptions) -> None:
 
 
 REMEDY = Remedy(
-    "Trains networks: plain, reweighed, and with a head for the protected label, at every epoch or steered by it.",
+    "Uses a network: a plain or reweighed one, an epoch of the multi-task method, or one steered by its second head.",
     propose,
     order=70,
     trains=True,

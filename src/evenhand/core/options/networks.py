@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.core.errors import quoted
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options import parsers
-from evenhand.core.options.base import Options, option
+from evenhand.core.options.base import Options, flag_of, option
 
 MOST_EPOCHS = 1000
 
@@ -47,3 +47,8 @@ class NetworkOptions(TrainingRunOptions):
     tune_epochs: int | None = option(
         parsers.whole(0, MOST_EPOCHS), "N", "Epochs of fine-tuning each checkpoint on the target; by default 1."
     )
+
+    def check_networks(self, are_trained: bool) -> None:
+        given = [name for name in NetworkOptions.declarations() if getattr(self, name) not in (None, (), "auto")]
+        if given and not are_trained:
+            raise EvenhandError(f"{flag_of(given[0])} is for networks. Add multitask, or all, to --remedies.")

@@ -6,6 +6,8 @@ from typing import Literal, Self
 
 import numpy as np
 
+from evenhand.remedies.networks.findings import NetworkFindings
+
 Outcome = Literal["held", "partly held", "did not hold", "cannot tell"]
 
 
@@ -48,3 +50,4 @@ class Reproduction:
     figures: tuple[Figure, ...]
     claims: tuple[Claim, ...] = ()
     notes: tuple[str, ...] = ()  # Where this differs from the paper.
+    networks: tuple[NetworkFindings, ...] = ()  # Of the first repeat.

@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.decide.group_thresholds import largest_classes
+from evenhand.decide.steering import largest_classes
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.learn.sampling import reweighing_weights
 from evenhand.measure.sample import Sample

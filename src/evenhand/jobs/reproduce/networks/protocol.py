@@ -1,0 +1,123 @@
+"""The paper's protocol: a baseline, the screen, and for a biased pair reweighing and the multi-task method."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from joblib import Parallel, cpu_count, delayed
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.data.labels import labels
+from evenhand.data.sequences.cells import as_table
+from evenhand.data.splits import Split, hold_out
+from evenhand.measure.grouping import Attribute
+from evenhand.measure.sample import Sample
+from evenhand.measure.screening import ScreenedPair
+from evenhand.neural import Checkpoints, Training
+from evenhand.neural.runtime import one_thread
+from evenhand.remedies.networks.examination import Examination
+from evenhand.remedies.networks.findings import BASELINE, REWEIGHING, ColumnFindings, NetworkFindings
+from evenhand.remedies.networks.task import Task
+
+T = TypeVar("T")
+STOPPED_EARLY, CONTROL = "baseline, stopped early", "same pick, no protected head"
+VALIDATION_SHARE = 0.2
+VALIDATION_NOTE = (
+    "The paper picks a checkpoint on the rows that it reports. Here a fifth of the training people are set aside to "
+    "pick on, and every figure is from the test rows."
+)
+
+
+def sample_of(rows: pl.DataFrame, target: str, protected: Iterable[str], person: str | None = None) -> Sample:
+    table = as_table(rows)
+    found = {name: labels(table.column(name)) for name in protected}
+    attributes = [Attribute(name, each.levels, each.codes) for name, each in found.items()]
+    cluster = None if person is None else labels(table.column(person)).codes.astype(np.intp)
+    return Sample.of(attributes, rows[target].cast(pl.Int8).to_numpy(), cluster=cluster)
+
+
+def split_of(sample: Sample, rows: Ints, share: float, seed: int) -> Split:
+    strata = [sample.outcome, *(each.codes for each in sample.attributes)]
+    return hold_out(rows, share, strata, sample.cluster, seed)
+
+
+def training_of(options: ReproduceOptions, seed: int, **published: Any) -> Training:
+    given = {name: value for name in ("epochs", "batch_size") if (value := getattr(options, name))}
+    return Training(**(published | given), seed=seed, device=options.device)
+
+
+def over_seeds(
+    run: Callable[[int], T], options: ReproduceOptions, repeats: int, progress: Callable[[int, int], None]
+) -> list[T]:
+    seeds = range(options.seed, options.seed + (options.repeats or repeats))
+    cores = Parallel(min(options.jobs or cpu_count(), len(seeds)), return_as="generator")
+    found: list[T] = []
+    progress(0, len(seeds))
+    for result in cores(delayed(_on_one_thread)(run, seed) for seed in seeds):
+        found.append(result)
+        progress(len(found), len(seeds))
+    return found
+
+
+def _on_one_thread(run: Callable[[int], T], seed: int) -> T:
+    with one_thread():
+        return run(seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One split and one seed. Decisions are cut at 0.5, as in the paper."""
+
+    task: Task
+    network: str
+    performance: str
+    among_fairest: int = 1
+    baseline_epochs: int | None = None
+
+    @cached_property
+    def baseline(self) -> Checkpoints:
+        return self._long(self.task).baseline()
+
+    def screen(self, rows: Ints) -> tuple[ScreenedPair, ...]:
+        pairs = self._examination(self.task).screen(self.baseline.network(-1), rows)
+        return tuple(pair for pair in pairs if pair.group is not None)
+
+    def mitigated(self, attribute: str) -> ColumnFindings:
+        """For the first target. As in the paper, people whose group is not recorded are left out."""
+        task = self._narrowed(attribute)
+        examination, stopped = self._examination(task), task.best_epoch(self.baseline)
+        rivals = {
+            BASELINE: examination.entrant(self.baseline.network(-1), len(self.baseline)),
+            STOPPED_EARLY: examination.entrant(self.baseline.network(stopped), stopped + 1),
+            REWEIGHING: examination.entrant(self._long(task).reweighed().network(-1), len(self.baseline)),
+        }
+        if control := examination.picked_from(self.baseline):
+            rivals[CONTROL] = control
+        return examination.columns(task.multitask(), rivals)[0]
+
+    def findings(self, title: str, columns: Sequence[ColumnFindings]) -> NetworkFindings:
+        rule = "A score of 0.5 or more is a positive decision. The screen is of the test rows."
+        target, screen = next(iter(self.task.targets)), self.screen(self.task.test)
+        return NetworkFindings(self.network, target, self.performance, rule, screen, tuple(columns), title)
+
+    def _long(self, task: Task) -> Task:
+        return replace(task, training=replace(task.training, epochs=self.baseline_epochs or task.training.epochs))
+
+    def _examination(self, task: Task) -> Examination:
+        return Examination(task, self.performance, _half, self.among_fairest)
+
+    def _narrowed(self, name: str) -> Task:
+        task, sample = self.task, self.task.sample
+        attribute = next(each for each in sample.attributes if each.name == name)
+        recorded = np.array([level is not None for level in attribute.levels])[attribute.codes]
+        rows: Mapping[str, Ints] = {"fit": task.fit, "validation": task.validation, "test": task.test}
+        kept: dict[str, Any] = {role: each[recorded[each]] for role, each in rows.items()}
+        return replace(task, sample=Sample.of([attribute], sample.outcome, cluster=sample.cluster), **kept)
+
+
+def _half(scores: Floats, outcomes: Floats) -> float:
+    return 0.5
