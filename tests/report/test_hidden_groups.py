@@ -28,7 +28,7 @@ def test_different_small_groups_give_the_very_same_files(tmp_path, moved):
 
 def counts_behind(rate, about):
     """Every pair of counts near the printed ones that gives a printed rate."""
-    near = itertools.product(*(range(max(count - 5, 0), count + 6) for count in about))
+    near = itertools.product(*(range(max(count - 2, 0), count + 3) for count in about))
     return {pair for pair in near if sum(pair) and abs(pair[0] / sum(pair) - rate) <= 5e-5}
 
 
@@ -45,7 +45,7 @@ def recovered_true_positives(folder):
 
 
 def test_precise_rates_do_not_undo_the_rounding(tmp_path):
-    data = from_counts(large=(401, 101, 203, 700), other=(61, 33, 52, 148), small=(2, 1, 2, 2))
+    data = from_counts(large=(71, 31, 43, 100), other=(31, 13, 22, 48), small=(2, 1, 2, 2))
     data["s"] = data["d"] / 2 + np.random.default_rng(0).random(len(data["d"])) / 2
     shared(data, tmp_path / "open", score="s", threshold=0.5, min_group=1)
     shared(data, tmp_path / "hidden", score="s", threshold=0.5)

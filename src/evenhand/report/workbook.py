@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -12,7 +13,7 @@ from evenhand.core.errors import EvenhandError
 from evenhand.report.blocks import Bullets, Cell, Heading, Paragraph, Sheet, Table, printable
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 1_048_576, 16_384, 31
-_PROSE_WIDTH = 120
+_LINE_LENGTH = 120
 _LOOKS: dict[str | None, dict[str, Any]] = {
     None: {},
     "unbroken": {},
@@ -23,16 +24,15 @@ _LOOKS: dict[str | None, dict[str, Any]] = {
     "blue": {"bold": True, "font_color": "#0B57D0"},
     "quiet": {"font_color": "#5B6673"},
     "strong": {"bold": True},
-    "header": {"bold": True, "bottom": 1, "bg_color": "#EEF3F8", "text_wrap": True, "valign": "top"},
+    "header": {"bold": True, "bottom": 1, "bg_color": "#EEF3F8"},
     "span": {"bold": True, "bg_color": "#EEF3F8"},
-    "prose": {"text_wrap": True, "valign": "top"},
 }
 
 
 def workbook_of(sheets: Sequence[Sheet]) -> bytes:
     stream = io.BytesIO()
     with xlsxwriter.Workbook(stream, {"in_memory": True}) as workbook:
-        look = cache(lambda name, form="General": workbook.add_format({**_LOOKS[name], "num_format": form}))
+        look = cache(lambda name, **more: workbook.add_format(_LOOKS[name] | more))
         names: list[str] = []
         for sheet in sheets:
             names.append(_sheet_name(sheet.name, names))
@@ -54,30 +54,32 @@ class _SheetWriter:
 
     def write(self, sheet: Sheet) -> None:
         tables = sum(isinstance(block, Table) for block in sheet.blocks)
-        prose = None if tables else "prose"
         for block in sheet.blocks:
             match block:
                 case Heading(text):
                     self._row += bool(self._row)
                     self._line(text, "strong")
                 case Paragraph(text, style):
-                    self._line(f"Warning. {text}" if style == "warning" else text, prose)
+                    self._line(f"Warning. {text}" if style == "warning" else text)
                 case Bullets(items):
                     for item in items:
-                        self._line(f"{item.lead} {item.text} {item.detail}".strip(), prose)
+                        self._line(f"{item.lead} {item.text} {item.detail}".strip())
                 case Table():
                     self._table(block, alone=tables == 1)
-        for column, width in (self._widths if tables else {0: _PROSE_WIDTH}).items():
-            self._worksheet.set_column(column, column, width + 2)
+        for column, width in self._widths.items():
+            self._worksheet.set_column(column, column, width + 3)
         self._worksheet.set_landscape()
         self._worksheet.fit_to_pages(1, 0)
 
-    def _line(self, text: str, look: str | None) -> None:
-        self._text(0, text, look)
-        self._row += 1
+    def _line(self, text: str, look: str | None = None) -> None:
+        # Not every spreadsheet program grows a row to fit wrapped text, so each line gets its own.
+        for line in textwrap.wrap(printable(text), _LINE_LENGTH, subsequent_indent="    ", break_on_hyphens=False):
+            self._text(0, line, look)
+            self._row += 1
 
-    def _text(self, column: int, text: str, look: str | None) -> None:
-        self._worksheet.write_string(self._row, column, printable(text), self._look(look))
+    def _text(self, column: int, text: str, look: str | None, to_right: bool = False) -> None:
+        placed = self._look(look, align="right" if to_right else "left", indent=int(column > 0 and not to_right))
+        self._worksheet.write_string(self._row, column, printable(text), placed)
 
     def _table(self, table: Table, alone: bool) -> None:
         if self._row + len(table.rows) + 5 > _MOST_ROWS or len(table.header) > _MOST_COLUMNS:
@@ -88,27 +90,29 @@ class _SheetWriter:
             for column, name in enumerate(each for text, width in table.spans for each in [text] + [""] * (width - 1)):
                 self._text(column, name, "span")
             self._row += 1
+        numeric = table.numeric_columns()
         for column, name in enumerate(table.header):
-            self._text(column, name, "header")
-            self._widen(column, max(map(len, name.split()), default=0) + 2)
+            self._text(column, name, "header", numeric[column])
+            self._widen(column, len(name) + 1)
         self._row += 1
         if alone:
             self._worksheet.freeze_panes(self._row, 0)
             self._worksheet.autofilter(self._row - 1, 0, self._row - 1 + len(table.rows), len(table.header) - 1)
         for row in table.cells():
             for column, cell in enumerate(row):
-                self._cell(column, cell)
+                self._cell(column, cell, numeric[column])
             self._row += 1
         self._row += bool(alone)
         if table.note:
             self._line(table.note, "quiet")
         self._row += 1
 
-    def _cell(self, column: int, cell: Cell) -> None:
+    def _cell(self, column: int, cell: Cell, to_right: bool) -> None:
         if cell.number is not None:
-            self._worksheet.write_number(self._row, column, cell.number, self._look(cell.mark, cell.number_format))
+            look = self._look(cell.mark, num_format=cell.number_format)
+            self._worksheet.write_number(self._row, column, cell.number, look)
         elif cell.text:
-            self._text(column, cell.text, cell.mark)
+            self._text(column, cell.text, cell.mark, to_right)
         self._widen(column, len(cell.text))
 
     def _widen(self, column: int, width: int) -> None:
