@@ -7,6 +7,8 @@ from scipy.special import expit, ndtri
 
 import evenhand
 
+GAP_FAULTS = ("miscalibration", "flat", "ranking", "calibrated but weak", "outcome_rates")
+
 
 class Planted(NamedTuple):
     data: dict
@@ -35,6 +37,25 @@ def correlated(seed, rows=50_000, columns=50, times=1.0, share=0.05, design="pla
     data = {f"x{index}": column for index, column in enumerate(x)} | {"s": score, "y": outcome.astype(int)}
     data |= {"clustered": {"who": person}, "weighted": {"w": generator.lognormal(0, 1, rows)}}.get(design, {})
     return Planted(data, {f"x{index}" for index in pair}, inside)
+
+
+def gap(fault, rows=20_000, seed=0):
+    """Group b differs from the larger group a in one way."""
+    generator = np.random.default_rng(seed)
+    in_b = generator.random(rows) < 0.3
+    signal, noise = generator.normal(size=(2, rows))
+    true = said = -1.5 + 1.2 * signal
+    if fault == "miscalibration":
+        said = true - 0.7 * in_b
+    elif fault == "flat":
+        said = np.where(in_b, -1.3 + 0.5 * signal, true)
+    elif fault == "ranking":
+        said = np.where(in_b, -1.5 + 1.2 * (0.4 * signal + 0.917 * noise), true)
+    elif fault == "calibrated but weak":
+        true = said = np.where(in_b, -1.25 + 0.5 * signal, true)
+    elif fault == "outcome_rates":
+        true = said = true - 0.9 * in_b
+    return {"g": np.where(in_b, "b", "a"), "s": expit(said), "y": (generator.random(rows) < expit(true)).astype(int)}
 
 
 def scan(data, **options):

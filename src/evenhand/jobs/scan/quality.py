@@ -39,6 +39,10 @@ def suspect(cut: Cut, happened: Bools, people: People, may_leave_out: bool) -> L
         return Leak(name, "predicts", may_leave_out and bool(area - flattery >= LEAKED_AUC), round(area, 2))
     expected = people.by_code(codes, size) * np.where(positives == 0, overall, 1 - overall)
     expected[((positives > 0) & (negatives > 0)) | (np.array(cut.fine.levels) == POOLED)] = 0
+    if cut.edges is not None:
+        # Where risk fades towards one end of a scale, as earnings do in children, the last band is no surprise.
+        steps = np.abs(np.diff(rate[:-1]))
+        expected[:-1] *= np.maximum(np.append(steps, 0), np.append(0, steps)) >= min(overall, 1 - overall) / 2
     if expected[pure := int(expected.argmax())] < FEWEST_EXPECTED:
         return None
     return Leak(name, "always" if positives[pure] else "never", False, value=group_name((cut.fine.levels[pure],)))

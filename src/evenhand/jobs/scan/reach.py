@@ -26,7 +26,7 @@ def reach_gaps(
     scored: Scored,
     selection_is_favourable: bool,
 ) -> Both[tuple[ReachGap, ...]]:
-    """For the protected groups that are worse off, and the worst-off category of the columns that lead the list by TPR."""
+    """For the protected groups that are worse off, and the worst-off category of the leading columns by TPR."""
     found = []
     for column, index, tests in _worth_explaining(figures, references, selection_is_favourable):
         attribute = attributes[column.column]

@@ -28,7 +28,7 @@ def ranked_table(figures: Figures, metric: str, most: int, title: str = "", ever
     rows: list[Row] = [
         [
             column.column,
-            *(cell for c in ends for cell in (label(c), _figure(c, metric))),
+            *(cell for c in ends for cell in (_figure(c, metric), label(c))),
             cells.significant(found.variance_beyond_noise, 2),
             *([cells.significant(found.variance, 2), "yes" if found.differs else "no"] if everything else []),
         ]
@@ -36,7 +36,7 @@ def ranked_table(figures: Figures, metric: str, most: int, title: str = "", ever
         if (found := column.differences[metric]).differs or everything
         for ends in [(column.categories[found.lowest], column.categories[found.highest])]
     ]
-    header = ["column", "lowest", "", "highest", "", "variance beyond noise"]
+    header = ["column", "lowest", "in", "highest", "in", "variance beyond noise"]
     return _table(title or NAMES[metric], header + ["variance", "beyond chance"] * everything, rows, most)
 
 
@@ -78,7 +78,7 @@ def uneven_blanks(figures: Figures, most: int, title: str) -> list[Block]:
     rows: list[Row] = [
         [each.column, each.protected or "", *_blank_ends(each)] for each in figures.blanks if each.differs
     ]
-    return _table(title, ["column", "by", "most often blank in", "", "least often in", ""], rows, most)
+    return _table(title, ["column", "by", "most blank", "in", "least blank", "in"], rows, most)
 
 
 def blanks_overall(figures: Figures, most: int) -> list[Block]:
@@ -99,7 +99,7 @@ def every_blank(figures: Figures) -> list[Block]:
 def _blank_ends(blanks: Blanks) -> Row:
     known = sorted((share, group_name((value,))) for value, share in blanks.by_group if share is not None)
     ends = [known[-1], known[0]] if known else [(None, "")] * 2
-    return [cell for share, name in ends for cell in (name, cells.percent(share))]
+    return [cell for share, name in ends for cell in (cells.percent(share), name)]
 
 
 def _figure(category: Category, metric: str) -> Cell:

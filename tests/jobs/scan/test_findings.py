@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from scipy.special import expit, logit
+
+import evenhand
+from evenhand.datasets.adult import load_adult
+from evenhand.datasets.diabetes130 import load_readmission
+from tests.planted import confirmed, correlated, flagged, gap, members, recovers, scan
+
+
+def small(seed=0, **settings):
+    return correlated(seed, **{"rows": 8000, "columns": 6} | settings).data
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_subgroup_with_twice_the_risk_is_confirmed(seed):
+    truth = correlated(seed, times=2)
+    result = scan(truth.data)
+    assert recovers(result, truth)
+    found = confirmed(result)[0]
+    assert found["n"] == pytest.approx(members(found, truth.data).sum() / 2, rel=0.1)
+    assert found["metrics"]["base_rate"]["value"] / found["expected_rate"] == pytest.approx(1.9, abs=0.35)
+
+
+@pytest.mark.parametrize("design", ["plain", "clustered", "weighted"])
+def test_a_right_score_rarely_raises_an_alarm(design):
+    results = [scan(small(seed, design=design, rows=3000)) for seed in range(20)]
+    assert sum(bool(flagged(each) or confirmed(each)) for each in results) <= 2
+
+
+def test_a_predictive_column_leads_the_tpr_list_without_being_flagged():
+    data = small()
+    data["age"] = logit(data["s"]) + np.random.default_rng(0).normal(0, 0.3, 8000)
+    result = scan(data)
+    assert result["differences"]["tpr"][0]["column"] == "age"
+    assert flagged(result) == []
+
+
+@pytest.mark.parametrize(
+    "distort", [lambda s: s**3, lambda s: 1e9 * s, logit, lambda s: np.ceil(10 * s.argsort().argsort() / len(s) + 1e-9)]
+)
+def test_a_score_on_any_scale_flags_only_the_miscalibrated_column(distort):
+    data = gap("miscalibration") | {"noise": np.random.default_rng(1).random(20_000)}
+    assert flagged(scan(data | {"s": distort(data["s"])})) == ["g"]
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("miscalibration", "underestimated"), ("ranking", "poorly_ranked")])
+def test_a_planted_fault_is_named(fault, kind):
+    result = scan(gap(fault), threshold=0.35)
+    assert (confirmed(result)[0]["rule"], confirmed(result)[0]["fault"]) == ("g is b", kind)
+    assert [(each["value"], each["reasons"][0]) for each in result["why"]] == [("b", fault)]
+    assert (result["differences"]["auc"][0]["variance_beyond_noise"] > 0.005) == (fault == "ranking")
+
+
+def test_each_categorys_figures_are_those_of_an_audit():
+    data = small(design="weighted") | {"g": np.arange(8000) % 3, "who": np.arange(8000) // 4}
+    options = {"outcome": "y", "score": "s", "protected": "g", "capacity": 0.2, "weight": "w", "cluster": "who"}
+    [column] = (each for each in scan(data, capacity=0.2)["unknown_protected"] if each["column"] == "g")
+    for category, group in zip(
+        column["categories"], evenhand.audit(data, **options).to_dict()["groups"][1:], strict=True
+    ):
+        for name, interval in category["metrics"].items():
+            assert interval == pytest.approx(group["metrics"][name])
+
+
+def test_copies_of_each_persons_row_are_not_taken_for_evidence():
+    data = {name: np.repeat(column, 12) for name, column in (small(rows=1500) | {"who": np.arange(1500)}).items()}
+    assert not flagged(scan(data))
+    assert not confirmed(scan(data))
+    assert flagged(scan({name: column for name, column in data.items() if name != "who"}))
+
+
+def test_weights_undo_an_uneven_sample():
+    data = gap("none", 30_000)
+    dropped = (data["g"] == "b") & (data["y"] == 0)
+    kept = ~dropped | (np.random.default_rng(1).random(30_000) < 0.5)
+    sample = {name: column[kept] for name, column in data.items()}
+    assert flagged(scan(sample)) == ["g"]
+    assert flagged(scan(sample | {"w": 1.0 + dropped[kept]})) == []
+
+
+def test_a_planted_proxy_is_named_and_its_auc_is_the_best_possible():
+    data, generator = small(), np.random.default_rng(1)
+    sex, other = generator.integers(2, size=(2, 8000))
+    result = scan(
+        data | {"sex": sex, "other": other, "height": 1.2 * sex + generator.normal(size=8000)}, protected="sex,other"
+    )
+    of_sex, of_other = result["proxies"]
+    assert (of_sex["columns"], of_other["columns"]) == (["height"], [])
+    assert of_sex["auc"] == pytest.approx(0.802, abs=0.02)  # The normal integral of 1.2 / sqrt(2).
+
+
+def test_without_a_score_the_learner_is_judged_on_rows_that_it_did_not_see():
+    data = small(rows=1500)
+    del data["s"]
+    data["y"] = np.random.default_rng(1).permutation(data["y"])
+    results = [scan(data, jobs=jobs) for jobs in (1, 2)]
+    assert results[0]["whole"]["metrics"]["auc"]["value"] < 0.56
+    assert results[0]["unknown_protected"] == results[1]["unknown_protected"]
+
+
+def test_columns_that_leak_the_outcome_are_named():
+    data, generator = small(), np.random.default_rng(1)
+    y, noise = data["y"], generator.normal(size=8000)
+    data |= {
+        "recoded": np.where(y, "dead", "alive"),
+        "days": 2.6 * y + noise,
+        "went": np.where((y == 0) & (noise > 1), "hospice", "home"),
+    }
+    result = scan(data)
+    found = {each["column"]: (each["sign"], each["left_out"]) for each in result["leaks"]}
+    assert found == {"recoded": ("copy", True), "days": ("predicts", True), "went": ("never", False)}
+    assert flagged(result) == ["went"]
+
+
+def test_a_risk_that_fades_to_nothing_is_no_leak():
+    generator = np.random.default_rng(0)
+    age = generator.uniform(0, 1, 40_000)
+    risk = 0.4 * expit(30 * (age - 0.4))
+    assert scan({"age": age, "s": risk, "y": (generator.random(40_000) < risk).astype(int)})["leaks"] == []
+
+
+def test_blanks_that_fall_on_one_group_are_named():
+    data, generator = small(), np.random.default_rng(1)
+    data["g"] = generator.choice(["a", "b"], 8000)
+    data["x0"][generator.random(8000) < np.where(data["g"] == "a", 0.4, 0.1)] = np.nan
+    data["x1"][generator.random(8000) < 0.3] = np.nan
+    uneven, even = scan(data, protected="g")["missing"]
+    assert [(each["column"], each["differs"]) for each in (uneven, even)] == [("x0", True), ("x1", False)]
+    assert uneven["by_group"][0]["share"] == pytest.approx(np.isnan(data["x0"][data["g"] == "a"]).mean())
+
+
+def test_on_adult_relationship_is_the_main_proxy_for_sex(data_dir):
+    result = scan(load_adult(data_dir).head(15_000).to_dict(), outcome="income", positive=">50K", protected="sex")
+    assert result["proxies"][0]["columns"][0] == "relationship"
+    assert result["leaks"] == []
+
+
+def test_on_diabetes_first_stays_are_missed_and_the_old_are_ranked_worse(data_dir):
+    stays = load_readmission(data_dir).to_dict()
+    result = scan(stays, outcome="readmitted", positive="<30", protected="age", bins="age=80", capacity=0.1)
+    leading = result["differences"]["tpr"][0]
+    assert (leading["column"], leading["lowest"]["value"]) == ("number_inpatient", "0")
+    assert leading["lowest"]["tpr"] < 0.12
+    [old] = (each for each in result["why"] if each["column"] == "age")
+    assert old["reasons"][0] == "ranking"
+    assert "miscalibration" not in old["reasons"]
