@@ -17,7 +17,7 @@ from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.groups import fit_groups
 from evenhand.data.reading import read_table
 from evenhand.data.tables import Table
-from evenhand.learn.classifiers import _weight_keyword
+from evenhand.learn.classifiers import weight_keyword
 from evenhand.learn.sampling import weighted_resample
 from evenhand.measure.grouping import Attribute
 from evenhand.measure.sample import Sample
@@ -75,7 +75,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
 
     def _fitted(self, classifier: Any, X: Any, y: Any, rows: Ints, weight: Floats | None) -> Any:
         """A clone, fitted on `rows`. One that takes no weights gets a sample that is drawn by them."""
-        fresh, keyword = clone(classifier), _weight_keyword(classifier)
+        fresh, keyword = clone(classifier), weight_keyword(classifier)
         if weight is not None and keyword is None:
             rows = rows[weighted_resample(weight, self._seed())]
         weights = {keyword: weight} if weight is not None and keyword else {}

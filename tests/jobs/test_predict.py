@@ -1,0 +1,88 @@
+"""`predict`: raw rows in, and one decision for each out."""
+
+import polars as pl
+import pytest
+
+import evenhand
+from tests.mitigations import cohort, scored, trained
+from tests.support import run
+
+TRAIN, NEW = cohort(), cohort(500, seed=1)
+
+
+@pytest.fixture(scope="module")
+def steered(tmp_path_factory):
+    trained(
+        TRAIN, learners="xgboost", remedies="steer", goal="tpr_gap<=0.1", out=(folder := tmp_path_factory.mktemp("m"))
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def by_group(tmp_path_factory):
+    scored(TRAIN, out=(folder := tmp_path_factory.mktemp("m")))
+    return folder
+
+
+def test_the_command_writes_a_row_for_each_row_in_the_users_labels(steered, tmp_path):
+    NEW.with_row_index("id").drop("g", "y", "s").write_csv(tmp_path / "new.csv")
+    ran = run("predict", steered, tmp_path / "new.csv", "--out", tmp_path / "out.csv", "--keep", "id")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written["id"].to_list() == list(range(500))
+    assert written.drop("id").equals(evenhand.load(steered / "model").predict(NEW).table)
+    assert set(written["decision"]) == {"yes", "no"}
+    assert f"({(written['decision'] == 'yes').mean():.1%})" in ran.out
+
+
+def test_a_rows_result_does_not_depend_on_the_others(steered):
+    model = evenhand.load(steered)
+    apart = pl.concat([model.predict(part).table for part in (NEW[:1], NEW[1:8], NEW[8:])])
+    assert apart.equals(model.predict(NEW).table)
+
+
+def test_another_spelling_of_the_same_rows_gives_the_same_decisions(steered, by_group):
+    shouted = NEW.with_columns(pl.col("g", "ward").str.to_uppercase() + " ").rename(str.upper)[:, ::-1].to_pandas()
+    assert all(evenhand.predict(m, shouted).table.equals(evenhand.predict(m, NEW).table) for m in (steered, by_group))
+
+
+def test_a_missing_column_and_an_unseen_group_are_refused_by_name(steered, by_group):
+    with pytest.raises(evenhand.EvenhandError, match="'hint'"):
+        evenhand.predict(steered, NEW.drop("hint"))
+    for value, name in (("island", "'island'"), (None, "'not recorded'")):
+        with pytest.raises(evenhand.EvenhandError, match=f"'g' has the group {name}"):
+            evenhand.predict(by_group, NEW.with_columns(pl.col("g").replace("b", value)))
+
+
+def test_a_protected_input_is_checked_too():
+    model = trained(TRAIN, attribute_use="direct", remedies="none").model
+    with pytest.raises(evenhand.EvenhandError, match="'island'"):
+        model.predict(NEW.with_columns(g=pl.lit("island")))
+
+
+def test_an_unseen_level_of_another_column_is_counted(steered):
+    prediction = evenhand.predict(steered, NEW.with_columns(pl.col("ward").replace("west", "annex")))
+    assert prediction.to_dict()["unseen_levels"] == {"ward": (NEW["ward"] == "west").sum()}
+    assert prediction["decision"].null_count() == 0
+
+
+def test_a_row_with_no_score_gets_no_decision_and_a_changed_scale_is_refused(by_group):
+    prediction = evenhand.predict(by_group, NEW.with_columns(s=pl.when(pl.int_range(pl.len()) > 2).then("s")))
+    assert prediction["decision"].is_null().arg_true().to_list() == [0, 1, 2]
+    with pytest.raises(evenhand.EvenhandError, match="from 0 to 1"):
+        evenhand.predict(by_group, NEW.with_columns(pl.col("s") * 100))
+
+
+def test_a_capacity_cuts_these_rows_afresh(steered, by_group):
+    for model in (steered, by_group):
+        few, usual = (evenhand.predict(model, NEW, capacity=share)["decision"] == "yes" for share in ("10%", None))
+        assert 48 <= few.sum() <= 50
+        assert usual.filter(few).all()
+
+
+def test_a_formula_stays_text_and_no_input_is_overwritten(by_group, tmp_path):
+    NEW.with_columns(note=pl.lit("=SUM(A1)")).write_csv(data := tmp_path / "new.csv")
+    evenhand.predict(by_group, data, keep="note,x").save(tmp_path / "out.csv")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert (written["note"][0], written["x"].to_list()) == ("'=SUM(A1)", NEW["x"].to_list())
+    for target in (data, by_group / "model" / "model.json"):
+        assert "overwrite" in run("predict", by_group, data, "--out", target).err
