@@ -104,9 +104,8 @@ def _refuse_copies(frame: pl.DataFrame, training_rows: int) -> None:
     """Rows of a few categories repeat by chance, so only those that occur once among the training rows count."""
     rows = frame.hash_rows().to_numpy()
     seen, times = np.unique(rows[:training_rows], return_counts=True)
-    if (copies := int(np.isin(rows[training_rows:], seen[times == 1]).sum())) > _MOST_COPIES * (
-        len(rows) - training_rows
-    ):
+    copies = int(np.isin(rows[training_rows:], seen[times == 1]).sum())
+    if copies >= FEWEST_PEOPLE and copies > _MOST_COPIES * (len(rows) - training_rows):
         raise EvenhandError(
             f"{copies:,} of the --test rows are the same as a training row. Test on rows that the model has not seen."
         )

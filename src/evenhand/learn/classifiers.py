@@ -75,7 +75,7 @@ def _train(classifier: Any, examples: Examples) -> Classifier:
     matrix, target = _dense(examples.matrix), examples.target
     if examples.weight is None:
         fresh.fit(matrix, target)
-    elif keyword := _weight_keyword(fresh):
+    elif keyword := weight_keyword(fresh):
         fresh.fit(matrix, target, **{keyword: examples.weight})
     else:
         drawn = weighted_resample(examples.weight, examples.seed)
@@ -83,13 +83,13 @@ def _train(classifier: Any, examples: Examples) -> Classifier:
     return Classifier(fresh, examples.classes)
 
 
-def _weight_keyword(classifier: Any) -> str | None:
+def weight_keyword(classifier: Any) -> str | None:
     from sklearn import get_config
     from sklearn.utils.validation import has_fit_parameter
 
     if hasattr(classifier, "steps") and not get_config()["enable_metadata_routing"]:
         name, last = classifier.steps[-1]
-        return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
+        return (keyword := weight_keyword(last)) and f"{name}__{keyword}"
     return "sample_weight" if has_fit_parameter(classifier, "sample_weight") else None
 
 

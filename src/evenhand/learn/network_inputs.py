@@ -39,7 +39,15 @@ class NetworkInputs:
         is_level = (np.arange(len(owner)) < len(owner) - len(sequences.variables)) & (np.bincount(owner)[owner] > 2)
         return cls(sequences.values, sequences.variables, owner, is_level)
 
-    def at_every_step(self, table: Self) -> Self:
+    @classmethod
+    def of(cls, encoder: Encoder, features: Features, sequences: Sequences | None = None) -> Self:
+        """A table; or sequences, with any columns of a table beside them."""
+        if sequences is None:
+            return cls.of_table(encoder, features)
+        inputs = cls.of_sequences(sequences)
+        return inputs._at_every_step(cls.of_table(encoder, features)) if encoder.columns else inputs
+
+    def _at_every_step(self, table: Self) -> Self:
         """These sequences, with a table's columns repeated at each step."""
         rows, steps, width = self.values.shape
         _check_size(rows, steps, width + table.values.shape[1])

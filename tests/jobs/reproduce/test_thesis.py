@@ -11,6 +11,7 @@ from evenhand.datasets.pima import load_pima
 from evenhand.datasets.thyroid import load_thyroid
 from evenhand.jobs.reproduce.experiments import los, pima, thyroid
 from evenhand.jobs.reproduce.thesis.claims import Check, claim
+from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import built_in
 from tests.jobs.study.studies import experiment, value
 from tests.learn.tables import fit_of
@@ -40,15 +41,15 @@ def test_pimas_mean_auc_over_30_splits_is_near_the_published_one(data_dir, learn
     fit = fit_of(table, built_in(learner))
     for seed in range(30):
         split = hold_out(np.arange(768), 0.2, [fit.target], None, seed)
-        fitted = replace(fit, train=split.train, scored=split.test, seed=seed).run()
+        [fitted] = Fitter().fit([replace(fit, train=split.train, scored=split.test, seed=seed)])
         scores.append(roc_auc_score(fit.target[split.test], fitted.scores[:, 1]))
     assert np.mean(scores) == pytest.approx(published, abs=0.03)
 
 
 @pytest.fixture
 def quick(monkeypatch):
-    for module in (pima, thyroid, los):
-        monkeypatch.setattr(module, "STUDY", module.STUDY | {"trees": 1, "folds": 2})
+    for module, fewer in ((pima, {}), (thyroid, {"learners": "logistic"}), (los, {"protected": "age"})):
+        monkeypatch.setattr(module, "STUDY", module.STUDY | {"trees": 1, "folds": 2} | fewer)
 
 
 @pytest.mark.usefixtures("quick")

@@ -23,8 +23,8 @@ from evenhand.report.study.layout import Columns, WideTable, row_names
 KEY = (
     "Sampling and Removal are the relative changes from the same row before sampling, and with all features. "
     "Red \u25b2: better performance. Blue \u25bc: lower variance. !: worse. /: no significant change by a paired 95% "
-    "interval. ?: too few events to test. -: the baseline. About 1 mark in 20 is chance; the opening verdicts allow "
-    "for that."
+    "interval. ?: too few events to test. -: the baseline. Chance alone marks up to 1 figure in 20; the opening "
+    "verdicts allow for that."
 )
 SPLIT_NAMES: dict[SplitName, str] = {"cv": "cross-validation", "test": "test rows"}
 _AXES: tuple[Axis, ...] = ("sampling", "features")

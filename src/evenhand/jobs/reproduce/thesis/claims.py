@@ -1,6 +1,7 @@
 """The thesis's findings, each as one number for every split and a condition on that number."""
 
 from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -143,7 +144,7 @@ def _differences(sheet: ThresholdSheet) -> list[float]:
 
 
 def _boundaries(study: StudyResult) -> float | None:
-    widths = [[np.mean(_differences(sheet)) for sheet in pair] for pair in _tested_sheets(study)]
+    widths = [[fmean(_differences(sheet)) for sheet in pair] for pair in _tested_sheets(study)]
     return median(relative(after, before) for before, after in widths)
 
 
