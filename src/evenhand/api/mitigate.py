@@ -134,6 +134,7 @@ def mitigate(
     data: Any,
     *,
     test: Any = None,
+    events: Any = None,
     learners: Any = None,
     out: str | PathLike[str] | None = None,
     plan: Plan = None,
@@ -143,13 +144,15 @@ def mitigate(
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
     test: The test rows, in any of those forms; by default a share of `data` is held out.
+    events: Timed measurements of both, in any of those forms, with one line per id, time, variable and value.
     learners: Names and scikit-learn classifiers, in a list or in a dict that names them.
     out: A folder to save the result in. A search that was interrupted resumes from the fits it left there.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     parsed, chosen = options_and_learners(MitigateOptions, options, learners, plan)
     with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
-        result = Mitigation(run_search(data, test, parsed, chosen, fitter), parsed.choose, [data, test])
+        searched = run_search(data, test, parsed, chosen, fitter, events)
+        result = Mitigation(searched, parsed.choose, [data, test, events])
         if out is not None:
             result.save(out)
     return result

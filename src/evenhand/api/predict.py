@@ -74,17 +74,17 @@ class SavedModel:
         """The columns that a table must hold."""
         return self._model.columns()
 
-    def predict(self, data: Any, **options: Any) -> Prediction:
+    def predict(self, data: Any, *, events: Any = None, **options: Any) -> Prediction:
         """Takes the options of `evenhand.predict`."""
-        return self._predict(data, PredictOptions.parsed(options))
+        return self._predict(data, events, PredictOptions.parsed(options))
 
-    def _predict(self, data: Any, options: PredictOptions) -> Prediction:
+    def _predict(self, data: Any, events: Any, options: PredictOptions) -> Prediction:
         if options.candidate not in (None, self.about.id):
             if self._folder is None:
                 raise EvenhandError("To use another candidate, take it from the result: result.choose(id).model")
-            return load(self._folder, options.candidate)._predict(data, options)
-        frames, accounts = zip(*predict_batches(self._model, data, options), strict=True)
-        inputs = [Path(data).expanduser()] if isinstance(data, str | PathLike) else []
+            return load(self._folder, options.candidate)._predict(data, events, options)
+        frames, accounts = zip(*predict_batches(self._model, data, options, events), strict=True)
+        inputs = [Path(each).expanduser() for each in (data, events) if isinstance(each, str | PathLike)]
         inputs += self._folder.rglob("*.*") if self._folder else []
         return Prediction(pl.concat(frames), self.about, sum(accounts, Account()), options, inputs)
 
@@ -104,11 +104,14 @@ def load(model: str | PathLike[str], candidate: str | None = None) -> SavedModel
 
 
 @takes(PredictOptions)
-def predict(model: SavedModel | str | PathLike[str], data: Any, *, plan: Plan = None, **options: Any) -> Prediction:
+def predict(
+    model: SavedModel | str | PathLike[str], data: Any, *, events: Any = None, plan: Plan = None, **options: Any
+) -> Prediction:
     """Applies a saved model to a table.
 
     model: The folder that `mitigate` saved, or what `load` returned.
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    events: For a model that reads events, the rows' measurements, in any of those forms.
     """
     parsed = parse_options(PredictOptions, options, plan)
-    return (model if isinstance(model, SavedModel) else load(model, parsed.candidate))._predict(data, parsed)
+    return (model if isinstance(model, SavedModel) else load(model, parsed.candidate))._predict(data, events, parsed)

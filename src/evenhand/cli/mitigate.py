@@ -13,6 +13,7 @@ from evenhand.remedies import remedy_names
 def configure(parser: ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument("--test", metavar="FILE", help="The test rows; by default a share of DATA is held out.")
+    parser.add_argument("--events", metavar="FILE", help="Timed measurements: id, time, variable, value. Needs --id.")
     add_options(parser, MitigateOptions)
     add_output(parser, check="Exit with 1 where the goal is not met, and with 3 where the test rows cannot tell.")
     parser.epilog = f"The remedies are {', '.join(remedy_names())}. --out also saves the model, in DIR/model."
@@ -20,8 +21,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     options = given_options(arguments, MitigateOptions)
-    result = evenhand.mitigate(arguments.data, test=arguments.test, out=arguments.out, **options)
-    next_step = f"Next: evenhand predict {arguments.out} NEW_ROWS --out decisions.csv"
+    result = evenhand.mitigate(
+        arguments.data, test=arguments.test, events=arguments.events, out=arguments.out, **options
+    )
+    next_step = f"Next: evenhand predict {arguments.out} NEW_ROWS{' --events NEW_EVENTS' * bool(arguments.events)}"
+    next_step += " --out decisions.csv"
     deliver(result, arguments, next_step if arguments.out else "Without it the model is not saved.", saved=True)
     if not arguments.check:
         return PASSED

@@ -13,6 +13,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="The folder that mitigate wrote.")
     add_data(parser)
     parser.usage = "%(prog)s MODEL DATA --out FILE [options]"
+    parser.add_argument("--events", metavar="FILE", help="The rows' measurements, for a model that reads events.")
     add_options(parser, PredictOptions)
     output = parser.add_argument_group("output")
     output.add_argument("--out", metavar="FILE", required=True, help="A CSV or Parquet file for the decisions.")
@@ -24,7 +25,8 @@ def run(arguments: Namespace) -> int:
     from evenhand.report.records import json_text
     from evenhand.report.terminal import show
 
-    prediction = evenhand.predict(arguments.model, arguments.data, **given_options(arguments, PredictOptions))
+    options = given_options(arguments, PredictOptions)
+    prediction = evenhand.predict(arguments.model, arguments.data, events=arguments.events, **options)
     file = prediction.save(arguments.out)
     if arguments.json:
         sys.stdout.write(json_text(prediction.to_dict()))

@@ -14,6 +14,8 @@ from evenhand.core.options.predict import PredictOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.reading import read_parts
+from evenhand.data.sequences import EventLayout
+from evenhand.data.sequences.tables import check_events, read_measurements
 from evenhand.data.tables import Table
 from evenhand.decide.rules import capacity_threshold
 from evenhand.measure.ranking import Ranking
@@ -31,12 +33,13 @@ class Account:
     selected: int = 0
     undecided: int = 0  # For lack of a score.
     excluded: int = 0  # Of a kind that the model's --exclude left out.
+    unmeasured: int = 0  # With nothing in their window of time series.
     unseen: Mapping[str, int] = field(default_factory=dict)
 
     def __add__(self, other: Self) -> Self:
-        counts = (getattr(self, name) + getattr(other, name) for name in ("rows", "selected", "undecided", "excluded"))
-        rows, selected, undecided, excluded = counts
-        return type(self)(rows, selected, undecided, excluded, dict(Counter(self.unseen) + Counter(other.unseen)))
+        names = ("rows", "selected", "undecided", "excluded", "unmeasured")
+        counts = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return type(self)(**counts, unseen=dict(Counter(self.unseen) + Counter(other.unseen)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +54,25 @@ class ScoredBatch:
         score, margin = self.decided.score, self.decided.margin
         selected, undecided = margin >= at, np.isnan(score)
         decision = pl.Series(DECISION, [*classes, None]).gather(np.where(undecided, 2, selected))
-        frame = pl.DataFrame([*self.kept, pl.Series(SCORE, score, nan_to_null=True), decision])
-        return frame, Account(len(score), int(selected.sum()), int(undecided.sum()), self.excluded, self.decided.unseen)
+        also = (pl.Series(f"{SCORE}_{name}", values) for name, values in self.decided.also.items())
+        frame = pl.DataFrame([*self.kept, pl.Series(SCORE, score, nan_to_null=True), decision]).with_columns(also)
+        counts = len(score), int(selected.sum()), int(undecided.sum()), self.excluded, self.decided.unmeasured
+        return frame, Account(*counts, self.decided.unseen)
 
 
-def predict_batches(model: Model, data: Any, options: PredictOptions) -> Iterator[tuple[pl.DataFrame, Account]]:
+def predict_batches(
+    model: Model, data: Any, options: PredictOptions, events: Any = None
+) -> Iterator[tuple[pl.DataFrame, Account]]:
     """One output row for each input row, in order. Under a capacity every batch is scored before the first is cut."""
     for name in options.keep:
         if name_key(name) in (SCORE, DECISION):
             raise EvenhandError(f"--keep cannot copy {quoted(name)}: the output has its own column of that name.")
+    layout = model.recipe.layout if model.recipe else None
+    check_events(events, wanted=isinstance(layout, EventLayout))
+    measurements = read_measurements(layout, events, [data], options) if layout else None
     wanted = [*model.columns(options.score), *options.keep]
     tables = read_parts(data, wanted, options, every_column=bool(model.about.exclude) or not wanted)
-    batches: Iterable[ScoredBatch] = (_scored(model, table, options) for table in tables)
+    batches: Iterable[ScoredBatch] = (_scored(model, table, measurements, options) for table in tables)
     at = 0.0
     if options.capacity is not None:
         batches = list(batches)
@@ -70,9 +80,10 @@ def predict_batches(model: Model, data: Any, options: PredictOptions) -> Iterato
     return (each.cut(model.about.classes, at) for each in batches)
 
 
-def _scored(model: Model, table: Table, options: PredictOptions) -> ScoredBatch:
+def _scored(model: Model, table: Table, measurements: Table | None, options: PredictOptions) -> ScoredBatch:
     kept = pl.DataFrame([table.frame[name] for name in dict.fromkeys(map(table.column_name, options.keep))])
-    return ScoredBatch(kept, model.decide(Batch(table, options.score)), int(_excluded(model, table).sum()))
+    decided = model.decide(Batch(table, options.score, measurements, options.dates))
+    return ScoredBatch(kept, decided, int(_excluded(model, table).sum()))
 
 
 def _excluded(model: Model, table: Table) -> Bools:

@@ -65,4 +65,9 @@ def _warnings(about: About, account: Account) -> list[str]:
             f"The model was not fitted on rows like {account.excluded:,} of these, which --exclude left out by "
             f"{in_words(map(quoted, about.exclude))}. They got a decision all the same."
         )
+    if account.unmeasured:
+        warnings.append(
+            f"The window of {cells.plural(account.unmeasured, 'row')} holds no measurement, so the score rests on "
+            "normal values. Check their ids and times."
+        )
     return warnings

@@ -1,17 +1,21 @@
 """One candidate, ready to decide on raw rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.data.header import name_key
+from evenhand.data.sequences import Recipe
 from evenhand.store.groups import KnownGroups
 from evenhand.store.rules import Evidence, Rule
 from evenhand.store.scorers import Batch, Scorer
 from evenhand.store.scorers.column import ScoreColumn
+from evenhand.store.windows import describe, own_columns, windowed
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class About:
     selected: float  # The share of its validation rows that it selected.
     missing: tuple[str, ...]
     exclude: Mapping[str, tuple[str, ...]]
+    sequences: Mapping[str, Any] | None = field(default=None, repr=False)  # The recipe, for a model of time series.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,7 @@ class Decided:
     margin: Floats  # Zero or more selects. To select another share, cut it elsewhere.
     unseen: Mapping[str, int]
     also: Mapping[str, Floats]  # The scores of further outcomes.
+    unmeasured: int = 0  # Rows with no measurement in their window.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,22 +56,28 @@ class Model:
     estimators: tuple[Scorer, ...] = ()  # Of the protected columns, for a steered rule.
     groups: tuple[KnownGroups, ...] = ()  # The protected columns that the rule or a scorer reads.
 
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        return None if self.about.sequences is None else Recipe.from_dict(self.about.sequences)
+
     def columns(self, score: str | None = None) -> tuple[str, ...]:
         """The columns that a table must hold. `score` is the name that the user gave for the column of scores."""
         if score and not isinstance(self.scorer, ScoreColumn):
             raise EvenhandError("This model computes its own scores. Leave out --score.")
         names = [*((score,) if score else self.scorer.columns), *(each.recipe.name for each in self.groups)]
         names += [name for each in self.estimators for name in each.columns]
+        names = own_columns(self.recipe, names) if self.recipe else names
         return tuple({name_key(name): name for name in names}.values())
 
     def decide(self, batch: Batch) -> Decided:
         batch = replace(batch, table=replace(batch.table, missing=(*self.about.missing, *batch.table.missing)))
+        batch, unmeasured = windowed(self.recipe, batch, self.about.missing) if self.recipe else (batch, 0)
         groups = [each.codes(batch.table) for each in self.groups]
         scored, *estimates = (each.read(batch) for each in (self.scorer, *self.estimators))
         score = np.ascontiguousarray(scored.values[:, -1])
         margin = self.rule.margin(Evidence(score, groups, [each.values for each in estimates]))
         unseen = {name: count for each in (*estimates, scored) for name, count in each.unseen.items()}
-        return Decided(score, margin, unseen, scored.also)
+        return Decided(score, margin, unseen, scored.also, unmeasured)
 
     def text(self) -> str:
         """The rule, for a person to read."""
@@ -77,6 +89,7 @@ class Model:
             f"A selected row gets the decision {selected}, and any other gets {unselected}.",
             f"Use of the protected columns: {about.attribute_use}.",
             f"Columns needed: {in_words(map(quoted, self.columns()))}.",
+            *([describe(self.recipe)] if self.recipe else []),
             "",
             *self.rule.lines(),
         ]

@@ -8,6 +8,7 @@ from evenhand.core.options import parsers
 from evenhand.core.options.base import option
 from evenhand.core.options.goals import Goal, goals, parse_goal
 from evenhand.core.options.networks import NetworkOptions
+from evenhand.core.options.sequences import SequenceOptions
 from evenhand.core.options.training import TrainingOptions
 
 OBJECTIVES = ("balanced_accuracy", "accuracy", "f1", "tpr", "net_benefit", "auc")
@@ -22,7 +23,7 @@ def confidence(value: Any) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MitigateOptions(NetworkOptions, TrainingOptions):
+class MitigateOptions(NetworkOptions, SequenceOptions, TrainingOptions):
     command = "mitigate"
     alternatives = (("threshold", "capacity"),)
 
@@ -78,7 +79,7 @@ class MitigateOptions(NetworkOptions, TrainingOptions):
         return self.maximize or ("tpr" if self.capacity else "balanced_accuracy")
 
     def columns(self) -> tuple[str, ...]:
-        return (*super().columns(), *([self.score] if self.score else []), *self.also_predict)
+        return (*super().columns(), *([self.score] if self.score else []), *self.also_predict, *self.window_columns())
 
     def check(self) -> None:
         if not self.outcome:
@@ -87,6 +88,9 @@ class MitigateOptions(NetworkOptions, TrainingOptions):
             raise EvenhandError("Name the columns whose groups to compare, such as --protected race,sex")
         if not self.goal:
             raise EvenhandError("Say what would be fair enough, such as --goal 'tpr_gap<=0.05'")
+        self.check_sequences()
+        if self.id and self.score:
+            raise EvenhandError("--id builds a new model's inputs, and --score mends a given score. Leave one out.")
         self.check_networks({"multitask", "all"} & {name.casefold() for name in self.remedies} != set())
         if not self.learners:
             raise EvenhandError("Name at least one learner, such as --learners xgboost")

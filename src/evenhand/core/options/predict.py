@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
 from evenhand.core.options.cohort import FileOptions
+from evenhand.core.options.sequences import date_order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,3 +16,4 @@ class PredictOptions(FileOptions):
     capacity: float | None = option(parsers.share, "10%", "Cut these rows afresh, to select up to this share of them.")
     candidate: str | None = option(parsers.text, "ID", "Another point of the front, in place of the chosen one.")
     keep: tuple[str, ...] = option(parsers.names, "LIST", "Columns to copy to the output, such as an id.", (), "commas")
+    dates: str | None = option(date_order, "ORDER", "For time series: how to read 03/04/24, such as day-first.")

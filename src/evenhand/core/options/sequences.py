@@ -7,6 +7,7 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.options import parsers
 from evenhand.core.options.base import Options, flag_of, option
 
+date_order = parsers.one_of("day-first", "month-first", "year-first")
 _OF_EVENTS = ("time", "variable", "value", "step_hours", "window_start", "window_end", "time_unit")
 _OF_BOTH = ("day", "steps", "dates", "normal", "drop_variables")
 
@@ -27,9 +28,7 @@ class SequenceOptions(Options):
     time_unit: str | None = option(
         parsers.one_of("seconds", "minutes", "hours", "days"), "UNIT", "What bare numbers count, such as minutes."
     )
-    dates: str | None = option(
-        parsers.one_of("day-first", "month-first", "year-first"), "ORDER", "How to read 03/04/24, such as day-first."
-    )
+    dates: str | None = option(date_order, "ORDER", "How to read 03/04/24, such as day-first.")
     normal: Mapping[str, str] = option(
         parsers.value_by_column, "VAR=V", "The value before a first measurement; by default the median.", {}, "items"
     )

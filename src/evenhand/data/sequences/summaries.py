@@ -23,6 +23,11 @@ def to_summaries(readings: Readings, recipe: Recipe) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def summary_names(variable: Variable) -> list[str]:
+    statistics = _of_levels(variable) if variable.levels else _of_numbers(1)
+    return [f"{variable.name} {statistic}" for statistic in (*statistics, "count")]
+
+
 def _of_numbers(steps: int) -> dict[str, pl.Expr]:
     value = pl.col("value")
     return {

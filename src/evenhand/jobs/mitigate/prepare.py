@@ -1,13 +1,19 @@
 """From the user's tables to a search that is ready to start."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.cohort import Cohort, Predictions
 from evenhand.data.held_out import split_cohort
+from evenhand.data.people import read_clusters
+from evenhand.data.sequences.tables import check_events
 from evenhand.data.splits import Split
+from evenhand.jobs.mitigate.windows import with_windows
 from evenhand.learn.choosing import FeatureChoice, choose_features
 from evenhand.learn.features import Features
 from evenhand.learn.fitter import Fitter
@@ -19,13 +25,18 @@ from evenhand.measure.sample import Sample
 from evenhand.remedies.shared.search import Search
 
 
-def prepare(data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter) -> Search:
+def prepare(
+    data: Any, test: Any, events: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter
+) -> Search:
     """Whatever can be refused is refused here, before any fit."""
-    score = [options.score] if options.score else []
-    cohort, split = split_cohort(data, test, options.test_share, options, Predictions(score))
+    check_events(events, wanted=bool(options.id and not options.day))
+    cohort, split = _split(data, test, options)
     assert cohort.outcome is not None
     sample = Sample.of(cohort.attributes, cohort.outcome, cohort.weight, cohort.cluster, options.intersect)
-    search = Search(options, cohort, split, sample, _features(cohort, split, options), tuple(learners), fitter)
+    features, windows = _features(cohort, split, options), None
+    if options.id:
+        features, windows = with_windows(features, cohort, split, (events, data, test), options)
+    search = Search(options, cohort, split, sample, features, tuple(learners), fitter, windows)
     problem = search.problem(split.train)
     problem.check()
     if not problem.conditions:
@@ -42,11 +53,32 @@ def prepare(data: Any, test: Any, options: MitigateOptions, learners: Sequence[L
     return search
 
 
+def _split(data: Any, test: Any, options: MitigateOptions) -> tuple[Cohort, Split]:
+    """The rows of one id share their measurements, so they are never parted."""
+    if options.day and not options.cluster:
+        options = replace(options, cluster=options.id)
+    cohort, split = split_cohort(data, test, options.test_share, options, Predictions([*filter(None, [options.score])]))
+    if not options.id:
+        return cohort, split
+    ids = read_clusters(cohort.table.column(options.id))[0]
+    people = np.arange(len(ids)) if cohort.cluster is None else cohort.cluster
+    if len(np.unique(np.column_stack([ids, people]), axis=0)) == len(np.unique(ids)):
+        return cohort, split
+    if options.cluster:
+        raise EvenhandError(
+            f"Rows with one {quoted(options.id)} belong to several people by {quoted(options.cluster)}. "
+            "Check --id and --cluster."
+        )
+    return _split(data, test, replace(options, cluster=options.id))
+
+
 def _features(cohort: Cohort, split: Split, options: MitigateOptions) -> FeatureChoice:
     nothing = Features((), len(cohort.table))
     try:
-        choice = choose_features(cohort.table, options, [*filter(None, [options.score]), *options.also_predict])
-        return without_leaks(choice, cohort, split.train, options)
+        never = [*filter(None, [options.score]), *options.also_predict, *options.window_columns()]
+        choice = choose_features(cohort.table, options, never)
+        # Of a daily table only earlier days are read, and those are checked as windows.
+        return choice if options.day else without_leaks(choice, cohort, split.train, options)
     except EvenhandError:
         # A given score needs no other column, so their faults stop nothing unless the user named them.
         if options.score and not options.features:

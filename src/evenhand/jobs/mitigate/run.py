@@ -96,9 +96,11 @@ class Searched:
         return offered[wanted], "user"
 
 
-def run_search(data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter) -> Searched:
+def run_search(
+    data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter, events: Any = None
+) -> Searched:
     remedies = remedies_for(options)
-    field = gather(prepare(data, test, options, learners, fitter), remedies)
+    field = gather(prepare(data, test, events, options, learners, fitter), remedies)
     return Searched(field, *candidate_results(field))
 
 
@@ -127,6 +129,7 @@ def _model(search: Search, entry: Entry, status: Status) -> Model:
         selected=round(entry.assessment.selected, 3),
         missing=options.missing,
         exclude=options.exclude,
+        sequences=search.windows.recipe.to_dict() if search.windows else None,
     )
     groups = (KnownGroups.of(cohort.recipes[i], cohort.attributes[i]) for i in protected_read(search, candidate))
     estimators = tuple(each.scorer for each in candidate.estimates)

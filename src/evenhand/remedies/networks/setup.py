@@ -10,6 +10,7 @@ from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.outcomes import read_outcome
+from evenhand.data.sequences import to_sequences
 from evenhand.data.splits import hold_out, strata_of
 from evenhand.data.tables import Column
 from evenhand.learn.encoding import Encoder
@@ -42,12 +43,14 @@ PRESETS = {
 
 
 def network_of(options: MitigateOptions) -> str:
-    return options.network or "dense"
+    return options.network or ("gru" if options.day else "lstm" if options.id else "dense")
 
 
 def check_options(options: MitigateOptions) -> None:
     choose_device(options.device)
     training_of(options, rows=1)
+    if network_of(options) != "dense" and not options.id:
+        raise EvenhandError(f"--network {options.network} reads sequences. Give --id, with --events or --day.")
     roles = (options.outcome, options.weight, options.cluster, *options.protected, *options.features)
     if both := [name for name in options.also_predict if name_key(name) in {name_key(each or "") for each in roles}]:
         raise EvenhandError(f"--also-predict names {listing(both)}, which another option names too.")
@@ -72,11 +75,13 @@ def task_of(search: Search) -> tuple[Task, Encoder]:
     """Folds would cost five times as much, so a share of the training people is kept back for validation."""
     options, cohort = search.options, search.cohort
     inner = hold_out(search.split.train, VALIDATION_SHARE, strata_of(cohort), cohort.cluster, options.seed)
-    features = search.features.inputs
-    if not features.columns:
+    # The dense network reads the summaries, as the classic learners do.
+    windows = None if network_of(options) == "dense" else search.windows
+    features = windows.fixed if windows else search.features.inputs
+    if not (windows or features.columns):
         raise EvenhandError("The remedy 'multitask' never reads the protected columns, and the table has no others.")
     encoder = Encoder.fit(features, inner.train)
-    inputs = NetworkInputs.of_table(encoder, features)
+    inputs = NetworkInputs.of(encoder, features, to_sequences(windows.readings, windows.recipe) if windows else None)
     targets = {options.outcome or "": search.sample.outcome.astype(float)}
     targets |= {name: _target(cohort.table.column(name), options.positive) for name in options.also_predict}
     for name, target in targets.items():

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.cohort import Cohort
+from evenhand.data.sequences import Readings, Recipe
 from evenhand.data.splits import Split, folds, strata_of
 from evenhand.decide.aims import Aim
 from evenhand.decide.choice import Caution
@@ -19,6 +20,7 @@ from evenhand.learn.features import Features, digest
 from evenhand.learn.fit import Fit
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
+from evenhand.measure.metrics import CountMetric
 from evenhand.measure.sample import Sample
 from evenhand.measure.verdicts import Criteria
 from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
@@ -31,6 +33,29 @@ Prepare = Callable[[Ints], tuple[Ints, Floats | None]]
 
 
 @dataclass(frozen=True, eq=False)
+class Windows:
+    """The time series behind a search's features."""
+
+    readings: Readings
+    recipe: Recipe
+    fixed: Features  # The inputs that are no summaries: one value for the whole window.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartOfTraining(Problem):
+    """Some training rows, held to the groups and references of them all. Fewer rows must not mean fewer goals."""
+
+    whole: Problem
+
+    @cached_property
+    def references(self) -> tuple[int, ...]:
+        return self.whole.references
+
+    def has_enough(self, metric: CountMetric) -> Bools:
+        return self.whole.has_enough(metric)
+
+
+@dataclass(frozen=True, eq=False)
 class Search:
     options: MitigateOptions
     cohort: Cohort
@@ -39,6 +64,7 @@ class Search:
     features: FeatureChoice  # Under --score it may hold no column.
     learners: tuple[Learner, ...]
     fitter: Fitter
+    windows: Windows | None = None
     _problems: dict[str, Problem] = field(default_factory=dict, init=False)
 
     @property
@@ -57,7 +83,9 @@ class Search:
             options, cohort = self.options, self.cohort
             favourable = cohort.selection_is_favourable
             criteria = Criteria(options.min_group, cohort.reference, selection_is_favourable=favourable)
-            self._problems[key] = Problem(
+            is_part = len(rows) < len(self.split.train) and np.isin(rows, self.split.train).all()
+            kind = partial(PartOfTraining, whole=self.problem(self.split.train)) if is_part else Problem
+            self._problems[key] = kind(
                 self.sample.take(rows), options.goals, options.objective, options.capacity, criteria, options.threshold
             )
         return self._problems[key]

@@ -1,13 +1,14 @@
 """The kinds of scorer that a saved model can hold. To add one, add a module with a function `from_files`."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.sequences import Sequences
 from evenhand.data.tables import Table
 
 
@@ -17,6 +18,9 @@ class Batch:
 
     table: Table
     score: str | None = None  # The column of scores that the user named.
+    measurements: Table | None = None  # For a model of time series: the events, or the daily lines.
+    dates: str | None = None  # The order of day and month in these tables, where it is not the model's own.
+    sequences: Callable[[], Sequences] | None = None  # The model builds them from those.
 
 
 @dataclass(frozen=True, eq=False)

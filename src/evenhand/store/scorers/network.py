@@ -31,9 +31,10 @@ class NetworkHead:
 
     def read(self, batch: Batch) -> Chances:
         """On the CPU, so that a decision does not depend on the machine's GPU."""
-        features = self.encoder.read(batch.table)
+        network, features = self.network(), self.encoder.read(batch.table)
+        sequences = batch.sequences() if batch.sequences and len(network.row_shape) > 1 else None
         with one_thread():
-            outputs = predict(self.network(), NetworkInputs.of_table(self.encoder, features).values, device="cpu")
+            outputs = predict(network, NetworkInputs.of(self.encoder, features, sequences).values, device="cpu")
         also = dict(zip(self.also, outputs.targets.T[1:].astype(float), strict=True))
         return Chances(self.chances(outputs), self.encoder.unseen(features), also)
 

@@ -117,7 +117,7 @@ def _steering(rows: pl.DataFrame, split: Split, label: str, options: ReproduceOp
     roles = {"outcome": "income", "protected": label, "features": FEATURES, "reference": {label: PRIVILEGED[label]}}
     search = {"remedies": "multitask", "learners": "logistic", "maximize": "accuracy", "goal": "dir=0.8..1.2"}
     network = {"epochs": options.epochs, "batch_size": options.batch_size, "device": options.device}
-    result = searched(rows, split, **roles, **search, **network, seed=seed)
+    result = searched(rows, split, None, **roles, **search, **network, seed=seed)
     return result.exact.candidates[result.chosen]
 
 

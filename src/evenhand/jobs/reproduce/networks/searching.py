@@ -13,7 +13,7 @@ from evenhand.learn.learners import built_in
 from evenhand.learn.runners import LocalCores
 
 
-def searched(rows: pl.DataFrame, split: Split, **given: Any) -> MitigateResult:
+def searched(rows: pl.DataFrame, split: Split, events: pl.DataFrame | None, **given: Any) -> MitigateResult:
     options = MitigateOptions.parsed(given)
     learners = [built_in(name, options.trees) for name in options.learners]
-    return run_search(rows[split.train], rows[split.test], options, learners, Fitter(LocalCores(1))).result()
+    return run_search(rows[split.train], rows[split.test], options, learners, Fitter(LocalCores(1)), events).result()

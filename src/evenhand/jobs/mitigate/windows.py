@@ -1,0 +1,106 @@
+"""Time series in a search: each row's window of measurements, and its summaries as features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.core.options import parsers
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.data.cohort import Cohort
+from evenhand.data.header import name_key
+from evenhand.data.labels import label_key
+from evenhand.data.sequences import Readings, Recipe, Variable, fit_recipe, to_summaries
+from evenhand.data.sequences.summaries import summary_names
+from evenhand.data.sequences.tables import layout_of, read_measurements
+from evenhand.data.splits import Split
+from evenhand.learn.choosing import FeatureChoice
+from evenhand.learn.features import Feature, Features
+from evenhand.learn.leaks import without_leaks
+from evenhand.remedies.shared.search import Windows
+
+
+def with_windows(
+    columns: FeatureChoice, cohort: Cohort, split: Split, sources: Sequence[Any], options: MitigateOptions
+) -> tuple[FeatureChoice, Windows]:
+    """`columns` are the usable ones of the rows' own table, and `sources` the events, the data and the test rows."""
+    protected = {cohort.table.column_name(name) for name in options.protected}
+    daily = [name for name in columns.inputs.names if name not in protected] if options.day else []
+    layout = layout_of(options, daily)
+    readings = layout.read(cohort.table, read_measurements(layout, sources[0], sources[1:], options))
+    barred = _named_like_a_role(readings, options)
+    recipe = _recipe(readings, split, barred, options)
+    summaries = _summaries(readings, recipe)
+    if leaks := _leaks(summaries, recipe, cohort, split, options):
+        recipe = _recipe(readings, split, [*barred, *leaks], options)
+        summaries = summaries.only(name for each in recipe.variables for name in summary_names(each))
+    # The day being predicted is no input, so of a daily table's own line only the protected columns remain.
+    every, inputs = (each.without(daily) for each in (columns.every, columns.inputs))
+    if both := sorted(set(map(name_key, every.names)) & set(map(name_key, summaries.names))):
+        raise EvenhandError(f"The column {listing(both)} has the name of a summary. Rename it, or --drop it.")
+    choice = replace(
+        columns,
+        every=replace(every, columns=(*every.columns, *summaries.columns)),
+        inputs=replace(inputs, columns=(*inputs.columns, *summaries.columns)),
+        notes=(*columns.notes, *_notes(readings, recipe, barred, leaks, options.min_group)),
+    )
+    return choice, Windows(readings, recipe, inputs)
+
+
+def _named_like_a_role(readings: Readings, options: MitigateOptions) -> list[str]:
+    """Events often repeat a person's age or sex, which would then reach the model unnoticed."""
+    if options.day:
+        return []
+    roles = {name_key(name or "") for name in (options.outcome, *options.also_predict, *options.protected)}
+    return [name for name in readings.variables if name_key(name) in roles]
+
+
+def _recipe(readings: Readings, split: Split, barred: Sequence[str], options: MitigateOptions) -> Recipe:
+    recipe = fit_recipe(readings, split.train, drop=[*options.drop_variables, *barred])
+    return _with_normals(recipe, options.normal)
+
+
+def _with_normals(recipe: Recipe, normals: Mapping[str, str]) -> Recipe:
+    by_key = {label_key(each.name): each for each in recipe.variables}
+    for name, normal in normals.items():
+        if (key := label_key(name)) not in by_key:
+            known = [each.name for each in recipe.variables]
+            raise EvenhandError(f"--normal names {quoted(name)}, which is no input.{suggestion(name, known)}")
+        by_key[key] = replace(by_key[key], normal=_normal(by_key[key], normal))
+    return replace(recipe, variables=tuple(by_key.values()))
+
+
+def _normal(variable: Variable, typed: str) -> float | str:
+    try:
+        return typed if variable.levels else parsers.number(typed)
+    except ValueError as error:
+        raise EvenhandError(f"--normal for {quoted(variable.name)} {error}.") from None
+
+
+def _summaries(readings: Readings, recipe: Recipe) -> Features:
+    columns = (Feature(cells.name, cells.to_numpy()) for cells in to_summaries(readings, recipe))
+    return Features(tuple(each for each in columns if len(np.unique(each.values)) > 1), readings.rows)
+
+
+def _leaks(summaries: Features, recipe: Recipe, cohort: Cohort, split: Split, options: MitigateOptions) -> list[str]:
+    """The variables of which any summary gives the outcome away. A network would find the same in their sequences."""
+    checked = without_leaks(FeatureChoice(summaries, summaries, (), ()), cohort, split.train, options)
+    leaking = {each.name for each in checked.unused}
+    named = set(map(name_key, options.features))
+    return [v.name for v in recipe.variables if leaking & set(summary_names(v)) and name_key(v.name) not in named]
+
+
+def _notes(readings: Readings, recipe: Recipe, barred: list[str], leaks: list[str], min_group: int) -> list[str]:
+    empty = int((~readings.measured()).sum())
+    notes = [
+        f"Each row's inputs are a window of {recipe.layout.steps:,} steps in "
+        f"{listing((each.name for each in recipe.variables), 8)}.",
+        f"Measured variables left out as protected, or as an outcome: {listing(barred)}." if barred else "",
+        f"Measured variables left out as a copy of the outcome: {listing(leaks)}." if leaks else "",
+        f"{f'{empty:,}' if empty >= min_group else 'A few'} rows have no measurement in their window, and were kept."
+        if empty
+        else "",
+    ]
+    return [note for note in notes if note]

@@ -1,0 +1,34 @@
+"""What a model of time series does before its scorers see a batch: it cuts each row's window, and summarises it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from evenhand.core.errors import in_words, quoted
+from evenhand.data.sequences import DailyLayout, Recipe, to_sequences, to_summaries
+from evenhand.data.sequences.summaries import summary_names
+from evenhand.store.scorers import Batch
+
+
+def own_columns(recipe: Recipe, read: Sequence[str]) -> list[str]:
+    """What the rows' table must hold, given the columns that the scorers read."""
+    layout, derived = recipe.layout, {name for each in recipe.variables for name in summary_names(each)}
+    placing = (layout.day, *layout.variables) if isinstance(layout, DailyLayout) else (layout.start, layout.end)
+    return [name for name in (layout.id, *placing, *read) if name and name not in derived]
+
+
+def windowed(recipe: Recipe, batch: Batch, missing: tuple[str, ...]) -> tuple[Batch, int]:
+    """The batch with its summaries and sequences, and how many of its rows have no measurement."""
+    assert batch.measurements is not None
+    measurements = replace(batch.measurements, missing=(*missing, *batch.measurements.missing))
+    readings = replace(recipe.layout, dates=batch.dates or recipe.layout.dates).read(batch.table, measurements)
+    table = replace(batch.table, frame=batch.table.frame.with_columns(to_summaries(readings, recipe)))
+    sequences = cache(partial(to_sequences, readings, recipe))
+    return replace(batch, table=table, sequences=sequences), int((~readings.measured()).sum())
+
+
+def describe(recipe: Recipe) -> str:
+    layout, variables = recipe.layout, in_words(quoted(each.name) for each in recipe.variables)
+    if isinstance(layout, DailyLayout):
+        return f"Each row is scored from the {layout.steps} days before its own, in {variables}."
+    return f"Events needed: {layout.steps} steps of {layout.step_hours:g} hours, in {variables}."
