@@ -1,12 +1,22 @@
 """The public tables that toolkits are compared on. Each has `y`, and the groupings `two` and `many`."""
 
+from dataclasses import replace
+from functools import cache
+
 import polars as pl
 
 from benchmarks.timing import DATA
+from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.datasets.adult import load_adult
 from evenhand.datasets.compas import load_compas
 from evenhand.datasets.diabetes130 import load_readmission
 from evenhand.datasets.support2 import load_support2
+from evenhand.jobs.mitigate.prepare import prepare
+from evenhand.learn.fitter import Fitter
+from evenhand.learn.learners import built_in
+from evenhand.learn.runners import LocalCores
+
+TREES = 60
 
 # "Many" is four, because OxonFair's grid takes most of a minute for five.
 
@@ -19,6 +29,7 @@ def _bands(*edges):
     return pl.sum_horizontal(pl.col("age") > edge for edge in edges).cast(pl.String)
 
 
+@cache
 def adult():
     return (
         load_adult(DATA)
@@ -29,6 +40,7 @@ def adult():
     )
 
 
+@cache
 def compas():
     races = "African-American", "Caucasian", "Hispanic"
     return (
@@ -38,6 +50,7 @@ def compas():
     )
 
 
+@cache
 def support2():
     return (
         load_support2(DATA)
@@ -46,6 +59,7 @@ def support2():
     )
 
 
+@cache
 def diabetes():
     """Each patient's first stay, as the other toolkits take rows to be independent."""
     stays = load_readmission(DATA).unique("patient_nbr", keep="first", maintain_order=True)
@@ -62,3 +76,12 @@ COHORTS = {
     "support2": (support2, 1 / 2),
     "diabetes": (diabetes, 2 / 3),
 }
+
+
+def start_search(cohort, grouping, seed, folds=3):
+    table, test_share = COHORTS[cohort]
+    given = {"outcome": "y", "protected": grouping, "goal": "tpr_gap<=0.05", "folds": folds, "seed": seed}
+    options = MitigateOptions.parsed(given | {"test_share": test_share, "drop": {"two", "many"} - {grouping}})
+    search = prepare(table(), None, None, options, [built_in("xgboost", TREES)], Fitter(LocalCores(1)))
+    # Nobody's model has the groups as an input, even where its rule may read them.
+    return replace(search, features=replace(search.features, every=search.features.inputs))

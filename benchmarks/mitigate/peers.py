@@ -16,20 +16,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from benchmarks.mitigate import toolkits
-from benchmarks.mitigate.cohorts import COHORTS
+from benchmarks.mitigate.cohorts import COHORTS, start_search
 from benchmarks.mitigate.log import add_to_log, read_log
 from benchmarks.mitigate.standings import print_standings
-from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.decide.choice import choose
 from evenhand.jobs.mitigate.field import decisions, gather
-from evenhand.jobs.mitigate.prepare import prepare
-from evenhand.learn.fitter import Fitter
-from evenhand.learn.learners import built_in
-from evenhand.learn.runners import LocalCores
 from evenhand.remedies.shared.registry import remedies_for
 
 LIMITS = (0.05, 0.1)
-TREES = 60
 USES = ("direct", "inferred")
 
 
@@ -52,14 +46,6 @@ def chance_miss(goal, limit, decision, rows):
 def _among(goal, rows):
     positive = rows.outcome == 1
     return {"selection_rate_gap": [positive | True], "tpr_gap": [positive], "odds_gap": [positive, ~positive]}[goal]
-
-
-def start_search(table, grouping, test_share, seed):
-    given = {"outcome": "y", "protected": grouping, "goal": "tpr_gap<=0.05", "folds": 3, "seed": seed}
-    options = MitigateOptions.parsed(given | {"test_share": test_share, "drop": {"two", "many"} - {grouping}})
-    search = prepare(table, None, options, [built_in("xgboost", TREES)], Fitter(LocalCores(1)))
-    # Nobody's model has the groups as an input, even where its rule may read them.
-    return replace(search, features=replace(search.features, every=search.features.inputs))
 
 
 def scored_for_peers(search):
@@ -136,11 +122,10 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     records = read_log(arguments.log)
-    tables = {name: COHORTS[name][0]() for name in arguments.cohorts.split(",")}
-    for seed, name, grouping in product(range(arguments.splits), tables, ("two", "many")):
+    for seed, name, grouping in product(range(arguments.splits), arguments.cohorts.split(","), ("two", "many")):
         about = {"cohort": name, "groups": grouping, "seed": seed}
         if not any(about.items() <= each.items() for each in records):
-            search = start_search(tables[name], grouping, COHORTS[name][1], seed)
+            search = start_search(name, grouping, seed)
             found = one_split(search, seed < arguments.reduction_splits)
             records += add_to_log(arguments.log, [about | each for each in found])
     print_standings(records)

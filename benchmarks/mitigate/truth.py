@@ -83,7 +83,7 @@ def one_draw(people, options, seed, rows=ROWS):
         parsed, learners = options_and_learners(
             MitigateOptions, given | {"confirm": confirm}, given.get("learners"), None
         )
-        field = gather(prepare(data, None, parsed, learners, fitter), remedies_for(parsed))
+        field = gather(prepare(data, None, None, parsed, learners, fitter), remedies_for(parsed))
         # The other candidates' test figures are not needed here.
         result = Searched(field, (), ()).result()
         yield {

@@ -13,7 +13,7 @@ LIMIT, ERROR = 0.05, 0.01
 
 
 def assessed(balanced_accuracy, gap, error=ERROR, selected=0.3):
-    standing = Standing(excess=gap - LIMIT, unfairness=gap)
+    standing = Standing(excess=gap - LIMIT, unfairness=gap, refuted=gap > LIMIT + 2 * error)
     room = np.array([LIMIT - gap, LIMIT + gap]) / error
     return Assessment((balanced_accuracy,), (standing,), room, selected, 2 * balanced_accuracy - 1, 3_000)
 
@@ -40,6 +40,11 @@ def test_more_candidates_need_more_room():
 
 def test_a_much_weaker_rule_is_not_chosen_for_being_sure():
     assert chosen(assessed(0.8, 0.01, error=0.05), assessed(0.65, 0.01, error=0.001)) == (0, "estimate")
+
+
+def test_a_gap_that_may_be_noise_is_not_closed_at_any_price():
+    assert chosen(assessed(0.8, 0.09, error=0.05), assessed(0.58, 0.04, error=0.05)) == (0, "within_noise")
+    assert chosen(assessed(0.8, 0.3, error=0.05), assessed(0.58, 0.04, error=0.05)) == (1, "estimate")
 
 
 def test_with_none_within_the_goal_the_nearest_is_shown():

@@ -35,7 +35,7 @@ def rates(selected, group, among):
 
 
 def best_expected_gain(risk, members, limit):
-    """Of any rule, even a randomised one. `members` holds, for each protected column, each row's weight in each rate."""
+    """Of any rule, even a randomised one. For each column, `members` has each row's weight in each rate."""
     shares = [each / each.sum(axis=0) for each in members]
     pairs = [a - b for each in shares for i, a in enumerate(each.T) for j, b in enumerate(each.T) if i != j]
     return -linprog(0.5 - risk, A_ub=pairs, b_ub=[limit] * len(pairs), bounds=(0, 1)).fun / len(risk)

@@ -19,15 +19,20 @@ POWER = 0.8
 # Candidates are measured on the same rows, and so share most of their sampling error. This is the part that is each
 # one's own, and that picking the best can turn in its favour. benchmarks/mitigate/truth.py checks the result.
 OWN_ERROR = 0.15
+# On the average of k folds' models a gap drifts by about this over k - 1 standard errors: benchmarks/mitigate/drift.py.
+DRIFT = 1.4
 # A fix keeps at least this part of the unmitigated rule's selected, of its unselected, and of its lead over chance.
 LEAST_SHARE_KEPT, LEAST_YOUDEN_KEPT = 0.25, 0.1
 # Rates near 0 or 1 have little sampling error, so a poor enough rule is always sure to be fair. Of the lead over chance
 # of the best rule that meets the goal, the choice gives up at most this much for confidence, and for less than that.
 MOST_FOR_CONFIDENCE, MOST_FOR_LESS = 0.25, 0.05
+# Nor does it give up more than this to close a gap that may be no more than a small group's noise.
+MOST_FOR_NOISE = 0.5
 _TYPICAL_CANDIDATES = 60
 # What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
-# the goal met as an estimate; the nearest miss; the user's own pick.
-Basis = Literal["confirm", "confidence", "estimate", "nearest", "user"]
+# the goal met as an estimate; a miss that chance could explain, where meeting the goal costs too much; the nearest
+# miss; the user's own pick.
+Basis = Literal["confirm", "confidence", "estimate", "within_noise", "nearest", "user"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,23 +70,30 @@ class Assessment:
 class Caution:
     confidence: float = 0.9
     test_rows: int | None = None  # Given where the test rows are to have a good chance of confirming the choice.
+    folds: int | None = None  # Given where rules are fitted out of fold, and applied to the folds' average.
+
+    @property
+    def _wider(self) -> float:
+        return float(np.hypot(1, DRIFT / (self.folds - 1))) if self.folds else 1.0
 
     def aims(self, rows: int) -> tuple[Aim, ...]:
         luck = luck_of_picking(_TYPICAL_CANDIDATES)
-        needed = [float(ndtri(self.confidence)) + luck]
+        needed = [float(ndtri(self.confidence)) * self._wider + luck]
         if self.test_rows:
             noisier = np.sqrt(rows / self.test_rows)
-            needed.append(float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(1, noisier)) + luck)
+            needed.append(
+                float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(self._wider, noisier)) + luck
+            )
         return aims_for(*needed)
 
     def risk(self, assessment: Assessment, candidates: int) -> float:
         """The chances that each pair of groups truly misses a limit, added up."""
-        return float(ndtr(luck_of_picking(candidates) - assessment.room).sum())
+        return float(ndtr((luck_of_picking(candidates) - assessment.room) / self._wider).sum())
 
     def risk_of_no_confirmation(self, assessment: Assessment, candidates: int) -> float:
         noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
         needed = ndtri(self.confidence) * noisier + luck_of_picking(candidates)
-        return float(ndtr((needed - assessment.room) / np.hypot(1, noisier)).sum())
+        return float(ndtr((needed - assessment.room) / np.hypot(self._wider, noisier)).sum())
 
 
 def luck_of_picking(candidates: int) -> float:
@@ -115,33 +127,42 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) 
     risk = np.array([caution.risk(each, count) for each in assessments])
     met = offered & np.array([each.is_met for each in assessments])
     holds = met & (risk <= 1 - caution.confidence)
-    sure = holds & _costs_at_most(MOST_FOR_CONFIDENCE, assessments, met)
+    unrefuted = offered & [not any(each.refuted for each in a.standings) for a in assessments]
+    worthwhile = _costs_at_most(MOST_FOR_NOISE, assessments, unrefuted)
+    sure = holds & _costs_at_most(MOST_FOR_CONFIDENCE, assessments, met & worthwhile)
     confirmable = sure & [
         bool(caution.test_rows) and caution.risk_of_no_confirmation(each, count) <= 1 - POWER for each in assessments
     ]
-    safest = _costs_at_most(MOST_FOR_LESS, assessments, met)
+    safest = _costs_at_most(MOST_FOR_LESS, assessments, met & worthwhile)
     safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
     excess = np.array([max((each.excess for each in a.standings), default=0) for a in assessments])
+
+    def nearest(among: Bools) -> Bools:
+        return among & (excess <= excess[among].min(initial=np.inf))
+
     pools: dict[Basis, Bools] = {
         "confirm": confirmable,
         "confidence": sure,
         "estimate": safest,
-        "nearest": offered & (excess <= excess[offered].min()),
+        "within_noise": nearest(_costs_at_most(MOST_FOR_LESS, assessments, unrefuted)) & met.any(),
+        "nearest": nearest(worthwhile if worthwhile.any() else offered),
     }
     basis, pool = next((basis, pool) for basis, pool in pools.items() if pool.any())
     on_front = _front(assessments, offered, pool)
-
-    def best(among: Bools) -> int:
-        return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].worth)
-
-    return Choice(best(pool & on_front), basis, on_front, holds, best(sure) if basis == "confirm" else None)
+    before_confirming = _best(assessments, sure) if basis == "confirm" else None
+    return Choice(_best(assessments, pool & on_front), basis, on_front, holds, before_confirming)
 
 
-def _costs_at_most(share: float, assessments: Sequence[Assessment], met: Bools) -> Bools:
-    if not met.any():
-        return met.copy()
-    best = assessments[max(np.flatnonzero(met).tolist(), key=lambda index: assessments[index].worth)].youden
-    return met & [each.youden >= best - share * abs(best) for each in assessments]
+def _best(assessments: Sequence[Assessment], among: Bools) -> int:
+    return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].worth)
+
+
+def _costs_at_most(share: float, assessments: Sequence[Assessment], among: Bools) -> Bools:
+    """Those `among` that give up at most `share` of the best one's lead over chance."""
+    if not among.any():
+        return among.copy()
+    best = assessments[_best(assessments, among)].youden
+    return among & [each.youden >= best - share * abs(best) for each in assessments]
 
 
 def _front(assessments: Sequence[Assessment], offered: Bools, is_safe: Bools) -> Bools:

@@ -88,7 +88,7 @@ class Deciding(Wrapper, ABC):
             raise EvenhandError(f"No two groups have {options.min_group} rows behind their rate. Lower min_group.")
         splits = self._splits(given)
         evidence = Evidence(self._held_out_score(given, splits)[rows], [each.codes for each in sample.attributes])
-        caution = Caution(options.confidence)
+        caution = Caution(options.confidence, folds=None if self._is_prefit else len(splits))
         aims = caution.aims(len(sample)) if problem.goals else (Aim(),)
         self._choose(problem, *self._rules(Fitting(given, splits, rows, problem, evidence, aims)), caution)
         self._objective = problem.maximize, problem.base_rate
@@ -166,5 +166,5 @@ class Deciding(Wrapper, ABC):
         offered[0] |= not offered.any()
         choice = choose(assessments, offered, caution)
         self.rule_, self.basis_ = rules[choice.chosen], choice.basis
-        if choice.basis == "nearest":
+        if not assessments[choice.chosen].is_met:
             warnings.warn(f"No useful rule meets {listing(problem.goals)}. This is the nearest.", stacklevel=3)

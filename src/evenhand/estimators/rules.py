@@ -10,7 +10,8 @@ cv: A number of folds, or a splitter that holds each row out once. With "prefit"
     the rows must be new to it.
 
 After `fit`, `rule_` is the rule and `estimators_` holds the folds' classifiers, whose average it applies to. `basis_`
-is "confidence", "estimate" or "nearest": how surely the goal was met. `score` gives the objective that was maximised.
+is "confidence", "estimate", "within_noise" or "nearest": how surely the goal was met.
+`score` gives the objective that was maximised.
 """
 
 from collections.abc import Sequence
