@@ -102,7 +102,9 @@ def shared_values(metric: Metric, measurement: Measurement, rounded: Counts) -> 
     value = measurement.estimates[metric.name].value.round(2) if isinstance(metric, ScoreMetric) else metric(rounded)
     rows = Counts(STEP * np.round(measurement.confusion.rows / STEP))
     behind = metric.among(rows) if isinstance(metric, Rate) else rows.total
-    return np.where(behind < FEWEST_ROWS_TO_BLUR, np.nan, value)
+    # An AUC of a few events tells where those people's scores lie.
+    few_events = isinstance(metric, ScoreMetric) & (rows.actual.min(axis=1) < 2 * STEP)
+    return np.where((behind < FEWEST_ROWS_TO_BLUR) | few_events, np.nan, value)
 
 
 def _shared_intervals(metric: Metric, measurement: Measurement, rounded: Counts) -> list[Interval]:

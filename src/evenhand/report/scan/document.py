@@ -81,6 +81,7 @@ def _summary(result: ScanResult) -> list[Section]:
         Section("Columns that may leak the outcome", _bullets(list(map(wording.leak_item, result.leaks[:30])))),
         Section("Badly served subgroups", subgroups),
         Section("Flagged columns", [Paragraph(meaning), *flagged] if flagged else [Paragraph("None is flagged.")]),
+        Section("Whom the rule treats differently", _bullets(list(map(wording.short_gap_item, figures.gaps[:4])))),
         Section("Proxies", _proxies(result)),
         Section("What was left out", _bullets(left_out)),
     ]

@@ -47,7 +47,7 @@ def _panels(columns: Sequence[ScannedColumn], metric: str) -> tuple[Figure, list
         )
         axis.set_ylim(len(names) - 0.4, -0.6)
         axis.set_title(charts.label(column.column))
-        axis.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axis.xaxis.set_major_formatter(PercentFormatter(1))
     return figure, list(zip(axes, drawn, strict=False))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from evenhand.jobs.scan.result import ScanResult
 from evenhand.report.blocks import Block, Bullets, Heading, Item, Paragraph
 from evenhand.report.left_out import left_out_items
-from evenhand.report.reasons import main_reason
 from evenhand.report.scan import tables, wording
 
 _MOST = 5
@@ -14,7 +13,6 @@ _MOST = 5
 def scan_screen(result: ScanResult) -> list[Block]:
     figures = result.exact
     subgroups = [wording.subgroup_item(each, rounded=False) for each in figures.subgroups if each.confirmed]
-    gaps = [(wording.gap_item(each), main_reason(each.why)) for each in figures.gaps]
     closing = [
         *(f"{item.lead} {item.text}".strip() for item in left_out_items(figures.rows)),
         wording.unconfirmed_sentence(result),
@@ -30,7 +28,7 @@ def scan_screen(result: ScanResult) -> list[Block]:
         *_listed("Subgroups found in one half of the people and confirmed in the other", subgroups),
         *tables.flagged_table(figures, _MOST, "Flagged: the same score means a different risk across these columns"),
         *tables.ranked_table(figures, "tpr", _MOST, "Who is reached (TPR); this differs even under a perfect model"),
-        *_listed("Why", [Item(f"{item.text} Mainly: {reason}.", item.lead) for item, reason in gaps], 2 * _MOST),
+        *_listed("Why", list(map(wording.short_gap_item, figures.gaps)), 2 * _MOST),
         *tables.ranked_table(figures, "auc", 3, "Where the ranking differs (AUC)"),
         *_listed("Proxies", list(map(wording.proxy_item, result.proxies))),
         *tables.uneven_blanks(figures, 3, "Missing values that fall unevenly"),

@@ -6,7 +6,7 @@ from evenhand.measure.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Item
 from evenhand.report.left_out import some_of
-from evenhand.report.reasons import reasons_text
+from evenhand.report.reasons import main_reason, reasons_text
 
 STRONG_PROXY, WEAK_PROXY = 0.8, 0.6
 FAULTS = {
@@ -26,7 +26,7 @@ def headline(result: ScanResult) -> str:
         sum(each.confirmed for each in figures.subgroups),
         [c.column for c in figures.columns if c.flagged],
     )
-    tested = cells.plural(sum(each.p_value is not None for each in figures.columns), "column")
+    tested = cells.plural(sum(each.p_value is not None for each in figures.columns), "tested column")
     parts = [
         f"{cells.plural(confirmed, 'badly served subgroup')} confirmed." if confirmed else "No subgroup was confirmed.",
         f"The score is miscalibrated across {len(flagged):,} of {tested}: {some_of(flagged, 4)}."
@@ -109,6 +109,11 @@ def gap_item(gap: ReachGap) -> Item:
     return Item(text, lead, reasons_text(gap.why, in_points=True))
 
 
+def short_gap_item(gap: ReachGap) -> Item:
+    item = gap_item(gap)
+    return Item(f"{item.text} Mainly: {main_reason(gap.why)}.", item.lead)
+
+
 def proxy_item(proxies: Proxies) -> Item:
     value, low, high = proxies.auc
     if value is None or low is None or high is None:
@@ -141,6 +146,6 @@ def hidden_sentence(result: ScanResult) -> str:
 def unused_sentences(result: ScanResult) -> list[str]:
     reasons = dict.fromkeys(each.reason for each in result.unused)
     return [
-        f"Not scanned, as {reason}: {some_of([each.name for each in result.unused if each.reason == reason], 12)}."
+        f"Not scanned ({reason}): {some_of([each.name for each in result.unused if each.reason == reason], 12)}."
         for reason in reasons
     ]
