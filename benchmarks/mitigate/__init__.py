@@ -1,1 +1,7 @@
-"""Benchmarks of `mitigate`: its speed, its quality against other toolkits, and its error rates."""
+"""Benchmarks of `mitigate`: its speed here; its quality in `peers`, `truth`, `drift` and `examples`."""
+
+
+def timings():
+    from benchmarks.mitigate.speed import timings
+
+    return timings()

@@ -108,12 +108,25 @@ def test_an_exact_search_equals_brute_force(goals, seed, groups, digits, weighte
 
 
 @pytest.mark.parametrize("goals", ["tpr_gap<=0.02", "odds_gap<=0.1", "selection_ratio>=0.9"])
-def test_several_rounds_of_bounds_lose_nothing(goals):
+def test_several_rounds_of_bounds_over_blocks_lose_nothing(goals, monkeypatch):
+    monkeypatch.setattr(windows, "_LONG", 16)
     group, score, outcome, weight = rows_of(3, 2, 330, digits=9)
     problem = problem_of(group, outcome, weight, goals)
     [found] = group_thresholds(problem, score)
     best = worth(problem, every_rule(group, score), group, outcome, weight).max()
     assert worth(problem, (score >= found.by_cell[group])[None], group, outcome, weight) == pytest.approx([best])
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0.01, 0.3]))
+def test_windows_over_long_runs_equal_trying_every_point(seed, width):
+    random = np.random.default_rng(seed)
+    lower, values = np.sort(random.random((3, 1, 700))), random.normal(size=(3, 700))
+    inside = (lower <= lower.reshape(-1, 1)) & (lower.reshape(-1, 1) <= lower + width)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(windows, "_LONG", 16)
+        picks = windows.Windows(list(lower), list(lower + width)).best(list(values))
+    best = np.where(inside, values[:, None], -np.inf).max(axis=2).sum(axis=0).max()
+    assert values[range(3), picks.options].sum() == pytest.approx(best)
 
 
 def test_a_search_that_was_cut_short_says_so(monkeypatch):

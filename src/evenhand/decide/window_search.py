@@ -37,7 +37,9 @@ class WindowSearch:
         self._counts = [ranking.top(slice(None)) for ranking in self._rankings]
         self._selected = [ranking.tp + ranking.fp for ranking in self._rankings]
         fixed = sample.mass * (~is_free[sample.grouping.cell] & (score >= common))
-        self._fixed_tp, self._fixed_selected = fixed[sample.outcome == 1].sum(), fixed.sum()
+        self._fixed_tp, self._fixed_selected = np.einsum("i,i", fixed, sample.outcome), fixed.sum()
+        metrics = {name for goal in problem.goals for name in goal.metrics}
+        self._only_positives_count = metrics <= {"tpr", "fnr"} and problem.capacity is None
 
     def best(
         self, conditions: Sequence[Condition], errors: float, near: Mapping[str, Estimates]
@@ -87,6 +89,9 @@ class WindowSearch:
                 order = np.argsort(rate, kind="stable")
             ends.append(-window[::-1] if _moves_one_way(condition.metric) and rate[-1] < rate[0] else window)
         order = order[allowed[order]]
+        if self._only_positives_count:
+            # Of the options that find the same positives, the first selects the fewest.
+            order = order[np.diff(self._rankings[index].tp[order], prepend=-1) > 0]
         lower, upper = np.reshape(ends, (len(ends), 2, len(selected))).take(order, axis=2).swapaxes(0, 1)
         return order, lower, upper
 

@@ -15,7 +15,8 @@ from evenhand.core.arrays import Floats, Ints
 
 # Boxes times groups that one round may evaluate. Past this only the most promising boxes are kept.
 MOST_EVALUATIONS = 400_000
-_PARTS = {1: 32, 2: 6}  # Of each side of a box, by the number of sides.
+_BLOCK, _LONG = 8, 2**14
+_PARTS = {1: 64, 2: 6}  # Of each side of a box, by the number of sides.
 
 
 class Picks(NamedTuple):
@@ -35,6 +36,10 @@ class Windows:
         # Windows that share a point also share the highest of their lower ends.
         return [np.sort(ends) for ends in np.concatenate(self.lower, axis=1)]
 
+    @cached_property
+    def _offsets(self) -> Ints:
+        return np.cumsum([0, *(each.shape[1] for each in self.lower[:-1])])[:, None]
+
     def best(self, values: Sequence[Floats]) -> Picks | None:
         """`values` holds each option's worth, or minus infinity. A tie goes to the earlier option."""
         if not all(map(len, values)):
@@ -42,7 +47,7 @@ class Windows:
         if not self._points:
             picks = np.array([each.argmax() for each in values])
             return Picks(picks, True) if all(np.isfinite(each.max()) for each in values) else None
-        point, exact = self._best_point(_RunMaxima(values))
+        point, exact = self._best_point(_RunMaxima(np.concatenate(values), max(map(len, values))))
         if point is None:
             return None
         starts, stops = (each[:, 0] for each in self._runs(point[:, None], point[:, None]))
@@ -59,9 +64,7 @@ class Windows:
         while first.size:
             first, last = _divided(first, last, parts)
             middle = (first + last) // 2
-            bound, reached = np.split(
-                maxima.total(*self._runs(np.hstack([first, middle]), np.hstack([last, middle]))), 2
-            )
+            bound, reached = np.split(self._worth(maxima, np.hstack([first, middle]), np.hstack([last, middle])), 2)
             if reached.max() > best:
                 best, best_point = reached.max(), middle[:, reached.argmax()]
             open_ = np.flatnonzero((bound > best) & self._is_wide(first, last))
@@ -69,6 +72,13 @@ class Windows:
                 open_, exact = np.sort(open_[np.argsort(-bound[open_], kind="stable")[:most_boxes]]), False
             first, last = first[:, open_], last[:, open_]
         return best_point, exact
+
+    def _worth(self, maxima: "_RunMaxima", first: Ints, last: Ints) -> Floats:
+        """For each box, the sum of the groups' best options in it; minus infinity where a group has none."""
+        starts, stops = self._runs(first, last)
+        total, possible = np.full(first.shape[1], -np.inf), (stops > starts).all(axis=0)
+        total[possible] = maxima(starts[:, possible] + self._offsets, stops[:, possible] + self._offsets).sum(axis=0)
+        return total
 
     def _is_wide(self, first: Ints, last: Ints) -> Ints:
         return np.any([each[a] < each[b] for each, a, b in zip(self._points, first, last, strict=True)], axis=0)
@@ -94,21 +104,26 @@ def _divided(first: Ints, last: Ints, parts: int) -> tuple[Ints, Ints]:
 
 
 class _RunMaxima:
-    """The largest value of any run, in constant time: two runs of a length that is a power of two cover it."""
+    """The largest value of any run, in constant time: two runs of a length that is a power of two cover it.
 
-    def __init__(self, values: Sequence[Floats]) -> None:
-        sizes = [len(each) for each in values]
-        self._offsets = np.cumsum([0, *sizes[:-1]])[:, None]
-        self._table = np.empty((max(sizes).bit_length(), sum(sizes)))
-        np.concatenate(values, out=self._table[0])
-        for level in range(1, len(self._table)):
-            half, shorter = 2 ** (level - 1), self._table[level - 1, : sum(sizes) - 2 ** (level - 1) + 1]
+    Long runs take the whole blocks within them from a table of blocks, which keeps a large table's size linear.
+    """
+
+    def __init__(self, values: Floats, longest: int) -> None:
+        levels = longest.bit_length() if longest < _LONG else _BLOCK.bit_length()
+        self._table = np.empty((levels, len(values)))
+        self._table[0] = values
+        for level in range(1, levels):
+            half, shorter = 2 ** (level - 1), self._table[level - 1, : len(values) - 2 ** (level - 1) + 1]
             np.maximum(shorter[:-half], shorter[half:], out=self._table[level, : len(shorter) - half])
+        blocks = self._table[-1, : len(values) - _BLOCK + 1 : _BLOCK]
+        self._blocks = None if longest < _LONG else _RunMaxima(blocks, longest // _BLOCK)
 
-    def total(self, starts: Ints, stops: Ints) -> Floats:
-        """The sum over groups, for each column of runs; minus infinity where a run is empty."""
-        total, possible = np.full(starts.shape[1], -np.inf), (stops > starts).all(axis=0)
-        starts, stops = starts[:, possible] + self._offsets, stops[:, possible] + self._offsets
-        level = np.frexp(stops - starts)[1] - 1
-        total[possible] = np.maximum(self._table[level, starts], self._table[level, stops - (1 << level)]).sum(axis=0)
-        return total
+    def __call__(self, starts: Ints, stops: Ints) -> Floats:
+        """No run may be empty."""
+        level = np.minimum(np.frexp(stops - starts)[1], len(self._table)) - 1
+        found = np.maximum(self._table[level, starts], self._table[level, stops - (1 << level)])
+        if self._blocks:
+            long = stops - starts > 2 * _BLOCK
+            found[long] = np.maximum(found[long], self._blocks(-(-starts[long] // _BLOCK), stops[long] // _BLOCK))
+        return found
