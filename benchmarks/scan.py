@@ -50,6 +50,7 @@ def peer_subgroup(data, restarts=10):
 
 
 def timings():
+    peer_subgroup(categorical(0, 200, 2).data, restarts=1)  # Loading AIF360 is no part of its time.
     for rows in (10_000, 100_000):
         data = categorical(0, rows).data
         ours = best_of(lambda: evenhand.scan(data, outcome="y", score="s"))  # noqa: B023
