@@ -14,7 +14,8 @@ from evenhand.measure.standing import standing
 
 # A margin leaves this share of what the goal allows. Where it would leave less, no rule is safe anyway.
 LEAST_ROOM = 0.1
-_EASES = (0.8, 0.6, 0.4, 0.2)
+# Those below zero serve where a small group's sampling error would take up all that the goal allows.
+_EASES = (0.8, 0.6, 0.4, 0.2, 0.0, -0.15, -0.4)
 # Several pairs of groups at their limit each add to the risk, so some aims lie beyond what one pair needs.
 _BEYOND = (0.0, 0.15, 0.35, 0.6, 0.9, 1.3)
 
@@ -25,8 +26,8 @@ class Aim(NamedTuple):
 
 
 def aims_for(*needed: float) -> tuple[Aim, ...]:
-    """From loose to tight, with most near the `needed` numbers of standard errors."""
-    errors = sorted({0.0, needed[0] / 2, *(each + step for each in needed for step in _BEYOND)})
+    """Loose and tight, with most near the `needed` numbers of standard errors."""
+    errors = sorted({needed[0] / 2, *(each + step for each in needed for step in _BEYOND)})
     return (*(Aim(ease) for ease in _EASES), *(Aim(0.0, each) for each in errors), Aim(-0.6, needed[0]))
 
 

@@ -23,11 +23,10 @@ OWN_ERROR = 0.15
 DRIFT = 1.4
 # A fix keeps at least this part of the unmitigated rule's selected, of its unselected, and of its lead over chance.
 LEAST_SHARE_KEPT, LEAST_YOUDEN_KEPT = 0.25, 0.1
-# Rates near 0 or 1 have little sampling error, so a poor enough rule is always sure to be fair. Of the lead over chance
-# of the best rule that meets the goal, the choice gives up at most this much for confidence, and for less than that.
-MOST_FOR_CONFIDENCE, MOST_FOR_LESS = 0.25, 0.05
-# Nor does it give up more than this to close a gap that may be no more than a small group's noise.
-MOST_FOR_NOISE = 0.5
+# Rates near 0 or 1 have little sampling error, so a poor enough rule is always sure to be fair. The choice therefore
+# limits what it gives up, as shares of a rule's lead over chance: first from the best rule that is not shown to fail,
+# in order to meet the goal as an estimate, and then from the best that meets it, in order to lower the risk.
+PRICES_OF_SURE, PRICES_OF_UNSURE = (0.5, 0.25), (0.2, 0.05)
 _TYPICAL_CANDIDATES = 60
 # What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
 # the goal met as an estimate; a miss that chance could explain, where meeting the goal costs too much; the nearest
@@ -128,24 +127,28 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) 
     met = offered & np.array([each.is_met for each in assessments])
     holds = met & (risk <= 1 - caution.confidence)
     unrefuted = offered & [not any(each.refuted for each in a.standings) for a in assessments]
-    worthwhile = _costs_at_most(MOST_FOR_NOISE, assessments, unrefuted)
-    sure = holds & _costs_at_most(MOST_FOR_CONFIDENCE, assessments, met & worthwhile)
+
+    def affordable(for_goal: float, for_safety: float) -> Bools:
+        return _costs_at_most(for_safety, assessments, met & _costs_at_most(for_goal, assessments, unrefuted))
+
+    sure = holds & affordable(*PRICES_OF_SURE)
     confirmable = sure & [
         bool(caution.test_rows) and caution.risk_of_no_confirmation(each, count) <= 1 - POWER for each in assessments
     ]
-    safest = _costs_at_most(MOST_FOR_LESS, assessments, met & worthwhile)
+    safest = affordable(*PRICES_OF_UNSURE)
     safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
     excess = np.array([max((each.excess for each in a.standings), default=0) for a in assessments])
 
     def nearest(among: Bools) -> Bools:
         return among & (excess <= excess[among].min(initial=np.inf))
 
+    near_miss = nearest(_costs_at_most(PRICES_OF_UNSURE[1], assessments, unrefuted))
     pools: dict[Basis, Bools] = {
         "confirm": confirmable,
         "confidence": sure,
         "estimate": safest,
-        "within_noise": nearest(_costs_at_most(MOST_FOR_LESS, assessments, unrefuted)) & met.any(),
-        "nearest": nearest(worthwhile if worthwhile.any() else offered),
+        "within_noise": near_miss & met.any(),
+        "nearest": near_miss if near_miss.any() else nearest(offered),
     }
     basis, pool = next((basis, pool) for basis, pool in pools.items() if pool.any())
     on_front = _front(assessments, offered, pool)

@@ -11,7 +11,7 @@ from evenhand.decide.rules import Threshold, capacity_threshold
 from evenhand.decide.threshold_sheet import ThresholdSheets
 from evenhand.decide.youden import TIE
 from evenhand.measure.conditions import ROUNDING, Condition
-from evenhand.measure.counts import Counts, sums_by
+from evenhand.measure.counts import Counts
 from evenhand.measure.metrics import Rate
 
 MOST_THRESHOLDS = 1024
@@ -38,7 +38,7 @@ def common_thresholds(problem: Problem, score: Floats, aims: Sequence[Aim]) -> I
         return
     ranking = problem.ranking(score)
     thresholds = ranking.levels[ranking.quantile_depths(MOST_THRESHOLDS)[:-1] - 1]
-    counts = _counts(problem, score, thresholds)
+    counts = problem.sample.counts_by_step(np.searchsorted(-thresholds, -score), len(thresholds))
     reached = problem.objective.metric(Counts(counts.matrix[0]))
     start = problem.measure(Threshold(best_threshold(problem, score))(score))
     for aim in aims:
@@ -51,15 +51,6 @@ def common_thresholds(problem: Problem, score: Floats, aims: Sequence[Aim]) -> I
             allowed &= _meets(condition, metric(own), trials, aim.errors)
         if allowed.any():
             yield float(thresholds[allowed][reached[allowed].argmax()])
-
-
-def _counts(problem: Problem, score: Floats, thresholds: Floats) -> Counts:
-    """[group, threshold], for thresholds that fall."""
-    sample = problem.sample
-    shape = (2, sample.membership.shape[1], len(thresholds) + 1)
-    key = np.ravel_multi_index((sample.outcome, sample.grouping.cell, np.searchsorted(-thresholds, -score)), shape)
-    fp, tp = (sample.membership @ sums_by(key, sample.mass, int(np.prod(shape))).reshape(shape)).cumsum(axis=-1)
-    return Counts.of(tp[:, :-1], fp[:, :-1], tp[:, -1:] - tp[:, :-1], fp[:, -1:] - fp[:, :-1])
 
 
 def _meets(condition: Condition, rate: Floats, trials: Floats, errors: float) -> Bools:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.decide.aims import LEAST_ROOM, Aim, eased
 from evenhand.decide.common_threshold import best_threshold
 from evenhand.decide.link import Link
@@ -18,7 +18,7 @@ from evenhand.decide.problem import Problem
 from evenhand.decide.rules import Threshold, capacity_threshold
 from evenhand.decide.steering import Classes, Correction, Steering, joint_chances
 from evenhand.measure.conditions import Condition, standard_error
-from evenhand.measure.counts import Counts, sums_by
+from evenhand.measure.counts import Counts
 from evenhand.measure.grouping import group_name
 from evenhand.measure.metrics import CountMetric
 
@@ -80,7 +80,6 @@ class _Dual:
         self.start = problem.measure(Threshold(best_threshold(problem, score))(score))
         self._price = problem.objective.price_at(self.start.estimates[problem.objective.metric.name].value[0])
         self.rates = list(dict.fromkeys((each.metric.name, int(g)) for each in conditions for g in each.groups))
-        self._key = sample.grouping.cell.astype(np.intp) * 2 + sample.outcome
         slopes = {each.metric.name: _slopes(each.metric, self.start.confusion.counts) for each in conditions}
         self._slopes = np.array([slopes[name][group] for name, group in self.rates])
         self._trials = np.fmax([self.start.estimates[name].trials[group] for name, group in self.rates], 1)
@@ -107,7 +106,10 @@ class _Dual:
             response = self._response(margin)
             target, binds = _newton_target(matrix, tight, rate + response @ multipliers, response)
             beyond = (matrix @ rate - tight) / error
-            miss = max(beyond.max(), -beyond[binds].min(initial=0), 0 if binds.any() or not multipliers.any() else 1)
+            # Beyond a limit is worse than short of it.
+            miss = max(
+                3 * beyond.max(), -beyond[binds].min(initial=0), 0 if binds.any() or not multipliers.any() else 1
+            )
             if miss < least_miss:
                 best, least_miss = multipliers, miss
             if miss < _CLOSE_ENOUGH:
@@ -136,13 +138,10 @@ class _Dual:
         capacity = self._problem.capacity
         return float(self._price) if capacity is None else capacity_threshold(self._problem.ranking(steered), capacity)
 
-    def _reached(self, selected: Floats) -> Floats:
-        sample, actual = self._problem.sample, self.start.confusion.counts.actual
-        by_cell = sums_by(self._key, sample.mass * selected, 2 * sample.membership.shape[1]).reshape(-1, 2)
-        fp, tp = (sample.membership @ by_cell).T
-        counts = Counts.of(tp, fp, actual[:, 1] - tp, actual[:, 0] - fp)
+    def _reached(self, selected: Bools) -> Floats:
+        counts = self._problem.sample.counts_by_step(~selected, 1)
         values = {name: self._problem.metrics[name](counts) for name in {name for name, _ in self.rates}}
-        return np.nan_to_num([values[name][group] for name, group in self.rates]).clip(0, 1)
+        return np.nan_to_num([values[name][group, 0] for name, group in self.rates]).clip(0, 1)
 
     def _response(self, margin: Floats) -> Floats:
         """How fast each rate falls as each multiplier rises."""

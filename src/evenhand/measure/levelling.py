@@ -31,7 +31,8 @@ def levelled_down(
     for condition in conditions:
         name, groups = condition.metric.name, condition.groups
         old, new = (-_harm(condition.metric, criteria) * each.estimates[name].value[groups] for each in (before, after))
-        if condition.goal.kind == "floor" or np.isnan(old + new).any():
+        was_met = condition.inequalities().slack(before.estimates[name].value).min() >= 0
+        if condition.goal.kind == "floor" or was_met or np.isnan(old + new).any():
             continue
         fall, closed = old.max() - new.max(), np.ptp(old) - np.ptp(new)
         if fall >= _LEAST_FALL and closed > 0 and fall >= MOSTLY * closed:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.measure.counts import Counts, sums_by
 from evenhand.measure.grouping import Attribute, Grouping
 from evenhand.measure.measurement import Measurement, measure
 from evenhand.measure.metrics import Metric
@@ -56,12 +57,6 @@ class Sample:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @cached_property
-    def membership(self) -> Floats:
-        """1 where a group holds a cell: [group, cell]. Groups lie as they do in a measurement."""
-        partitions = self.grouping.partitions
-        return np.vstack([each.group_of_cell == np.arange(len(each.values))[:, None] for each in partitions]) * 1.0
-
-    @cached_property
     def levels_of_cells(self) -> Ints:
         """[cell, protected column]."""
         columns = zip(self.attributes, self.grouping.partitions[1:], strict=False)
@@ -71,6 +66,16 @@ class Sample:
                 for each, own in columns
             ]
         )
+
+    def counts_by_step(self, step: Ints | Bools, steps: int) -> Counts:
+        """Counts as [group, step], where each row is selected from its own `step` on. Groups lie as when measured."""
+        parts = []
+        for partition in self.grouping.partitions:
+            shape = (2, len(partition.values), steps + 1)
+            key = (self.outcome * np.intp(shape[1]) + partition.group_of_cell[self.grouping.cell]) * shape[2] + step
+            parts.append(sums_by(key, self.mass, int(np.prod(shape))).reshape(shape))
+        fp, tp = np.concatenate(parts, axis=1).cumsum(axis=-1)
+        return Counts.of(tp[:, :-1], fp[:, :-1], tp[:, -1:] - tp[:, :-1], fp[:, -1:] - fp[:, :-1])
 
     def measure(self, decision: Ints | None, metrics: Sequence[Metric], score: Floats | None = None) -> Measurement:
         tally = Tally.of_rows(

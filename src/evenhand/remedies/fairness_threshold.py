@@ -9,7 +9,9 @@ from evenhand.store.rules import OneThreshold
 def propose(search: Search) -> Proposal:
     if search.options.capacity is not None:
         named = bool(search.options.remedies)
-        return Proposal(notes=["fairness-threshold: a capacity already fixes the one threshold."] * named)
+        return Proposal(
+            notes=["A capacity already fixes the one threshold, so fairness-threshold adds nothing."] * named
+        )
     candidates = []
     for scores in search.unmitigated:
         problem = search.problem(scores.rows)

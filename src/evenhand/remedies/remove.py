@@ -13,10 +13,12 @@ def propose(search: Search) -> Proposal:
     left = search.inputs.without(removed)
     if not removed or not left.columns:
         return Proposal(
-            notes=[f"remove: {'every column is' if removed else 'no column is'} a proxy, so it was not tried."]
+            notes=[
+                f"The remedy remove found that {'every column is' if removed else 'no column is'} a proxy, and was not tried."
+            ]
         )
     candidates = [search.cut(each) for each in search.cross_fit(search.learners, left)]
-    return Proposal(candidates, [f"remove leaves out {listing(sorted(removed), 30)}."])
+    return Proposal(candidates, [f"The remedy remove leaves out {listing(sorted(removed), 30)}."])
 
 
 def _proxies(search: Search) -> set[str]:

@@ -25,7 +25,7 @@ def propose(search: Search) -> Proposal:
         lack = "needs other columns to estimate the groups from, and the table has none"
         if search.options.remedies:
             raise EvenhandError(f"The remedy 'steer' {lack}.")
-        return Proposal(notes=[f"steer {lack}."])
+        return Proposal(notes=[f"The remedy steer {lack}."])
     outcomes = 1 + search.problem(train).needs_outcome_estimates
     classes, estimates, inferences = [], [], []
     for attribute in search.cohort.attributes:

@@ -20,9 +20,10 @@ def summary_sections(view: View) -> list[Section]:
     sure = [wording.choice_sentence(view), wording.rows_sentence(view), *wording.unjudged_sentences(view)]
     rows = [Item(wording.split_sentence(view)), *left_out_items(view.findings.rows), *map(Item, view.result.notes)]
     changes = [] if view.changes_nothing else [tables.change_table(view, _MOST_GROUPS)]
+    rule = tables.rule_blocks(view, _MOST_GROUPS)
     return [
         Section("", opening),
-        Section("The model", [*(Paragraph(text.strip()) for text in about if text), *changes]),
+        Section("The model", [*(Paragraph(text.strip()) for text in about if text), *changes, *rule]),
         Section("How sure this is", [Bullets([Item(text) for text in sure if text] or [Item(wording.headline(view))])]),
         Section("The rows", [Bullets(rows), *[Paragraph(ROUNDING_NOTE, "note")] * view.findings.rounded]),
     ]

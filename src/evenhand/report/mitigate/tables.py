@@ -6,8 +6,9 @@ from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.measure.paired import Change
 from evenhand.measure.results import Evaluation, Interval
 from evenhand.report import cells
-from evenhand.report.blocks import Cell, Table
+from evenhand.report.blocks import Block, Cell, Paragraph, Table
 from evenhand.report.mitigate.view import View, by_group
+from evenhand.store.rules import OneThreshold, ThresholdByGroup
 
 Row = list[str | Cell]
 
@@ -47,6 +48,25 @@ def _figure(interval: Interval, with_interval: bool) -> Cell:
     return cells.with_interval(interval, as_percent=False) if with_interval else cells.decimal(interval.value)
 
 
+def rule_blocks(view: View, most: int) -> list[Block]:
+    """Steering, and thresholds for several columns, are too long to show."""
+    rule, groups = view.result.models[0].rule, view.findings.start.groups[1:]
+    if isinstance(rule, OneThreshold):
+        return [Paragraph(f"The rule: select a score of {rule.threshold:.4g} or more.")]
+    if not isinstance(rule, ThresholdByGroup) or len(view.options.protected) > 1 or len(groups) > most:
+        return [Paragraph("The rule is written out in model/rule.txt.")]
+    rows: list[Row] = [
+        [
+            cells.group_label(group.attributes, group.values),
+            Cell("too few events to show", mark="quiet")
+            if min(group.among.get(name, 0) for name in ("tpr", "fpr")) < view.options.min_group
+            else (Cell("nobody") if own.threshold is None else cells.significant(own.threshold, 4)),
+        ]
+        for group, own in zip(groups, rule.thresholds, strict=True)
+    ]
+    return [Table("The rule", ["Group", "Selected from a score of"], rows)]
+
+
 def change_table(view: View, most: int | None = None) -> Table:
     changes = view.findings.changes
     largest = set(sorted(range(len(changes)), key=lambda i: -abs(changes[i].everybody.net.value or 0))[:most])
@@ -66,7 +86,7 @@ def change_table(view: View, most: int | None = None) -> Table:
         f" {cells.plural(len(changes) - len(rows), 'more group')} in the workbook." if len(rows) < len(changes) else ""
     )
     header = ["Group", "Rows", "Gain", "Lose", "Net", "Net, of those with the outcome"]
-    return Table(f"Who gains and who loses, among the test {view.unit}", header, rows, note)
+    return Table(f"Who gains and who loses, among the {view.unit} tested on", header, rows, note)
 
 
 def _net(change: Change) -> Cell:

@@ -95,8 +95,8 @@ def choice_sentence(view: View) -> str:
         "confirm": f"{among}, it is the best that the test rows had an 80% chance of confirming. {_price(view)}",
         "confidence": sure,
         "estimate": f"{among}, {_unsure(view, confidence)}. This is the best of those that are most likely to hold.",
-        "within_noise": f"{among}, those that meet the goal on the validation rows lose over half of the model's lead "
-        "over chance, and were passed over. This one misses it there by no more than chance could explain.",
+        "within_noise": f"{among}, those that meet the goal on the validation rows are much weaker, and were "
+        "passed over. This one misses it there by no more than chance could explain.",
         "nearest": f"{among}, none meets the goal on the validation rows. {_wider_search(view)}",
         "user": "",
     }[view.result.basis].strip()
