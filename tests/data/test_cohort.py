@@ -43,6 +43,11 @@ def test_a_named_outcome_is_set_against_the_rest_and_unknown_ones_are_left_out()
     assert result["rows"] == {"read": 4, "used": 3}
 
 
+def test_a_dash_is_missing_among_zeros_and_ones_but_a_label_beside_a_plus():
+    assert audit(table(y=["0", "-", "1"]))["rows"]["used"] == 2
+    assert audit(table(y=["+", "-", "-"]), positive="+")["rows"]["used"] == 3
+
+
 @pytest.mark.parametrize("cells", [["0,25", "0,75"], ["25%", "75 %"], [" .25", "7.5E-1"]])
 def test_numbers_as_people_type_them(cells):
     assert group(audit(table(s=cells)))["metrics"]["brier"]["value"] == pytest.approx(0.0625)

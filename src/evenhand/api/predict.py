@@ -1,7 +1,6 @@
 """`evenhand.load` and `evenhand.predict`."""
 
-import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,30 +9,43 @@ import polars as pl
 
 from evenhand.api.keywords import Plan, parse_options, takes
 from evenhand.core.errors import EvenhandError
-from evenhand.core.files import write_files
 from evenhand.core.options.predict import PredictOptions
 from evenhand.jobs.predict import Account, predict_batches
 from evenhand.report.blocks import Block
-from evenhand.report.predict import csv_bytes, predict_record, predict_screen
+from evenhand.report.decisions import write_decisions
+from evenhand.report.predict import predict_record, predict_screen
 from evenhand.report.records import Record
 from evenhand.store.folder import load_model, model_folder
 from evenhand.store.model import About, Model
+
+File = str | PathLike[str]
 
 
 class Prediction:
     """`table` has one row for each input row, in order, with `score` and `decision`."""
 
     def __init__(
-        self, table: pl.DataFrame, about: About, account: Account, options: PredictOptions, inputs: Sequence[Path]
+        self,
+        table: pl.DataFrame | None,
+        about: About,
+        account: Account,
+        options: PredictOptions,
+        inputs: Sequence[Path],
     ) -> None:
-        self.table = table
+        self._table, self._rows = table, account.rows
         self._summary, self._inputs = (about, account, options.capacity), inputs
+
+    @property
+    def table(self) -> pl.DataFrame:
+        if self._table is None:
+            raise EvenhandError("With out=, the decisions are in that file and not in memory. Read them from there.")
+        return self._table
 
     def __getitem__(self, column: str) -> pl.Series:
         return self.table[column]
 
     def __len__(self) -> int:
-        return len(self.table)
+        return self._rows
 
     def to_dict(self) -> Record:
         """How many rows were selected, and what was odd about them."""
@@ -42,20 +54,15 @@ class Prediction:
     def screen(self) -> list[Block]:
         return predict_screen(*self._summary)
 
-    def save(self, file: str | PathLike[str]) -> Path:
+    def save(self, file: File) -> Path:
         """Writes Parquet if the name ends in .parquet, and otherwise CSV."""
-        file = Path(file).expanduser()
-        if file.suffix.casefold() in (".xlsx", ".xls", ".gz"):
-            raise EvenhandError(f"Decisions are written as CSV or Parquet. Give a name such as {file.stem}.csv")
-        if is_parquet := file.suffix.casefold() in (".parquet", ".pq"):
-            self.table.write_parquet(stream := io.BytesIO())
-        write_files(file.parent, {file.name: stream.getvalue() if is_parquet else csv_bytes(self.table)}, self._inputs)
+        write_decisions(file := Path(file).expanduser(), [self.table], self._inputs)
         return file
 
     def __repr__(self) -> str:
         from evenhand.report.terminal import plain_text
 
-        return f"{plain_text(self.screen())}\n{self.table}"
+        return plain_text(self.screen()) + ("" if self._table is None else f"\n{self._table}")
 
 
 class SavedModel:
@@ -74,25 +81,34 @@ class SavedModel:
         """The columns that a table must hold."""
         return self._model.columns()
 
-    def predict(self, data: Any, *, events: Any = None, **options: Any) -> Prediction:
+    def predict(self, data: Any, *, events: Any = None, out: File | None = None, **options: Any) -> Prediction:
         """Takes the options of `evenhand.predict`."""
-        return self._predict(data, events, PredictOptions.parsed(options))
+        return self._predict(data, events, out, PredictOptions.parsed(options))
 
-    def _predict(self, data: Any, events: Any, options: PredictOptions) -> Prediction:
+    def _predict(self, data: Any, events: Any, out: File | None, options: PredictOptions) -> Prediction:
         if options.candidate not in (None, self.about.id):
             if self._folder is None:
                 raise EvenhandError("To use another candidate, take it from the result: result.choose(id).model")
-            return load(self._folder, options.candidate)._predict(data, events, options)
-        frames, accounts = zip(*predict_batches(self._model, data, options, events), strict=True)
+            return load(self._folder, options.candidate)._predict(data, events, out, options)
         inputs = [Path(each).expanduser() for each in (data, events) if isinstance(each, str | PathLike)]
         inputs += self._folder.rglob("*.*") if self._folder else []
-        return Prediction(pl.concat(frames), self.about, sum(accounts, Account()), options, inputs)
+        accounts: list[Account] = []
+
+        def batches() -> Iterator[pl.DataFrame]:
+            for frame, account in predict_batches(self._model, data, options, events):
+                accounts.append(account)
+                yield frame
+
+        table = pl.concat(batches(), how="vertical_relaxed") if out is None else None
+        if out is not None:
+            write_decisions(Path(out).expanduser(), batches(), inputs)
+        return Prediction(table, self.about, sum(accounts, Account()), options, inputs)
 
     def __repr__(self) -> str:
         return self._model.text()
 
 
-def load(model: str | PathLike[str], candidate: str | None = None) -> SavedModel:
+def load(model: File, candidate: str | None = None) -> SavedModel:
     """Opens a model that `mitigate` saved. No code in its folder is run.
 
     candidate: Another point of the front, in place of the chosen one.
@@ -105,13 +121,21 @@ def load(model: str | PathLike[str], candidate: str | None = None) -> SavedModel
 
 @takes(PredictOptions)
 def predict(
-    model: SavedModel | str | PathLike[str], data: Any, *, events: Any = None, plan: Plan = None, **options: Any
+    model: SavedModel | File,
+    data: Any,
+    *,
+    events: Any = None,
+    out: File | None = None,
+    plan: Plan = None,
+    **options: Any,
 ) -> Prediction:
     """Applies a saved model to a table.
 
     model: The folder that `mitigate` saved, or what `load` returned.
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
     events: For a model that reads events, the rows' measurements, in any of those forms.
+    out: A CSV or Parquet file. The decisions go straight there, so the table may be larger than memory.
     """
     parsed = parse_options(PredictOptions, options, plan)
-    return (model if isinstance(model, SavedModel) else load(model, parsed.candidate))._predict(data, events, parsed)
+    saved = model if isinstance(model, SavedModel) else load(model, parsed.candidate)
+    return saved._predict(data, events, out, parsed)

@@ -26,10 +26,11 @@ def run(arguments: Namespace) -> int:
     from evenhand.report.terminal import show
 
     options = given_options(arguments, PredictOptions)
-    prediction = evenhand.predict(arguments.model, arguments.data, events=arguments.events, **options)
-    file = prediction.save(arguments.out)
+    prediction = evenhand.predict(
+        arguments.model, arguments.data, events=arguments.events, out=arguments.out, **options
+    )
     if arguments.json:
         sys.stdout.write(json_text(prediction.to_dict()))
     else:
-        show([*prediction.screen(), Paragraph(f"Decisions: {file}")])
+        show([*prediction.screen(), Paragraph(f"Decisions: {arguments.out}")])
     return PASSED

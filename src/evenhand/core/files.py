@@ -2,10 +2,14 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from evenhand.core.errors import EvenhandError
+
+# A file's bytes, or a function that writes them.
+Content = bytes | Callable[[BinaryIO], None]
 
 
 def refuse_to_overwrite(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -17,7 +21,7 @@ def refuse_to_overwrite(targets: Iterable[Path], inputs: Iterable[Path]) -> None
             raise EvenhandError(f"Cannot write {str(target)!r}: it is a folder. Choose another --out.")
 
 
-def write_files(folder: Path, files: Mapping[str, bytes], inputs: Iterable[Path] = ()) -> None:
+def write_files(folder: Path, files: Mapping[str, Content], inputs: Iterable[Path] = ()) -> None:
     """Writes every file aside first, and only then moves them into place. A name may hold a subfolder."""
     refuse_to_overwrite((folder / name for name in files), inputs)
     try:
@@ -26,11 +30,14 @@ def write_files(folder: Path, files: Mapping[str, bytes], inputs: Iterable[Path]
             staged = {name: Path(aside, str(index)) for index, name in enumerate(files)}
             for name, path in staged.items():
                 with path.open("wb") as stream:
-                    stream.write(files[name])
+                    if isinstance(content := files[name], bytes):
+                        stream.write(content)
+                    else:
+                        content(stream)
                     stream.flush()
                     os.fsync(stream.fileno())
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
             for name, path in staged.items():
                 path.replace(folder / name)
     except OSError as error:
-        raise EvenhandError(f"Cannot write to {str(folder)!r}: {error.strerror}.") from None
+        raise EvenhandError(f"Cannot write to {str(folder)!r}: {error.strerror or error}.") from None

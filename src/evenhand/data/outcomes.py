@@ -109,6 +109,8 @@ def _labels(column: Column, named: str | None) -> tuple[Labels, tuple[str, ...]]
     """An unknown outcome is no negative one, so "NA" and "?" are missing unless they are one of only two labels."""
     found = labels(column, _MOST_VALUES)
     spellings = set(MISSING_NUMBERS) - {label_key(named or "")}
+    if _known_pair([level for level in found.recorded if label_key(level) not in {*spellings, "-"}]):
+        spellings.add("-")  # Beside "+" it is a label.
     unknown = [level for level in found.recorded if label_key(level) in spellings]
     others = [level for level in found.recorded if level not in unknown]
     if not others:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -82,9 +82,3 @@ class Table:
             return self
         repeats = None if self.repeats is None else self.repeats[keep]
         return replace(self, frame=self.frame.filter(keep), row_numbers=self.row_numbers[keep], repeats=repeats)
-
-
-def read_table(data: Any, wanted: Sequence[str], options: Any, every_column: bool = False) -> Table:
-    from evenhand.data import reading
-
-    return reading.read_table(data, wanted, options, every_column)

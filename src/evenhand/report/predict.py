@@ -1,6 +1,4 @@
-"""What `predict` says of its rows, and its output as CSV."""
-
-import polars as pl
+"""What `predict` says of its rows."""
 
 from evenhand.core.errors import in_words, quoted
 from evenhand.jobs.predict import Account
@@ -41,19 +39,6 @@ def predict_record(about: About, account: Account, capacity: float | None) -> Re
         "unseen_levels": plain(account.unseen),
         "warnings": _warnings(about, account),
     }
-
-
-def csv_bytes(frame: pl.DataFrame, header: bool = True) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    safe = [
-        ("'" + each).zip_with(each.str.contains(r"^[=+\-@\t\r]") & each.cast(pl.Float64, strict=False).is_null(), each)
-        if each.dtype == pl.String
-        else each
-        for each in frame
-    ]
-    names = [f"'{name}" if name[:1] in tuple("=+-@") else name for name in frame.columns]
-    return pl.DataFrame(dict(zip(names, safe, strict=True))).write_csv(include_header=header).encode()
 
 
 def _warnings(about: About, account: Account) -> list[str]:

@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.cohort import FileOptions
+from evenhand.data.reading import read_table
 from evenhand.data.sequences import EventLayout, Recipe, Variable, fit_recipe, to_sequences, to_summaries
-from evenhand.data.tables import read_table
 
 LAYOUT = EventLayout("id", steps=3, time_unit="minutes")
 ROWS = pl.DataFrame({"id": [3, 1, 2]})
