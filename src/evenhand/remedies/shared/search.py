@@ -73,7 +73,8 @@ class Search:
 
     @property
     def caution(self) -> Caution:
-        return Caution(self.options.confidence, len(self.split.test) if self.options.confirm else None)
+        options, test_rows = self.options, len(self.split.test) if self.options.confirm else None
+        return Caution(options.confidence, test_rows, folds=None if options.score else options.folds)
 
     def aims(self, scores: Scores) -> tuple[Aim, ...]:
         return self.caution.aims(len(scores.rows))
