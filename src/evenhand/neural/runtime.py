@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 
 import numpy as np
@@ -70,11 +70,15 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def full_precision(device: torch.device, *, cudnn: bool = True) -> AbstractContextManager[object]:
+@contextmanager
+def full_precision(device: torch.device, *, cudnn: bool = True) -> Iterator[None]:
     """Left alone, cuDNN rounds products to ten bits and may pick algorithms that differ from run to run."""
-    if device.type != "cuda":
-        return nullcontext()
-    return torch.backends.cudnn.flags(enabled=cudnn, deterministic=True, allow_tf32=False)
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.backends.cudnn.flags(enabled=cudnn, deterministic=True, allow_tf32=False))
+            # Autograd's own thread starts with no CUDA context, and warns the user about it.
+            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+        yield
 
 
 def draw_kept(random: np.random.Generator, shape: tuple[int, ...], rate: float) -> Tensor:

@@ -72,7 +72,7 @@ def training_of(options: MitigateOptions, rows: int) -> Training:
 
 
 def task_of(search: Search) -> tuple[Task, Encoder]:
-    """Folds would cost five times as much, so a share of the training people is kept back for validation."""
+    """Every epoch in every fold would cost too much, so some training people are kept back for validation."""
     options, cohort = search.options, search.cohort
     inner = hold_out(search.split.train, VALIDATION_SHARE, strata_of(cohort), cohort.cluster, options.seed)
     # The dense network reads the summaries, as the classic learners do.

@@ -14,6 +14,7 @@ LABELS = {"dir": "DIR", "distance": "|1 - DIR|", "accuracy": "accuracy", "auc": 
 Runs = Sequence[ColumnFindings]
 # Fewer runs cannot pass a two-sided sign test at 5%, whatever they show.
 _FEWEST_RUNS = 6
+_REACH = ACCEPTABLE[1] - 1
 
 
 def tested(runs: Runs, model: str, metric: str) -> list[float]:
@@ -72,25 +73,28 @@ def by_count(passed: Sequence[bool | None]) -> Outcome:
 
 
 def by_sign(statement: str, values: Iterable[float | None], what: str) -> Claim:
-    """A claim that a figure is above zero holds where more runs show it than a coin would."""
+    """That a figure is above zero holds where more runs show it than a coin would, and fails where most do not."""
     known = [value for value in values if value is not None and np.isfinite(value)]
     above, runs = sum(value > 0 for value in known), len(known)
     evidence = f"{what} in {above} of {runs} runs; the mean is {text(mean(known), '+.3f')}."
     if runs < _FEWEST_RUNS:
         return Claim(statement, "cannot tell", f"{evidence} That is too few runs to rule out chance.")
-    return Claim(statement, "held" if special.bdtr(runs - above, runs, 0.5) <= 0.025 else "did not hold", evidence)
+    if special.bdtr(runs - above, runs, 0.5) <= 0.025:
+        return Claim(statement, "held", evidence)
+    return Claim(statement, "cannot tell" if above > runs / 2 else "did not hold", evidence)
 
 
 def reaches_band(runs_by_label: Mapping[str, Runs]) -> Claim:
     """Judged run by run: ratios on both sides of 1 would average to one that looks fair."""
     passed, parts = [], []
     for label, runs in runs_by_label.items():
-        inside = [
-            ACCEPTABLE[0] <= each <= ACCEPTABLE[1] for each in tested(runs, PUBLISHED, "dir") if np.isfinite(each)
-        ]
-        before, after = (text(mean(tested(runs, model, "distance")), ".2f") for model in (BASELINE, PUBLISHED))
-        parts.append(f"{label}: {sum(inside)} of {len(runs)} runs, and |1 - DIR| goes from {before} to {after}")
-        passed += inside
+        before, after = (np.array(tested(runs, model, "distance")) for model in (BASELINE, PUBLISHED))
+        mended = (after <= _REACH)[(before > _REACH) & np.isfinite(after)].tolist()
+        parts.append(
+            f"{label}: in {sum(mended)} of the {len(mended)} runs whose baseline lies outside, and the mean |1 - DIR| "
+            f"goes from {text(mean(before), '.2f')} to {text(mean(after), '.2f')}"
+        )
+        passed += mended
     return Claim("The method brings DIR within 0.8 to 1.2.", by_count(passed), f"For {'; '.join(parts)}.")
 
 

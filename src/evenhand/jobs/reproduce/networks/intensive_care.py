@@ -27,6 +27,7 @@ from evenhand.remedies.networks.task import Task
 OLDER, YOUNGER = ">60", "<=60"
 MODELS = (BASELINE, STOPPED_EARLY, REWEIGHING, PUBLISHED)
 METRICS = ("accuracy", "auc", "auprc", "dir")
+NOTABLE_AUROC = 0.01
 AGE_GROUP = pl.when(pl.col("age") > 60).then(pl.lit(OLDER)).otherwise(pl.lit(YOUNGER)).alias("age")
 
 
@@ -84,11 +85,11 @@ def mortality_claims(found: Sequence[NetworkFindings]) -> list[Claim]:
     last, stopped, ours = (
         claims.mean(claims.tested(runs, name, "auc")) for name in (BASELINE, STOPPED_EARLY, PUBLISHED)
     )
-    passed = [claims.at_least(ours, each) for each in (last, stopped)]
+    passed = [claims.at_least(ours, each + NOTABLE_AUROC) for each in (last, stopped)]
     performance = Claim(
         "The method also raises AUROC.",
         claims.by_count(passed),
         f"It reaches {claims.text(ours)}, against {claims.text(last)} for the baseline's last epoch and "
-        f"{claims.text(stopped)} for a baseline that stops early.",
+        f"{claims.text(stopped)} for a baseline that stops early. A rise of {NOTABLE_AUROC} would count.",
     )
     return [claims.reaches_band(by_label(found)), performance, *claims.method_claims(runs)]
