@@ -12,11 +12,8 @@ def propose(search: Search) -> Proposal:
     removed = set(search.inputs.names) - set(search.features.inputs.names) | _proxies(search)
     left = search.inputs.without(removed)
     if not removed or not left.columns:
-        return Proposal(
-            notes=[
-                f"The remedy remove found that {'every column is' if removed else 'no column is'} a proxy, and was not tried."
-            ]
-        )
+        found = "every column to be a proxy" if removed else "no proxy"
+        return Proposal(notes=[f"The remedy remove found {found}, and was not tried."])
     candidates = [search.cut(each) for each in search.cross_fit(search.learners, left)]
     return Proposal(candidates, [f"The remedy remove leaves out {listing(sorted(removed), 30)}."])
 

@@ -1,5 +1,6 @@
 """The tables of a mitigation's reports."""
 
+import math
 from collections.abc import Sequence
 
 from evenhand.jobs.mitigate.result import CandidateResult
@@ -15,7 +16,7 @@ Row = list[str | Cell]
 
 def candidate_table(view: View, title: str, candidates: Sequence[CandidateResult], intervals: bool = False) -> Table:
     names = [view.objective, *(goal.name for goal in view.goals)]
-    header = [*names, *names, "selected"]
+    labels = [view.labels[view.objective], *map(view.goal_label, view.goals)]
     rows: list[Row] = [
         [
             Cell(each.id, mark="strong" if each is view.chosen else "unbroken"),
@@ -26,8 +27,7 @@ def candidate_table(view: View, title: str, candidates: Sequence[CandidateResult
         ]
         for each in candidates
     ]
-    if not intervals:
-        header = [*names, *(f"test {name}" for name in names), "selected"]
+    header = [*labels, *labels, "Selected"] if intervals else [*names, *(f"test {name}" for name in names), "selected"]
     spans = [("", 2), ("Validation rows", len(names)), ("Test rows", len(names) + 1), ("", 1)]
     return Table(title, ["Candidate", "Attribute use", *header, ""], rows, spans=spans if intervals else ())
 
@@ -36,7 +36,7 @@ def remark(view: View, candidate: CandidateResult) -> Cell:
     if candidate is view.chosen:
         return Cell("CHOSEN", mark="strong")
     if candidate is view.unmitigated:
-        return Cell("no remedy")
+        return Cell("no remedy", mark="unbroken")
     if candidate in view.references:
         return Cell("for reference", mark="quiet")
     if not candidate.offered:
@@ -80,8 +80,8 @@ def change_table(view: View, most: int | None = None) -> Table:
         for index, each in enumerate(changes)
         if index in largest
     ]
-    good = "is selected" if view.result.selection_is_favourable else "is not selected"
-    note = f"A row gains if it {good} now and was otherwise with no remedy. Intervals are 95%, and paired."
+    good = "selects" if view.result.selection_is_favourable else "spares"
+    note = f"Those who gain are those whom only the fix {good}. Intervals are 95%, and paired."
     note += (
         f" {cells.plural(len(changes) - len(rows), 'more group')} in the workbook." if len(rows) < len(changes) else ""
     )
@@ -93,8 +93,9 @@ def _net(change: Change) -> Cell:
     value, low, high = change.net
     if value is None or low is None or high is None:
         return cells.decimal(None)
-    text = "{:+,} ({:+,} to {:+,})".format(*map(round, (value, low, high)))
-    return Cell(text, round(value), "+#,##0;-#,##0;0", "blue" if low > 0 else "red" if high < 0 else None)
+    value, low, high = round(value), math.floor(low), math.ceil(high)
+    text = "{} ({} to {})".format(*(f"{each:+,}" if each else "0" for each in (value, low, high)))
+    return Cell(text, value, "+#,##0;-#,##0;0", "blue" if low > 0 else "red" if high < 0 else None)
 
 
 def rate_table(view: View, metric: str, most: int | None = None) -> Table:

@@ -42,7 +42,7 @@ class View:
     def goal_label(self, goal: Goal) -> str:
         if goal.kind == "dir":
             return "Disparate impact ratio"
-        metric = "Error rate" if len(goal.metrics) > 1 else self.labels[goal.metrics[0]]
+        metric = "Equalized odds" if len(goal.metrics) > 1 else self.labels[goal.metrics[0]]
         return f"Lowest {lower_first(metric)}" if goal.kind == "floor" else f"{metric} {goal.kind}"
 
 
