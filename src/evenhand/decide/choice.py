@@ -89,9 +89,10 @@ class Caution:
         """The chances that each pair of groups truly misses a limit, added up."""
         return float(ndtr((luck_of_picking(candidates) - assessment.room) / self._wider).sum())
 
-    def risk_of_no_confirmation(self, assessment: Assessment, candidates: int) -> float:
+    def risk_of_no_confirmation(self, assessment: Assessment) -> float:
+        """This is a target, not a bound. The choice lands a little inside it, which offsets the luck of picking."""
         noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
-        needed = ndtri(self.confidence) * noisier + luck_of_picking(candidates)
+        needed = ndtri(self.confidence) * noisier
         return float(ndtr((needed - assessment.room) / np.hypot(self._wider, noisier)).sum())
 
 
@@ -133,7 +134,7 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: Caution) 
 
     sure = holds & affordable(*PRICES_OF_SURE)
     confirmable = sure & [
-        bool(caution.test_rows) and caution.risk_of_no_confirmation(each, count) <= 1 - POWER for each in assessments
+        bool(caution.test_rows) and caution.risk_of_no_confirmation(each) <= 1 - POWER for each in assessments
     ]
     safest = affordable(*PRICES_OF_UNSURE)
     safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
