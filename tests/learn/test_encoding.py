@@ -58,6 +58,7 @@ def test_the_order_of_the_columns_does_not_change_a_forest():
 def test_unseen_levels_are_counted_and_unreadable_numbers_are_refused():
     encoder = Encoder.fit(choice_of(patients(), features="x,ward").inputs, np.arange(300))
     assert encoder.unseen(encoder.read(table_of({"x": [1, 2], "ward": ["east", "moon"]}))) == {"ward": 1}
+    assert encoder.unseen(encoder.read(table_of({"x": [1, None], "ward": ["east", "west"]}))) == {"x": 1}
     with pytest.raises(EvenhandError, match="'x' has 'high' in row 2"):
         encoder.read(table_of({"x": ["1", "high"], "ward": ["east", "west"]}))
 

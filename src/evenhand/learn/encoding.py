@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.data.header import name_key
 from evenhand.data.tables import Column, Table
 from evenhand.learn.features import Feature, Features
@@ -55,6 +55,9 @@ class Scaling:
     def width(self) -> int:
         return 1 + self.flags_missing
 
+    def is_unseen(self, feature: Feature) -> Bools:
+        return np.isnan(feature.values) & (not self.flags_missing)
+
     def entries(self, feature: Feature, rows: Ints) -> list[tuple[Any, Any]]:
         """Pairs of a position within this feature's columns, and the value there."""
         values = feature.values[rows]
@@ -89,6 +92,9 @@ class OneHot:
         position = {level: index for index, level in enumerate(self.levels)}
         return np.array([position.get(level, len(self.levels)) for level in feature.levels or ()], dtype=np.int32)
 
+    def is_unseen(self, feature: Feature) -> Bools:
+        return self.positions(feature)[feature.values] == len(self.levels)
+
     def entries(self, feature: Feature, rows: Ints) -> list[tuple[Any, Any]]:
         return [(self.positions(feature)[feature.values[rows]], 1)]
 
@@ -121,12 +127,8 @@ class Encoder:
         return Features(tuple(features), len(table))
 
     def unseen(self, features: Features) -> dict[str, int]:
-        """For each column that has any, the rows whose level was rare or absent in training."""
-        counts = {
-            recipe.name: int((recipe.positions(feature)[feature.values] == len(recipe.levels)).sum())
-            for recipe, feature in self._paired(features)
-            if isinstance(recipe, OneHot)
-        }
+        """For each column that has any, the rows unlike the training rows: a rare or new level, or a first blank."""
+        counts = {recipe.name: int(recipe.is_unseen(feature).sum()) for recipe, feature in self._paired(features)}
         return {name: count for name, count in counts.items() if count}
 
     def matrix(self, features: Features, rows: Ints) -> Matrix:

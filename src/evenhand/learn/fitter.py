@@ -21,10 +21,6 @@ class Fitter:
     fits_run: int = field(default=0, init=False)  # Not counting those found in the folder.
     _finished: dict[str, Fitted] = field(default_factory=dict, init=False, repr=False)
 
-    @property
-    def fits_known(self) -> int:
-        return len(self._finished)
-
     def fit(self, fits: Sequence[Fit]) -> list[Fitted]:
         """A result for each fit, in order. Ask for as many at once as possible: they share the cores."""
         alike: dict[str, list[Fit]] = {}
