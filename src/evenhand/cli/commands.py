@@ -7,5 +7,5 @@ COMMANDS = {
     "mitigate": "Search for the best model or rule that meets a fairness goal on new data, and save it.",
     "predict": "Apply a saved model to a table.",
     "reproduce": "Repeat an experiment of the two papers, and print the published figures beside ours.",
-    "demo": "Try evenhand on a synthetic cohort. It needs no file and no network.",
+    "demo": "See an audit, a fix and a prediction on a synthetic cohort. It needs no file and no network.",
 }

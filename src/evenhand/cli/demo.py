@@ -1,6 +1,7 @@
 """`evenhand demo`."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 import evenhand
 from evenhand.cli.output import PASSED, add_output, deliver
@@ -11,5 +12,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    deliver(evenhand.demo(), arguments)
+    deliver(evenhand.demo(), arguments, f"The fix: {Path(arguments.out, 'fix', 'report.html')}")
     return PASSED

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-import evenhand
-from tests.support import audit, comparison
+from tests.support import audit
 
 generator = np.random.default_rng(0)
 OUTCOME, NOISE = generator.random(20_000) < 0.4, generator.normal(size=20_000)
@@ -17,11 +16,3 @@ def test_a_doubtful_score_is_named_and_never_passes(signal, threshold, words):
     result = audit(data, threshold=threshold)
     assert all(word in warning for word, warning in zip(words, result["warnings"], strict=True))
     assert result["verdict"] == ("unclear" if words else "ok")
-
-
-def test_the_demo_finds_what_was_planted_and_nothing_else():
-    result = evenhand.demo().to_dict()
-    verdicts = [comparison(result, "tpr", name)["verdict"] for name in ("uninsured", ">75")]
-    assert verdicts == ["gap", "gap"]
-    assert "gap" not in [each["verdict"] for each in result["comparisons"] if each["attributes"] == ["sex"]]
-    assert "synthetic" in result["notes"][0]

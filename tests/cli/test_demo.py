@@ -1,0 +1,15 @@
+import polars as pl
+
+from tests.support import comparison, run
+
+
+def test_the_demo_finds_what_was_planted_fixes_it_and_decides(tmp_path):
+    (tmp_path / "cohort.csv").write_text("the user's own")
+    result = run("demo", "--out", tmp_path, "--json").json
+    assert [comparison(result, "tpr", name)["verdict"] for name in ("uninsured", ">75")] == ["gap", "gap"]
+    assert "gap" not in [each["verdict"] for each in result["comparisons"] if each["attributes"] == ["sex"]]
+    chosen = next(each for each in result["fix"]["candidates"] if each["id"] == result["fix"]["chosen"])
+    assert chosen["test"]["tpr_gap"]["value"] <= 0.1
+    assert pl.read_csv(tmp_path / "fix" / "decisions.csv")["decision"].sum() == result["prediction"]["selected"] > 0
+    assert all("synthetic" in (folder / "report.html").read_text() for folder in (tmp_path, tmp_path / "fix"))
+    assert (tmp_path / "cohort.csv").read_text() == "the user's own"
