@@ -31,4 +31,4 @@ def describe(recipe: Recipe) -> str:
     layout, variables = recipe.layout, in_words(quoted(each.name) for each in recipe.variables)
     if isinstance(layout, DailyLayout):
         return f"Each row is scored from the {layout.steps} days before its own, in {variables}."
-    return f"Events needed: {layout.steps} steps of {layout.step_hours:g} hours, in {variables}."
+    return f"Events needed: {layout.steps} steps, each of {layout.step_hours:g} h, in {variables}."

@@ -53,10 +53,8 @@ class Networks:
             rivals[name] = self._checkpoint(label, epochs, task.best_epoch(epochs))
         result = task.multitask(progress)
         tuned = [self._checkpoint(f"epoch {at + 1}", result.tuned, at, each) for at, each in enumerate(result.scores)]
-        may_infer = self.search.options.attribute_use != "training"
-        steering, inferences = (
-            self._steering(task.least_loss(result.outputs.targets[..., 0]) + 1) if may_infer else ([], [])
-        )
+        best = task.least_loss(result.outputs.targets[..., 0]) + 1
+        steering, inferences = ([], []) if self.search.options.attribute_use == "training" else self._steering(best)
         extra = partial(self._findings, result, rivals, steering)
         return Proposal([*rivals.values(), *tuned, *steering], inferences=inferences, extra=extra)
 
@@ -74,17 +72,15 @@ class Networks:
         networks = [task.with_heads(fold.train, epochs) for fold in folds]
         outputs = partial(predict_together, device=task.training.device)
         held_out = [outputs([each], task.inputs.values[fold.test]) for each, fold in zip(networks, folds, strict=True)]
-        order, test = (
-            np.argsort(np.concatenate([f.test for f in folds])),
-            outputs(networks, task.inputs.values[task.test]),
-        )
-        target = NetworkHead(lambda: networks, self.encoder, tuple(task.targets)[1:])
-        scores, *estimates = (
-            Scores(
-                "steered", head, train, np.vstack([head.chances(each) for each in held_out])[order], head.chances(test)
-            )
-            for head in (target, *(replace(target, protected=index) for index in range(len(task.classes))))
-        )
+        order = np.argsort(np.concatenate([fold.test for fold in folds]))
+        test = outputs(networks, task.inputs.values[task.test])
+
+        def scores_of(protected: int | None) -> Scores:
+            head = NetworkHead(lambda: networks, self.encoder, tuple(task.targets)[1:], protected)
+            validation = np.vstack([head.chances(each) for each in held_out])[order]
+            return Scores("steered", head, train, validation, head.chances(test))
+
+        scores, estimates = scores_of(None), [scores_of(column) for column in range(len(task.classes))]
         self._epochs[scores] = epochs
         inferences = [
             inference(attribute, groups[groups >= 0], replace(each, validation=each.validation[groups >= 0]), 1)

@@ -10,15 +10,13 @@ import polars as pl
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.datasets.mimic.mortality import build_mortality
-from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.intensive_care import (
     AGE_GROUP,
     METRICS,
-    MODELS,
     OLDER,
     Stays,
-    by_label,
     mortality_claims,
+    mortality_figures,
     screen_figures,
 )
 from evenhand.jobs.reproduce.networks.protocol import VALIDATION_NOTE, over_seeds, sample_of, split_of
@@ -50,9 +48,8 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
         Figure("Stays", FULL_COHORT, len(sample), digits=0),
         Figure("Share who died", 0.1323, float(sample.outcome.mean()), digits=4),
         *screen_figures(found, TABLE_3),
+        *mortality_figures(found, {MARITAL: table_4}),
     ]
-    for label, runs in by_label(found).items():
-        figures += claims.model_figures(label, runs, METRICS, table_4 if label == MARITAL else {}, MODELS)
     notes = [VALIDATION_NOTE, "The test patients are a random 15%, not the benchmark's fixed list."]
     judged = mortality_claims(found)
     if len(sample) < FULL_COHORT / 2:

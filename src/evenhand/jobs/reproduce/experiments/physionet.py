@@ -15,12 +15,10 @@ from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.intensive_care import (
     AGE_GROUP,
-    METRICS,
-    MODELS,
     OLDER,
     Stays,
-    by_label,
     mortality_claims,
+    mortality_figures,
     screen_figures,
 )
 from evenhand.jobs.reproduce.networks.protocol import VALIDATION_NOTE, over_seeds, sample_of
@@ -44,8 +42,7 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
     repeats = over_seeds(partial(_one_seed, data, options), options, 1, progress)
     found = [each.networks for each in repeats]
     figures = [Figure("Stays", None, data.rows.height, digits=0), *screen_figures(found, {})]
-    for label, runs in by_label(found).items():
-        figures += claims.model_figures(label, runs, METRICS, {}, MODELS)
+    figures += mortality_figures(found, {})
     for alike in zip(*(each.summaries for each in repeats), strict=True):
         figures.append(claims.figure(alike[0].name, None, [each.ours for each in alike]))
     return Reproduction(

@@ -90,12 +90,14 @@ def reaches_band(runs_by_label: Mapping[str, Runs]) -> Claim:
     for label, runs in runs_by_label.items():
         before, after = (np.array(tested(runs, model, "distance")) for model in (BASELINE, PUBLISHED))
         mended = (after <= _REACH)[(before > _REACH) & np.isfinite(after)].tolist()
-        parts.append(
-            f"{label}: in {sum(mended)} of the {len(mended)} runs whose baseline lies outside, and the mean |1 - DIR| "
-            f"goes from {text(mean(before), '.2f')} to {text(mean(after), '.2f')}"
+        count = (
+            f"it mends {sum(mended)} of {len(mended)} unfair runs" if mended else "there is no unfair run to compare"
         )
+        change = f"from {text(mean(before), '.2f')} to {text(mean(after), '.2f')}"
+        parts.append(f"For {label} {count}, and the mean |1 - DIR| goes {change}.")
         passed += mended
-    return Claim("The method brings DIR within 0.8 to 1.2.", by_count(passed), f"For {'; '.join(parts)}.")
+    outcome = by_count(passed) if len(passed) >= _FEWEST_RUNS else "cannot tell"
+    return Claim("The method brings DIR within 0.8 to 1.2.", outcome, " ".join(parts))
 
 
 def method_claims(runs: Runs) -> list[Claim]:

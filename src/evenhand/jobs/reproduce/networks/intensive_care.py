@@ -61,11 +61,22 @@ class Stays:
         )
 
 
-def by_label(found: Sequence[NetworkFindings]) -> dict[str, list[ColumnFindings]]:
+def _by_label(found: Sequence[NetworkFindings]) -> dict[str, list[ColumnFindings]]:
     runs: dict[str, list[ColumnFindings]] = {}
     for column in (column for each in found for column in each.columns):
         runs.setdefault(column.attribute, []).append(column)
     return runs
+
+
+def mortality_figures(
+    found: Sequence[NetworkFindings], published: Mapping[str, Mapping[tuple[str, str], float]]
+) -> list[Figure]:
+    """A label is mitigated only in the repeats whose screen flags it."""
+    figures = []
+    for label, runs in _by_label(found).items():
+        prefix = label if len(runs) == len(found) else f"{label} ({len(runs)} of {len(found)} repeats)"
+        figures += claims.model_figures(prefix, runs, METRICS, published.get(label, {}), MODELS)
+    return figures
 
 
 def screen_figures(found: Sequence[NetworkFindings], published: Mapping[str, float]) -> list[Figure]:
@@ -92,4 +103,4 @@ def mortality_claims(found: Sequence[NetworkFindings]) -> list[Claim]:
         f"It reaches {claims.text(ours)}, against {claims.text(last)} for the baseline's last epoch and "
         f"{claims.text(stopped)} for a baseline that stops early. A rise of {NOTABLE_AUROC} would count.",
     )
-    return [claims.reaches_band(by_label(found)), performance, *claims.method_claims(runs)]
+    return [claims.reaches_band(_by_label(found)), performance, *claims.method_claims(runs)]
