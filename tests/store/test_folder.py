@@ -97,6 +97,13 @@ def test_wherever_saving_stops_one_model_is_whole(saved, copy, monkeypatch):
     assert list(dict.fromkeys(found)) == [saved[0].chosen, newer.chosen]
 
 
+def test_another_programs_model_is_not_replaced(copy):
+    (copy / "model.json").write_text('{"learner": {}}')
+    with pytest.raises(evenhand.EvenhandError, match="did not write"):
+        scored(TRAIN, out=copy.parent)
+    assert (copy / "model.json").read_text() == '{"learner": {}}'
+
+
 def test_saving_again_removes_only_the_earlier_models_files(copy):
     (copy / "parts" / "notes.txt").write_text("mine")
     scored(TRAIN, out=copy.parent)

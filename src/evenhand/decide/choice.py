@@ -80,9 +80,7 @@ class Caution:
         needed = [float(ndtri(self.confidence)) * self._wider + luck]
         if self.test_rows:
             noisier = np.sqrt(rows / self.test_rows)
-            needed.append(
-                float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(self._wider, noisier)) + luck
-            )
+            needed.append(float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(self._wider, noisier)))
         return aims_for(*needed)
 
     def risk(self, assessment: Assessment, candidates: int) -> float:

@@ -99,23 +99,18 @@ class _Dual:
             margin = steered - self._threshold(steered)
             rate = self._reached(margin >= 0)
             error = np.sqrt(matrix**2 @ standard_error(rate, self._trials) ** 2)
-            at_parity = limit - matrix.sum(axis=1) * np.where(
-                limit < 0, 1, np.abs(matrix) @ rate / np.abs(matrix).sum(1)
-            )
-            tight = limit - np.minimum(errors * error, (1 - LEAST_ROOM) * at_parity)
+            tight = limit - np.minimum(errors * error, (1 - LEAST_ROOM) * _room_at_parity(matrix, limit, rate))
             response = self._response(margin)
             target, binds = _newton_target(matrix, tight, rate + response @ multipliers, response)
-            beyond = (matrix @ rate - tight) / error
+            beyond, is_needless = (matrix @ rate - tight) / error, multipliers.any() and not binds.any()
             # Beyond a limit is worse than short of it.
-            miss = max(
-                3 * beyond.max(), -beyond[binds].min(initial=0), 0 if binds.any() or not multipliers.any() else 1
-            )
+            miss = max(3 * beyond.max(), -beyond[binds].min(initial=0), float(is_needless))
             if miss < least_miss:
                 best, least_miss = multipliers, miss
             if miss < _CLOSE_ENOUGH:
                 break
             move = np.einsum("j,ji->i", target - multipliers, self._directions)
-            # A step that undoes the last one overshot. No step may move the scores by more than their own spread.
+            # A step that undoes the last one overshot. No step may move the scores by more than half their spread.
             stride = stride / 2 if np.einsum("i,i", move, previous) < 0 else min(1.0, 1.3 * stride)
             share = min(stride, 0.5 * self._risk.std() / max(move.std(), 1e-300))
             multipliers, previous = multipliers + share * (target - multipliers), move
@@ -167,6 +162,12 @@ class _Dual:
             rows.append(found.up[:, None] * first - found.down[:, None] * second)
             limits.append(found.limit)
         return np.vstack(rows), np.concatenate(limits)
+
+
+def _room_at_parity(matrix: Floats, limit: Floats, rate: Floats) -> Floats:
+    """Each inequality's slack if its groups had one rate: their mean, or for a floor the highest there is."""
+    common = np.where(limit < 0, 1, np.abs(matrix) @ rate / np.abs(matrix).sum(axis=1))
+    return limit - matrix.sum(axis=1) * common
 
 
 def _slopes(metric: CountMetric, counts: Counts) -> Floats:

@@ -21,6 +21,7 @@ class Standing:
     unfairness: float = np.inf  # The figure, turned so that less is fairer.
     confirmed: bool = False
     refuted: bool = False
+    is_met_where_defined: bool = False
 
     @property
     def is_met(self) -> bool:
@@ -48,13 +49,14 @@ def standing(
     else:
         ends = np.nanmin(value), np.nanmin(low), np.nanmin(far_high.clip(max=1))
     with np.errstate(invalid="ignore"):
-        excess = np.fmax(value - goal.most, goal.least - value).max()
+        excess = np.fmax(value - goal.most, goal.least - value)
     return Standing(
         Interval(*(finite(float(end)) for end in ends)),
-        excess=float(np.nan_to_num(excess, nan=np.inf, posinf=np.inf)),
+        excess=float(np.nan_to_num(excess.max(), nan=np.inf, posinf=np.inf)),
         unfairness=float(ends[0] if goal.kind == "gap" else abs(1 - ends[0])),
         confirmed=bool(((low >= goal.least - ROUNDING) & (high <= goal.most + ROUNDING)).all()),
         refuted=bool(((far_low > goal.most + ROUNDING) | (far_high < goal.least - ROUNDING)).any()),
+        is_met_where_defined=not (excess > ROUNDING).any(),
     )
 
 

@@ -81,7 +81,12 @@ def model_folder(path: Path) -> Path:
 
 
 def parts_in(folder: Path) -> set[Path]:
-    """The files of the model that is in the folder now, if it holds one."""
+    """The files of the model that is in the folder now, if it holds one. Another program's model is refused."""
+    with suppress(OSError), (folder / DESCRIPTION).open("rb") as file:
+        if (start := file.read(100)) and _KIND.encode() not in start:
+            raise EvenhandError(
+                f"Saving would replace {file.name!r}, which evenhand did not write. Choose another --out."
+            )
     with suppress(EvenhandError), _reading(folder):
         return {_part(folder, name) for each in _description(folder)["scorers"] for name in each["files"].values()}
     return set()

@@ -74,6 +74,16 @@ def test_each_status_has_its_exit_code(tmp_path):
     assert found == [("confirmed", 0, True), ("estimate_only", 3, False), ("not_met", 1, False)]
 
 
+def test_nothing_is_confirmed_for_a_group_that_the_test_rows_lack():
+    whole = cohort(30_000, seed=3)
+    options = {"protected": "ward", "goal": "tpr_gap<=0.3"}
+    assert scored(TRAIN, test=whole, **options).status == "confirmed"
+    for lacking in (pl.col("ward") == "west", (pl.col("ward") == "west") & (pl.col("y") == "yes")):
+        result = scored(TRAIN, test=whole.filter(~lacking), **options)
+        assert (result.status, result.to_dict()["not_judged"][0]["values"]) == ("estimate_only", ["west"])
+        assert "meets the goal on the test rows" in repr(result)
+
+
 def test_the_rows_said_to_be_needed_confirm_about_four_times_in_five():
     result = scored(cohort(20_000), test=TEST[:300], confidence=0.999)
     needed, model = result.to_dict()["rows_to_confirm"]["rows"], result.model

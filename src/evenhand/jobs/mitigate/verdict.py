@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
+from evenhand.core.arrays import Floats
 from evenhand.core.options.goals import Goal
 from evenhand.decide.choice import POWER, Basis
 from evenhand.decide.problem import Problem
@@ -27,26 +28,40 @@ def verdict_of(
     """`pooled` measures the model on its validation rows and the test rows together."""
     conditions = judged_conditions(training, testing, training.goals)
     standings = [standing(goal, conditions, tested.estimates, confidence) for goal in training.goals]
-    covered = {(each.goal, each.metric.name, each.partition) for each in conditions}
-    columns = range(1, len(testing.sample.attributes) + 1)
-    complete = all((goal, name, c) in covered for goal in training.goals for name in goal.metrics for c in columns)
     selects_some = 0 < tested.estimates["selection_rate"].value[0] < 1
     refuted = any(each.refuted for each in standings)
     status: Status = "estimate_only"
     if basis == "nearest" or (refuted and basis != "user"):
         status = "not_met"
-    elif basis != "user" and complete and selects_some and all(each.confirmed for each in standings):
+    elif (
+        basis != "user"
+        and _is_complete(training, conditions)
+        and selects_some
+        and all(each.confirmed for each in standings)
+    ):
         status = "confirmed"
     unfitted = ~np.all([training.has_enough(each.metric) for each in training.conditions], axis=0)
     unjudged = testing.census.confusion.people < testing.criteria.min_group
     needed = _rows_to_confirm([*conditions, *training.conditions], pooled, confidence)
+    unjudged |= np.isnan([tested.estimates[m].value for goal in training.goals for m in goal.metrics]).any(axis=0)
     return Verdict(
         status,
-        is_met=all(each.is_met for each in standings),
+        is_met=all(each.is_met_where_defined for each in standings),
         refuted=refuted,
         rows_to_confirm=None if status == "confirmed" else needed,
         not_fitted=tuple(tested.keys[group] for group in np.flatnonzero(unfitted) if group),
         not_judged=tuple(tested.keys[group] for group in np.flatnonzero(unjudged) if group),
+    )
+
+
+def _is_complete(training: Problem, judged: Sequence[Condition]) -> bool:
+    """Whether every goal is judged in every column, and in every group that the search aimed at."""
+    groups = {(each.goal, each.metric.name, each.partition): set(each.groups.tolist()) for each in judged}
+    columns = range(1, len(training.sample.attributes) + 1)
+    in_every_column = all((goal, m, c) in groups for goal in training.goals for m in goal.metrics for c in columns)
+    return in_every_column and all(
+        groups.get((each.goal, each.metric.name, each.partition), set()) >= set(each.groups.tolist())
+        for each in training.conditions
     )
 
 
@@ -60,7 +75,7 @@ def _rows_to_confirm(conditions: Sequence[Condition], pooled: Measurement, confi
     return None
 
 
-def _room(condition: Condition, pooled: Measurement, if_no_gap: bool) -> np.ndarray:
+def _room(condition: Condition, pooled: Measurement, if_no_gap: bool) -> Floats:
     rates, inequalities = pooled.estimates[condition.metric.name], condition.inequalities()
     rate = np.full(len(rates.value), rates.value[0]) if if_no_gap else rates.value
     return inequalities.slack(rate) / inequalities.error(standard_error(rate, np.nan_to_num(rates.trials)))

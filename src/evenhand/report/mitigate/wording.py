@@ -42,6 +42,8 @@ def headline(view: View) -> str:
         return "Not met: no candidate meets the goal. This is the nearest one."
     if verdict.status == "not_met":
         return "Not met: the model met the goal on the validation rows, but the test rows show that it fails."
+    if any(view.chosen.test[goal.name].value is None for goal in view.goals):
+        return "Estimate only: the test rows are too few to measure the goal."
     seen = "meets the goal" if verdict.is_met else "clearly misses the goal" if verdict.refuted else "misses the goal"
     if basis == "user":
         return (
@@ -157,7 +159,7 @@ def unjudged_sentences(view: View) -> list[str]:
     return [
         text.format(_named(groups))
         for groups, text in (
-            (verdict.not_judged, f"Fewer than {least} people among the test rows, so not shown or judged: {{}}."),
+            (verdict.not_judged, f"Fewer than {least} people among the test rows, or no rate, so not judged: {{}}."),
             (unfitted, f"Fewer than {least} training rows behind their rate, so the search did not aim at: {{}}."),
         )
         if groups
