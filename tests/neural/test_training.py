@@ -105,7 +105,7 @@ class Tied(nn.Sequential):
 def test_a_trunk_is_stacked_only_where_that_gives_the_plain_result(build, stackable):
     trunk, options = made(build), quick()
     inputs, targets, protected, weights = data = awkward_data(trunk)
-    examples = gather_examples(torch.as_tensor(inputs), targets, protected, Heads(2, (2, 3)), weights, options)
+    examples = gather_examples(torch.as_tensor(inputs), targets, protected, weights, options)
     assert can_stack(Network(trunk, (5,), Heads(2, (2, 3))), examples, options) is stackable
 
     result = fit_multitask(trunk, inputs, targets, protected, inputs, weights=weights, options=options)

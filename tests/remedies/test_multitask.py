@@ -153,4 +153,4 @@ def test_a_group_that_is_small_only_among_the_networks_validation_rows_still_cou
     monkeypatch.setattr("evenhand.remedies.networks.setup.hold_out", lambda *arguments: split)
     options = ROLES | QUICK | {"goal": "tpr_gap<=0.3", "drop": "late", "epochs": 3}
     candidates = evenhand.mitigate(rows, test=people(900, 1), **options).candidates
-    assert not candidates.filter(pl.col("learner").str.starts_with("epoch"))["holds"].any()
+    assert not candidates.filter(remedy="multitask")["holds"].any()

@@ -47,18 +47,13 @@ def saliency(
     is a bias and not an effect of the feature. It is taken out.
     """
     span = _outputs_of(network, head, label)
-    return _mean_gradient([network], inputs, lambda probabilities, rows: probabilities[span], one_hot, device)
+    return _mean_gradient(network, inputs, lambda probabilities, rows: probabilities[span], one_hot, device)
 
 
 def rule_saliency(
-    networks: Sequence[Network],
-    inputs: Array,
-    slopes: Outputs,
-    *,
-    one_hot: Sequence[Sequence[int]] = (),
-    device: str = "auto",
+    network: Network, inputs: Array, slopes: Outputs, *, one_hot: Sequence[Sequence[int]] = (), device: str = "auto"
 ) -> Saliency:
-    """The saliency of a rule over the networks' mean probabilities, given its derivative by each in each row."""
+    """The saliency of a rule that reads several heads, given its derivative by each probability in each row."""
     # Of two groups only the second has an output, and the first is its complement.
     protected = [np.diff(each) if each.shape[1] == 2 else each for each in slopes.protected]
     by_output = torch.from_numpy(np.hstack([slopes.targets, *protected]).T)
@@ -66,26 +61,24 @@ def rule_saliency(
     def of_rule(probabilities: Tensor, rows: slice) -> Tensor:
         return (probabilities * by_output[:, rows].to(probabilities)).sum(dim=0, keepdim=True)
 
-    return _mean_gradient(networks, inputs, of_rule, one_hot, device)
+    return _mean_gradient(network, inputs, of_rule, one_hot, device)
 
 
 def _mean_gradient(
-    networks: Sequence[Network],
+    network: Network,
     inputs: Array,
     outputs_of: Callable[[Tensor, slice], Tensor],
     one_hot: Sequence[Sequence[int]],
     device: str,
 ) -> Saliency:
-    copies = [each.copy_to(choose_device(device)).requires_grad_(False) for each in networks]
-    network = copies[0]
+    network = network.copy_to(choose_device(device)).requires_grad_(False)
     rows, size = inputs_for(network, inputs), how_many_fit(network.numbers_per_row, network.device)
     total = torch.zeros(network.row_shape, dtype=torch.float64, device=network.device)
     # cuDNN's recurrent layers refuse a backward pass in eval mode; torch's own kernels do not.
     with torch.enable_grad(), full_precision(network.device, cudnn=False):
         for part in (slice(start, start + size) for start in range(0, len(rows), size)):
             leaf = rows[part].clone().requires_grad_(rows.is_floating_point())
-            probabilities = torch.stack([each.heads.probabilities(each(leaf.clone()).T) for each in copies])
-            outputs = outputs_of(probabilities.mean(dim=0), part)
+            outputs = outputs_of(network.heads.probabilities(network(leaf.clone()).T), part)
             if not outputs.requires_grad:
                 raise EvenhandError(
                     "Saliency needs a gradient, and codes for an embedding have none. Use one-hot inputs."

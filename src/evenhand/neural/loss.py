@@ -32,13 +32,11 @@ class Examples:
         return [Examples(*batch) for batch in zip(*parts, weights.split(size, dim=1), strict=True)]
 
 
-def gather_examples(
-    inputs: Tensor, targets: Floats, protected: Ints, heads: Heads, weights: Floats, options: Training
-) -> Examples:
+def gather_examples(inputs: Tensor, targets: Floats, protected: Ints, weights: Floats, options: Training) -> Examples:
     labels = [target == 1 for target in targets.T]
     shares = [options.target_weight * _shares(weights, ~np.isnan(target)) for target in targets.T]
-    for codes, count in zip(protected.T, heads.groups, strict=True):
-        groups = [1] if count == 2 else range(count)
+    for codes in protected.T:
+        groups = [1] if codes.max() == 1 else range(codes.max() + 1)
         labels += [codes == group for group in groups]
         shares += [options.protected_weight * _shares(weights, codes >= 0)] * len(groups)
     return Examples(

@@ -1,6 +1,6 @@
-"""The entry points: the whole multi-task method, and the single-task fit that it is compared with."""
+"""The two entry points: the whole multi-task method, and the single-task fit that it is compared with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,28 +86,14 @@ def fit_single_task(
     return train(network, examples, options, progress)
 
 
-def fit_heads(
-    trunk: Spec, inputs: Array, targets: Array, groups: Ints, sizes: Sequence[int], weights: Floats, options: Training
-) -> Network:
-    """Step 1 alone, for a fold. `sizes` are the heads' numbers of groups, some of which the fold may lack."""
-    network, examples = _prepare(trunk, read_inputs(inputs, trunk), targets, groups, weights, options, sizes)
-    return train(network, examples, options, silent).network(-1)
-
-
 def _prepare(
-    trunk: Spec | nn.Module,
-    rows: Tensor,
-    targets: Array,
-    groups: Ints,
-    weights: Array | None,
-    options: Training,
-    sizes: Sequence[int] = (),
+    trunk: Spec | nn.Module, rows: Tensor, targets: Array, groups: Ints, weights: Array | None, options: Training
 ) -> tuple[Network, Examples]:
     device = choose_device(options.device)
     outcomes = read_targets(targets, len(rows))
-    heads = Heads(outcomes.shape[1], tuple(sizes) or tuple(int(codes.max()) + 1 for codes in groups.T))
+    heads = Heads(outcomes.shape[1], tuple(int(codes.max()) + 1 for codes in groups.T))
     network = Network(trunk, tuple(rows.shape[1:]), heads, options.seed).to(device)
-    return network, gather_examples(rows.to(device), outcomes, groups, heads, read_weights(weights, len(rows)), options)
+    return network, gather_examples(rows.to(device), outcomes, groups, read_weights(weights, len(rows)), options)
 
 
 def _measure_uncertainty(

@@ -1,6 +1,6 @@
 """A network's outputs with dropout off."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,14 +31,6 @@ def predict(network: Network, inputs: Array, *, device: str = "auto") -> Outputs
     """The probabilities of every head, with dropout off."""
     network = for_scoring(network, choose_device(device))
     return outputs_of(network, trunk_features(network, inputs_for(network, inputs)))
-
-
-def predict_together(networks: Sequence[Network], inputs: Array, *, device: str = "auto") -> Outputs:
-    """The mean of several networks' probabilities, in double precision."""
-    each = [predict(network, inputs, device=device) for network in networks]
-    heads = zip(*((one.targets, *one.protected) for one in each), strict=True)
-    targets, *protected = (sum(rest, first.astype(float)) / len(each) for first, *rest in heads)
-    return Outputs(targets, tuple(protected))
 
 
 def for_scoring(network: Network, device: torch.device) -> Network:

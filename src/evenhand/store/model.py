@@ -71,13 +71,13 @@ class Model:
 
     def decide(self, batch: Batch) -> Decided:
         batch = replace(batch, table=replace(batch.table, missing=(*self.about.missing, *batch.table.missing)))
-        batch, unmeasured = windowed(self.recipe, batch, self.about.missing) if self.recipe else (batch, 0)
+        batch, unmeasured, new = windowed(self.recipe, batch, self.about.missing) if self.recipe else (batch, 0, {})
         groups = [each.codes(batch.table) for each in self.groups]
         scored, *estimates = (each.read(batch) for each in (self.scorer, *self.estimators))
         score = np.ascontiguousarray(scored.values[:, -1])
         margin = self.rule.margin(Evidence(score, groups, [each.values for each in estimates]))
         unseen = {name: count for each in (*estimates, scored) for name, count in each.unseen.items()}
-        return Decided(score, margin, unseen, scored.also, unmeasured)
+        return Decided(score, margin, {**unseen, **new}, scored.also, unmeasured)
 
     def text(self) -> str:
         """The rule, for a person to read."""

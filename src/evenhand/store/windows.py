@@ -1,12 +1,15 @@
 """What a model of time series does before its scorers see a batch: it cuts each row's window, and summarises it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
 from evenhand.core.errors import in_words, quoted
-from evenhand.data.sequences import DailyLayout, Recipe, to_sequences, to_summaries
+from evenhand.data.labels import label_key
+from evenhand.data.sequences import DailyLayout, Readings, Recipe, to_sequences, to_summaries
 from evenhand.data.sequences.summaries import summary_names
+from evenhand.data.sequences.variables import UNKNOWN_LEVEL
 from evenhand.store.scorers import Batch
 
 
@@ -17,14 +20,30 @@ def own_columns(recipe: Recipe, read: Sequence[str]) -> list[str]:
     return [name for name in (layout.id, *placing, *read) if name and name not in derived]
 
 
-def windowed(recipe: Recipe, batch: Batch, missing: tuple[str, ...]) -> tuple[Batch, int]:
-    """The batch with its summaries and sequences, and how many of its rows have no measurement."""
+class Windowed(NamedTuple):
+    batch: Batch  # With its summaries and sequences.
+    unmeasured: int  # Rows with an empty window.
+    unseen: Mapping[str, int]  # By variable, the rows with a level that training lacked.
+
+
+def windowed(recipe: Recipe, batch: Batch, missing: tuple[str, ...]) -> Windowed:
     assert batch.measurements is not None
     measurements = replace(batch.measurements, missing=(*missing, *batch.measurements.missing))
     readings = replace(recipe.layout, dates=batch.dates or recipe.layout.dates).read(batch.table, measurements)
     table = replace(batch.table, frame=batch.table.frame.with_columns(to_summaries(readings, recipe)))
     sequences = cache(partial(to_sequences, readings, recipe))
-    return replace(batch, table=table, sequences=sequences), int((~readings.measured()).sum())
+    unmeasured = int((~readings.measured()).sum())
+    return Windowed(replace(batch, table=table, sequences=sequences), unmeasured, _unseen(recipe, readings))
+
+
+def _unseen(recipe: Recipe, readings: Readings) -> dict[str, int]:
+    found = readings.by_key()
+    counts = {
+        each.name: each.decode(found[key]).filter(value=UNKNOWN_LEVEL)["row"].n_unique()
+        for each in recipe.variables
+        if each.levels and (key := label_key(each.name)) in found
+    }
+    return {name: count for name, count in counts.items() if count}
 
 
 def describe(recipe: Recipe) -> str:

@@ -115,6 +115,17 @@ def test_a_row_with_no_events_is_reported_and_a_model_of_events_needs_them(ward)
         result.model.predict(tested)
 
 
+def test_a_renamed_variable_is_refused_even_for_one_row_and_a_new_level_is_counted(ward):
+    result, tested, events = ward
+    with pytest.raises(EvenhandError, match="No row has the variable 'pulse'"):
+        result.model.predict(tested[:1], events=events.with_columns(pl.col("variable").replace("pulse", "HR")))
+    assert len(result.model.predict(tested[:1], events=events.filter(pl.col("variable") != "pulse"))) == 1
+    odd = pl.DataFrame(
+        {"stay": tested["stay"][:2], "time": tested["admitted"][:2], "variable": "rhythm", "value": "AF"}
+    )
+    assert result.model.predict(tested, events=pl.concat([events, odd])).to_dict()["unseen_levels"] == {"rhythm": 2}
+
+
 def test_the_day_being_predicted_and_later_days_change_no_score(diary):
     lines, today = days(20, 1), date(2024, 1, 15)
     moved = lines.with_columns(

@@ -28,6 +28,7 @@ class Recipe:
 
     layout: Layout
     variables: tuple[Variable, ...]
+    left_out: tuple[str, ...] = ()  # The other variables that the training rows had.
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -44,9 +45,12 @@ class Recipe:
         if readings.layout.steps != self.layout.steps:
             raise EvenhandError(f"The recipe is for {self.layout.steps} steps. Read the tables with its own layout.")
         found = readings.by_key()
+        known = {label_key(name) for name in (*(each.name for each in self.variables), *self.left_out)}
+        # Beside a name that is new, even one row's lack of a routine variable looks like a renaming.
+        suspect = readings.rows >= ENOUGH_ROWS or not known.issuperset(found)
         for variable in self.variables:
             decoded = variable.decode(found.get(label_key(variable.name), NO_MEASUREMENTS))
-            if decoded.is_empty() and variable.share >= ROUTINE_SHARE and readings.rows >= ENOUGH_ROWS:
+            if decoded.is_empty() and variable.share >= ROUTINE_SHARE and suspect:
                 raise EvenhandError(
                     f"No row has the variable {quoted(variable.name)}, which {variable.share:.0%} of the training "
                     f"rows had. Add it, or restore its name; the variables found are {listing(readings.variables)}."
@@ -62,7 +66,7 @@ class Recipe:
     def from_dict(cls, saved: Mapping[str, Any]) -> "Recipe":
         try:
             layout = LAYOUTS[saved["kind"]](**saved["layout"])
-            return cls(layout, tuple(Variable(**variable) for variable in saved["variables"]))
+            return cls(layout, tuple(Variable(**variable) for variable in saved["variables"]), tuple(saved["left_out"]))
         except (KeyError, TypeError) as error:
             raise EvenhandError(f"The saved recipe for sequences is damaged ({error}). Fit the model again.") from error
 
@@ -90,5 +94,7 @@ def fit_recipe(
             fitted.append(fit_variable(variable, measurements, int(chosen.sum())))
     if not any(variable.share for variable in fitted):
         raise EvenhandError("No training row has a measurement in its window. Check the ids and the times.")
-    kept = (variable for variable in fitted if variable.share or label_key(variable.name) in stated)
-    return Recipe(readings.layout, tuple(kept))
+    kept = tuple(variable for variable in fitted if variable.share or label_key(variable.name) in stated)
+    unused = found.keys() - {label_key(variable.name) for variable in kept}
+    left_out = sorted(key for key in unused if not found[key].of_rows(chosen).places.is_empty())
+    return Recipe(readings.layout, kept, tuple(left_out))

@@ -30,7 +30,7 @@ from evenhand.remedies.networks.task import Task
 class Entrant(NamedTuple):
     """A model's scores and decisions on the validation and the test rows."""
 
-    networks: Sequence[Network]  # One, or the folds' networks of a steered model.
+    network: Network
     validation: Decided
     test: Decided
     epoch: int | None = None
@@ -56,7 +56,7 @@ class Examination:
     def entrant(self, network: Network, epoch: int | None = None) -> Entrant:
         validation, test = (self.task.scores(network, rows)[:, 0] for rows in (self.task.validation, self.task.test))
         threshold = self._threshold(validation)
-        return Entrant([network], Decided(validation, validation >= threshold), Decided(test, test >= threshold), epoch)
+        return Entrant(network, Decided(validation, validation >= threshold), Decided(test, test >= threshold), epoch)
 
     def contenders(self, name: str, entrant: Entrant) -> list[Contender]:
         """One for each protected column."""
@@ -77,7 +77,7 @@ class Examination:
         """`rivals` holds the baseline. Saliency is that of `chosen`, or else of the method's own pick."""
         cards = self._cards_of_all(result.scores)
         others = [self.contenders(name, entrant) for name, entrant in rivals.items()]
-        of_baseline, found = feature_saliency(self.task, rivals[BASELINE].networks), []
+        of_baseline, found = feature_saliency(self.task, rivals[BASELINE].network), []
         for column, attribute in enumerate(self.task.sample.attributes):
             checkpoints = self._checkpoints(result, [each[column] for each in cards], column)
             uncertainty = [each.uncertainty for each in checkpoints]
@@ -91,8 +91,8 @@ class Examination:
             with_head = result.checkpoints.network(-1)
             maps = (
                 of_baseline,
-                feature_saliency(self.task, shown.networks, margin=shown.margin),
-                feature_saliency(self.task, [with_head], "protected", column),
+                feature_saliency(self.task, shown.network, margin=shown.margin),
+                feature_saliency(self.task, with_head, "protected", column),
             )
             found.append(
                 ColumnFindings(

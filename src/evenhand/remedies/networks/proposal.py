@@ -1,5 +1,6 @@
 """The networks as candidates: a baseline, reweighing, every fine-tuned epoch, and steering from the protected head."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,9 +10,8 @@ from evenhand.core.arrays import Floats
 from evenhand.decide.choice import Assessment
 from evenhand.decide.common_threshold import best_threshold
 from evenhand.learn.encoding import Encoder
-from evenhand.neural import Checkpoints, MultitaskResult, Outputs, Progress
+from evenhand.neural import Checkpoints, MultitaskResult, Network, Outputs, Progress, predict
 from evenhand.neural.runtime import one_thread
-from evenhand.neural.scoring import predict_together
 from evenhand.remedies.networks.examination import Entrant, Examination
 from evenhand.remedies.networks.findings import BASELINE, REWEIGHING, STEERING, NetworkFindings
 from evenhand.remedies.networks.scorecards import Decided
@@ -43,48 +43,44 @@ class Networks:
     search: Search
     task: Task
     encoder: Encoder
-    _epochs: dict[Scores, int] = field(default_factory=dict)
+    # The weights behind each set of scores, and their epoch.
+    _sources: dict[Scores, tuple[Callable[[], Network], int]] = field(default_factory=dict)
 
     def proposal(self) -> Proposal:
-        task, progress = self.task, self._progress()
+        search, task, progress = self.search, self.task, self._progress()
         rivals = {}
         for name, label, train in ((BASELINE, "baseline", task.baseline), (REWEIGHING, "reweighed", task.reweighed)):
             epochs = train(progress)
-            rivals[name] = self._checkpoint(label, epochs, task.best_epoch(epochs))
+            rivals[name] = search.cut(self._heads(label, epochs, task.best_epoch(epochs))[0])
         result = task.multitask(progress)
-        tuned = [self._checkpoint(f"epoch {at + 1}", result.tuned, at, each) for at, each in enumerate(result.scores)]
-        best = task.least_loss(result.outputs.targets[..., 0]) + 1
-        steering, inferences = ([], []) if self.search.options.attribute_use == "training" else self._steering(best)
+        tuned = [
+            search.cut(self._heads(f"epoch {at + 1}", result.tuned, at, Outputs(scores, ()))[0])
+            for at, scores in enumerate(result.scores)
+        ]
+        steering, inferences = self._steering(result) if search.options.attribute_use != "training" else ([], [])
         extra = partial(self._findings, result, rivals, steering)
         return Proposal([*rivals.values(), *tuned, *steering], inferences=inferences, extra=extra)
 
-    def _checkpoint(self, label: str, checkpoints: Checkpoints, at: int, validation: Floats | None = None) -> Candidate:
-        task, network = self.task, checkpoints.network(at)
-        validation = task.scores(network, task.validation) if validation is None else validation.astype(float)
-        head = NetworkHead(lambda: [checkpoints.network(at)], self.encoder, tuple(task.targets)[1:])
-        scores = Scores(label, head, task.validation, validation[:, :1], task.scores(network, task.test)[:, :1])
-        self._epochs[scores] = at + 1
-        return self.search.cut(scores)
+    def _heads(self, label: str, checkpoints: Checkpoints, at: int, validation: Outputs | None = None) -> list[Scores]:
+        """The target's scores, and then each protected head's estimates."""
+        task, network = self.task, partial(checkpoints.network, at)
+        outputs = partial(predict, network(), device=task.training.device)
+        both = validation or outputs(task.inputs.values[task.validation]), outputs(task.inputs.values[task.test])
+        target = NetworkHead(network, self.encoder, tuple(task.targets)[1:])
+        heads = [target, *(replace(target, protected=index) for index in range(len(both[1].protected)))]
+        found = [Scores(label, head, task.validation, *map(head.chances, both)) for head in heads]
+        self._sources[found[0]] = network, at + 1
+        return found
 
-    def _steering(self, epochs: int) -> tuple[list[Candidate], list[Inference]]:
-        """A rule is only as sure as its rows are many, so the best number of epochs is trained again in each fold."""
-        task, folds, train = self.task, self.search.folds, self.search.split.train
-        networks = [task.with_heads(fold.train, epochs) for fold in folds]
-        outputs = partial(predict_together, device=task.training.device)
-        held_out = [outputs([each], task.inputs.values[fold.test]) for each, fold in zip(networks, folds, strict=True)]
-        order = np.argsort(np.concatenate([fold.test for fold in folds]))
-        test = outputs(networks, task.inputs.values[task.test])
-
-        def scores_of(protected: int | None) -> Scores:
-            head = NetworkHead(lambda: networks, self.encoder, tuple(task.targets)[1:], protected)
-            validation = np.vstack([head.chances(each) for each in held_out])[order]
-            return Scores("steered", head, train, validation, head.chances(test))
-
-        scores, estimates = scores_of(None), [scores_of(column) for column in range(len(task.classes))]
-        self._epochs[scores] = epochs
+    def _steering(self, result: MultitaskResult) -> tuple[list[Candidate], list[Inference]]:
+        """From the epoch that predicts the target best, before fine-tuning removes its protected heads."""
+        task = self.task
+        scores, *estimates = self._heads("steered", result.checkpoints, task.least_loss(result.outputs.targets[..., 0]))
         inferences = [
             inference(attribute, groups[groups >= 0], replace(each, validation=each.validation[groups >= 0]), 1)
-            for attribute, groups, each in zip(task.sample.attributes, task.groups[train].T, estimates, strict=True)
+            for attribute, groups, each in zip(
+                task.sample.attributes, task.groups[task.validation].T, estimates, strict=True
+            )
         ]
         return steered(self.search, scores, estimates, task.classes, 1), inferences
 
@@ -98,8 +94,8 @@ class Networks:
             rivals = rivals | {STEERING: chosen if chosen in steering else max(steering, key=self._merit)}
         with one_thread():
             entrants = {name: self._entrant(each) for name, each in rivals.items()}
-            shown = ("chosen model", self._entrant(chosen)) if chosen.scores in self._epochs else None
-            screen = examination.screen(entrants[BASELINE].networks[0], task.test)
+            shown = ("chosen model", self._entrant(chosen)) if chosen.scores in self._sources else None
+            screen = examination.screen(entrants[BASELINE].network, task.test)
             columns = examination.columns(result, entrants, shown)
         return NetworkFindings(PRESETS[network_of(options)].name, options.outcome or "", metric, _RULE, screen, columns)
 
@@ -107,17 +103,13 @@ class Networks:
         def margin(outputs: Outputs) -> Floats:
             return candidate.rule.margin(Evidence(outputs.targets[:, 0], (), outputs.protected))
 
-        scores = candidate.scores
-        assert isinstance(scores.scorer, NetworkHead)
-        shared_rows = np.searchsorted(scores.rows, self.task.validation)
-        score, decision = _decided(candidate, "validation")
-        validation = Decided(score[shared_rows], decision[shared_rows])
-        steers = margin if candidate.estimates else None
-        return Entrant(scores.scorer.networks(), validation, _decided(candidate, "test"), self._epochs[scores], steers)
+        network, epoch = self._sources[candidate.scores]
+        decided = (_decided(candidate, part) for part in ("validation", "test"))
+        return Entrant(network(), next(decided), next(decided), epoch, margin if candidate.estimates else None)
 
     def _merit(self, candidate: Candidate) -> tuple[float, ...]:
         """The best that meets the goals, or else the nearest miss."""
-        problem = self.search.problem(candidate.scores.rows)
+        problem = self.search.problem(self.task.validation)
         found = Assessment.of(problem, problem.measure(_decided(candidate, "validation").decision.view(np.uint8)), 0.5)
         return (-max([0, *(each.excess for each in found.standings)]), *found.worth)
 

@@ -20,7 +20,9 @@ from evenhand.neural.runtime import choose_device
 from evenhand.remedies.networks.task import Task
 from evenhand.remedies.shared.search import Search
 
-VALIDATION_SHARE = 0.25
+# Beyond this many rows a small network gains little, while a rule's error keeps falling: more go to validation.
+AMPLE_ROWS = 10_000
+VALIDATION_SHARES = (0.25, 0.5)
 # A small table gets smaller batches, or it would be trained in too few steps.
 FEWEST_STEPS_IN_AN_EPOCH, SMALLEST_BATCH = 16, 8
 
@@ -72,9 +74,13 @@ def training_of(options: MitigateOptions, rows: int) -> Training:
 
 
 def task_of(search: Search) -> tuple[Task, Encoder]:
-    """Every epoch in every fold would cost too much, so some training people are kept back for validation."""
+    """Some training people are kept back, so that each rule is fitted to the very network that is saved.
+
+    Folds will not do: their networks differ too much, and a rule fitted out of fold drifts on their average.
+    """
     options, cohort = search.options, search.cohort
-    inner = hold_out(search.split.train, VALIDATION_SHARE, strata_of(cohort), cohort.cluster, options.seed)
+    share = float(np.clip(1 - AMPLE_ROWS / len(search.split.train), *VALIDATION_SHARES))
+    inner = hold_out(search.split.train, share, strata_of(cohort), cohort.cluster, options.seed)
     # The dense network reads the summaries, as the classic learners do.
     windows = None if network_of(options) == "dense" else search.windows
     features = windows.fixed if windows else search.features.inputs

@@ -1,7 +1,7 @@
 """What the networks learn from, and the three ways of training them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +23,6 @@ from evenhand.neural import (
     fit_single_task,
     predict,
 )
-from evenhand.neural.method import fit_heads
 from evenhand.neural.options import Progress, silent
 
 MOST_GROUPS_IN_A_HEAD = 20
@@ -72,16 +71,10 @@ class Task:
     def multitask(self, progress: Progress = silent) -> MultitaskResult:
         """Steps 1 to 4, with the validation rows as those that are scored."""
         values, weights = self.inputs.values, self.sample.mass[self.fit]
-        learnt = values[self.fit], self._labels(self.fit), self.groups[self.fit]
+        learnt = values[self.fit], self._labels, self.groups[self.fit]
         return fit_multitask(
             self.trunk, *learnt, values[self.validation], weights=weights, options=self.training, progress=progress
         )
-
-    def with_heads(self, rows: Ints, epochs: int) -> Network:
-        """Step 1 alone, on other training rows."""
-        learnt = self.inputs.values[rows], self._labels(rows), self.groups[rows]
-        sizes = [int(classes.max()) + 1 for classes in self.classes]
-        return fit_heads(self.trunk, *learnt, sizes, self.sample.mass[rows], replace(self.training, epochs=epochs))
 
     def scores(self, network: Network, rows: Ints) -> Floats:
         """(rows, targets)."""
@@ -98,11 +91,12 @@ class Task:
         of_truth = np.where(rows.outcome == 1, scores, 1 - scores).clip(1e-7)
         return int((np.log(of_truth) @ rows.mass).argmax())
 
-    def _labels(self, rows: Ints) -> Floats:
-        return np.column_stack([target[rows] for target in self.targets.values()])
+    @property
+    def _labels(self) -> Floats:
+        return np.column_stack([target[self.fit] for target in self.targets.values()])
 
     def _single_task(self, weights: Floats, progress: Progress) -> Checkpoints:
         values = self.inputs.values[self.fit]
         return fit_single_task(
-            self.trunk, values, self._labels(self.fit), weights=weights, options=self.training, progress=progress
+            self.trunk, values, self._labels, weights=weights, options=self.training, progress=progress
         )

@@ -76,7 +76,7 @@ def _method_blocks(view: View) -> list[Block]:
             f"{options.folds} folds, and rules were fitted to those scores. The saved model is the folds' average."
         )
     if view.result.networks:
-        scores += " Networks that are not steered learnt from three quarters, and were cut and chosen on the rest."
+        scores += " A network learnt from a part of the training rows, and its rules were fitted to the rest."
     method = (
         f"{scores} A largest gap is biased upward by noise, most of all with small groups. Its interval runs from the "
         f"bound that could show a failure to the one-sided {confidence} bound that could confirm the goal. Other "
