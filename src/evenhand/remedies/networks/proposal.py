@@ -73,16 +73,19 @@ class Networks:
         return found
 
     def _steering(self, result: MultitaskResult) -> tuple[list[Candidate], list[Inference]]:
-        """From the epoch that predicts the target best, before fine-tuning removes its protected heads."""
-        task = self.task
-        scores, *estimates = self._heads("steered", result.checkpoints, task.least_loss(result.outputs.targets[..., 0]))
+        """From the epoch that is best for the target, and from the best for both heads, before fine-tuning."""
+        task, candidates = self.task, []
+        of_target = task.target_losses(result.outputs)
+        for at in dict.fromkeys([of_target.argmin(), (of_target + task.protected_losses(result.outputs)).argmin()]):
+            scores, *estimates = self._heads("steered", result.checkpoints, int(at))
+            candidates += steered(self.search, scores, estimates, task.classes, 1)
         inferences = [
             inference(attribute, groups[groups >= 0], replace(each, validation=each.validation[groups >= 0]), 1)
             for attribute, groups, each in zip(
                 task.sample.attributes, task.groups[task.validation].T, estimates, strict=True
             )
         ]
-        return steered(self.search, scores, estimates, task.classes, 1), inferences
+        return candidates, inferences
 
     def _findings(
         self, result: MultitaskResult, rivals: dict[str, Candidate], steering: list[Candidate], chosen: Candidate

@@ -17,6 +17,7 @@ from evenhand.neural import (
     Checkpoints,
     MultitaskResult,
     Network,
+    Outputs,
     Spec,
     Training,
     fit_multitask,
@@ -83,13 +84,23 @@ class Task:
     def best_epoch(self, checkpoints: Checkpoints) -> int:
         """The position of the checkpoint that early stopping would keep."""
         outputs = checkpoints.predict(self.inputs.values[self.validation], device=self.training.device)
-        return self.least_loss(outputs.targets[..., 0])
+        return int(self.target_losses(outputs).argmin())
 
-    def least_loss(self, scores: Floats) -> int:
-        """Which of several sets of scores for the validation rows has the least cross-entropy."""
-        rows = self.sample.take(self.validation)
-        of_truth = np.where(rows.outcome == 1, scores, 1 - scores).clip(1e-7)
-        return int((np.log(of_truth) @ rows.mass).argmax())
+    def target_losses(self, outputs: Outputs) -> Floats:
+        """Each checkpoint's cross-entropy, from their outputs on the validation rows."""
+        scores = outputs.targets[..., 0]
+        return self._losses(np.where(self.sample.outcome[self.validation] == 1, scores, 1 - scores))
+
+    def protected_losses(self, outputs: Outputs) -> Floats:
+        """The same for the protected heads, averaged over them."""
+        rows, heads = (
+            np.arange(len(self.validation)),
+            zip(outputs.protected, self.groups[self.validation].T, strict=True),
+        )
+        return np.mean([self._losses(np.where(own < 0, 1, chances[:, rows, own])) for chances, own in heads], axis=0)
+
+    def _losses(self, of_truth: Floats) -> Floats:
+        return np.average(-np.log(of_truth.clip(1e-7)), axis=1, weights=self.sample.mass[self.validation])
 
     @property
     def _labels(self) -> Floats:
