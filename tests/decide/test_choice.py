@@ -15,7 +15,7 @@ LIMIT, ERROR = 0.05, 0.01
 def assessed(balanced_accuracy, gap, error=ERROR, selected=0.3):
     standing = Standing(excess=gap - LIMIT, unfairness=gap, refuted=gap > LIMIT + 2 * error)
     room = np.array([LIMIT - gap, LIMIT + gap]) / error
-    return Assessment((balanced_accuracy,), (standing,), room, selected, 2 * balanced_accuracy - 1, 3_000)
+    return Assessment((balanced_accuracy,), (standing,), room, np.ones(2), selected, 2 * balanced_accuracy - 1, 3_000)
 
 
 def chosen(*assessments, **caution):

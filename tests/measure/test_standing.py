@@ -56,6 +56,19 @@ def test_each_kind_of_goal_has_its_figure(goal, value, is_met):
     assert (found.figure.value, found.is_met) == (pytest.approx(value, abs=0.002), is_met)
 
 
+@given(st.integers(0, 2**32), st.sampled_from(["tpr_gap<=0.9", "selection_rate_gap<=0.5", "selection_ratio>=0.1"]))
+def test_among_many_groups_the_worst_pair_is_found_without_trying_all(seed, goal):
+    random = np.random.default_rng(seed)
+    group = np.repeat(np.arange(80), random.integers(30, 300, 80))
+    sample = Sample.of([Attribute("g", tuple(map(str, range(80))), group)], random.integers(2, size=len(group)))
+    problem = Problem(sample, (parse_goal(goal),))
+    estimates = problem.measure((random.random(len(group)) < random.uniform(0.1, 0.6, 80)[group]) * 1).estimates
+    narrowed = standing(problem.goals[0], problem.conditions, estimates, 0.9)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("evenhand.measure.standing.MANY_GROUPS", 100)
+        assert narrowed == standing(problem.goals[0], problem.conditions, estimates, 0.9)
+
+
 def test_only_a_clear_failure_refutes_and_nothing_over_nothing_is_not_fair():
     assert stand("selection_ratio>=0.8", (400, 200), (1000, 1000)).refuted
     assert not stand("selection_ratio>=0.8", (8, 4), (20, 20)).refuted

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from evenhand.core.arrays import Bools, Floats
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.decide.aims import Aim, aims_for
 from evenhand.decide.problem import Problem
 from evenhand.measure.conditions import room
@@ -28,6 +28,7 @@ LEAST_SHARE_KEPT, LEAST_YOUDEN_KEPT = 0.25, 0.1
 # in order to meet the goal as an estimate, and then from the best that meets it, in order to lower the risk.
 PRICES_OF_SURE, PRICES_OF_UNSURE = (0.5, 0.25), (0.2, 0.05)
 _TYPICAL_CANDIDATES = 60
+_STEPS = 1_000
 # What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
 # the goal met as an estimate; a miss that chance could explain, where meeting the goal costs too much; the nearest
 # miss; the user's own pick.
@@ -40,7 +41,8 @@ class Assessment:
 
     worth: tuple[float, ...]  # The objective, and then whatever settles a tie in it.
     standings: tuple[Standing, ...]  # One for each goal that has groups to compare.
-    room: Floats
+    room: Floats  # In standard errors, rounded down so that a million pairs of groups take little space.
+    pairs: Ints  # How many inequalities have each amount of room.
     selected: float
     youden: float
     rows: int
@@ -51,10 +53,13 @@ class Assessment:
         estimates, conditions = measurement.estimates, problem.conditions
         reached = float(np.nan_to_num(estimates[problem.objective.metric.name].value[0], nan=-np.inf))
         goals = dict.fromkeys(each.goal for each in conditions)
+        limited = [each for each in conditions if each.goal.most < 1 or each.goal.least > 0]
+        steps, pairs = np.unique(np.floor(room(limited, estimates) * _STEPS), return_counts=True)
         return cls(
             (reached,) if auc is None else (auc, reached),
             tuple(standing(goal, conditions, estimates, confidence) for goal in goals),
-            room([each for each in conditions if each.goal.most < 1 or each.goal.least > 0], estimates),
+            steps / _STEPS,
+            pairs,
             float(estimates["selection_rate"].value[0]),
             2 * float(estimates["balanced_accuracy"].value[0]) - 1,
             len(problem.sample),
@@ -85,13 +90,13 @@ class Caution:
 
     def risk(self, assessment: Assessment, candidates: int) -> float:
         """The chances that each pair of groups truly misses a limit, added up."""
-        return float(ndtr((luck_of_picking(candidates) - assessment.room) / self._wider).sum())
+        return float(ndtr((luck_of_picking(candidates) - assessment.room) / self._wider) @ assessment.pairs)
 
     def risk_of_no_confirmation(self, assessment: Assessment) -> float:
         """This is a target, not a bound. The choice lands a little inside it, which offsets the luck of picking."""
         noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
         needed = ndtri(self.confidence) * noisier
-        return float(ndtr((needed - assessment.room) / np.hypot(self._wider, noisier)).sum())
+        return float(ndtr((needed - assessment.room) / np.hypot(self._wider, noisier)) @ assessment.pairs)
 
 
 def luck_of_picking(candidates: int) -> float:

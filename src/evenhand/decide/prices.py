@@ -11,6 +11,7 @@ from evenhand.decide.youden import TIE
 
 _PRICE_STEPS = 14
 _PROHIBITIVE = 1e3
+_MOST_TRIED_MOVES = 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Options:
     def _filled(self, picks: Ints, room: float) -> Ints:
         """Moves one group at a time, by the step that finds the most for each row, while the windows share a point."""
         picks = picks.copy()
-        while True:
+        for _ in range(_MOST_TRIED_MOVES // len(picks) + 1):
             lower, upper = (
                 np.array([own[:, pick] for own, pick in zip(ends, picks, strict=True)])
                 for ends in (self.windows.lower, self.windows.upper)
@@ -80,8 +81,9 @@ class Options:
                     worth = found / (added[options] + left / 4)
                     moves.append((worth.max(), group, options[worth.argmax()]))
             if not moves:
-                return picks
+                break
             _, group, picks[group] = max(moves)
+        return picks
 
 
 def _at(options: Sequence[Floats], picks: Picks) -> Floats:

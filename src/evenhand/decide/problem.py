@@ -13,14 +13,14 @@ from evenhand.decide.objectives import Objective
 from evenhand.measure.conditions import Condition, conditions_of, reference_groups
 from evenhand.measure.counts import Counts
 from evenhand.measure.grouping import group_name
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.metrics import FPR, TNR, CountMetric, Rate, ScoreMetric, Setting, metrics_for
+from evenhand.measure.measurement import GroupKey, Measurement
+from evenhand.measure.metrics import CountMetric, Rate, ScoreMetric, Setting, metrics_for
 from evenhand.measure.ranking import Ranking
 from evenhand.measure.sample import Sample
 from evenhand.measure.verdicts import Criteria
 
 # Every pair of groups is compared, for every candidate.
-MOST_COMPARED_GROUPS = 500
+MOST_COMPARED_GROUPS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,12 @@ class Problem:
         """The groups that a rule can be fitted to. A rate of a few rows is noise, which a rule must not chase."""
         return np.minimum(self.census.confusion.people, self._behind(metric)) >= self.criteria.min_group
 
+    @cached_property
+    def not_fitted(self) -> tuple[GroupKey, ...]:
+        """The groups that some goal leaves out."""
+        enough = [self.has_enough(self.metrics[name]) for goal in self.goals for name in goal.metrics]
+        return tuple(key for group, key in enumerate(self.census.keys) if group and not all(e[group] for e in enough))
+
     def measure(self, decision: Ints, also: Sequence[str] = ()) -> Measurement:
         names = {self.objective.metric.name, "selection_rate", "balanced_accuracy", *also}
         names |= {name for goal in self.goals for name in goal.metrics}
@@ -103,14 +109,16 @@ class Problem:
         return metric.among(rows) if isinstance(metric, Rate) else rows.actual.min(axis=-1)
 
     def _refuse_undefined(self, goal: Goal, metric: CountMetric) -> None:
-        shown = self.census.confusion.people >= self.criteria.min_group
-        for group in np.flatnonzero(shown & (self._behind(metric) == 0)):
-            attributes, values = self.census.keys[group]
-            if len(attributes) == 1:
-                no_negative = metric in (FPR, TNR) or not self.census.confusion.counts.actual[group, 0]
+        """A group that has no such rate is left out and named, unless that leaves its column nothing to compare."""
+        shown, undefined = self.census.confusion.people >= self.criteria.min_group, self._behind(metric) == 0
+        for members in self.census.members[1 : 1 + len(self.sample.attributes)]:
+            lacking = members[(shown & undefined)[members]]
+            if len(lacking) and shown[members].sum() - len(lacking) < 2:
+                attributes, values = self.census.keys[lacking[0]]
+                no_negative = not self.census.confusion.counts.actual[lacking[0], 0]
                 raise EvenhandError(
                     f"Group {quoted(group_name(values))} of {quoted(attributes[0])} has no "
                     f"{'negative' if no_negative else 'positive'} outcome among the training rows, so it has no "
-                    f"{metric.name} and {goal} cannot be fitted. Join it to another group with --merge, raise "
-                    "--min-group, or choose another goal."
+                    f"{metric.name} and {goal} cannot be fitted. Join it to another group with --merge, or choose "
+                    "another goal."
                 )

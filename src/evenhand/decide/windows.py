@@ -13,7 +13,8 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 
-# Boxes times groups that one round may evaluate. Past this only the most promising boxes are kept.
+# Boxes times groups that one round may evaluate, and ten times as many for one rate. Past this only the most
+# promising boxes are kept.
 MOST_EVALUATIONS = 400_000
 _BLOCK, _LONG = 8, 2**14
 _PARTS = {1: 64, 2: 6}  # Of each side of a box, by the number of sides.
@@ -57,7 +58,7 @@ class Windows:
     def _best_point(self, maxima: "_RunMaxima") -> tuple[Ints | None, bool]:
         sides = len(self._points)
         parts = _PARTS.get(sides, 3)
-        most_boxes = max(MOST_EVALUATIONS // (len(self.lower) * parts**sides), 8)
+        most_boxes = max(MOST_EVALUATIONS * (10 if sides == 1 else 1) // (len(self.lower) * parts**sides), 8)
         first: Ints = np.zeros((sides, 1), dtype=np.intp)
         last: Ints = first + len(self._points[0]) - 1
         best, best_point, exact = -np.inf, None, True

@@ -23,6 +23,7 @@ from evenhand.decide.problem import Problem
 from evenhand.estimators.base import Given, Wrapper
 from evenhand.estimators.scoring import PRECOMPUTED, held_out_chances, mean_chances
 from evenhand.measure.counts import Counts, sums_by
+from evenhand.measure.grouping import group_name
 from evenhand.measure.verdicts import Criteria
 from evenhand.store.rules import Evidence, OneThreshold, Rule
 
@@ -86,6 +87,10 @@ class Deciding(Wrapper, ABC):
         problem.check()
         if problem.goals and not problem.conditions:
             raise EvenhandError(f"No two groups have {options.min_group} rows behind their rate. Lower min_group.")
+        if left_out := [group_name(each.values) for each in problem.not_fitted]:
+            warnings.warn(
+                f"The goal does not cover {listing(left_out)}: too few rows lie behind the rate.", stacklevel=2
+            )
         splits = self._splits(given)
         evidence = Evidence(self._held_out_score(given, splits)[rows], [each.codes for each in sample.attributes])
         caution = Caution(options.confidence, folds=None if self._is_prefit else len(splits))

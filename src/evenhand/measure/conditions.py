@@ -43,6 +43,11 @@ class Condition:
     groups: Ints
     reference: int
 
+    @property
+    def comparisons(self) -> int:
+        groups = len(self.groups)
+        return {"floor": groups, "dir": groups - 1}.get(self.goal.kind, groups * (groups - 1))
+
     def pairs(self) -> tuple[Ints, Ints]:
         """The groups that are compared, and those that they are compared with."""
         if self.goal.kind == "floor":
@@ -96,7 +101,8 @@ def room(conditions: Iterable[Condition], estimates: Mapping[str, Estimates]) ->
     for condition in conditions:
         rates, inequalities = estimates[condition.metric.name], condition.inequalities()
         found.append(inequalities.slack(rates.value) / inequalities.error(standard_error(rates.value, rates.trials)))
-    return np.nan_to_num(np.concatenate(found), nan=-np.inf)
+    every = np.concatenate(found)
+    return np.where(np.isnan(every), -np.inf, every)
 
 
 def reference_groups(measurement: Measurement, named: Mapping[str, str | None]) -> tuple[int, ...]:

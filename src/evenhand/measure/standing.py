@@ -1,7 +1,8 @@
 """Where a set of decisions stands against a goal: its figure, and what the sample shows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from evenhand.measure.conditions import ROUNDING, Condition
 from evenhand.measure.intervals import LEVEL, Bounds, Estimates
 from evenhand.measure.results import Interval, finite
 from evenhand.measure.verdicts import Pairs, contrast
+
+MANY_GROUPS = 60  # Past this it pays to find the few groups that can be in the worst pair.
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def standing(
     value, low, high = _compared(own, estimates, 2 * confidence - 1)
     if np.isnan(value).all():
         return Standing()
-    _, far_low, far_high = _compared(own, estimates, 1 - (1 - max(LEVEL, confidence)) / len(value))
+    _, far_low, far_high = _compared(own, estimates, 1 - (1 - max(LEVEL, confidence)) / sum(c.comparisons for c in own))
     if goal.kind == "gap":
         ends = np.nanmax(value), np.nanmax(far_low.clip(0)), np.nanmax(high)
     elif goal.kind == "dir":
@@ -67,5 +70,24 @@ def _compared(conditions: Sequence[Condition], estimates: Mapping[str, Estimates
         if kind == "floor":
             parts.append(rates[condition.groups].bounds(level))
         else:
-            parts.append(contrast(rates, Pairs(*condition.pairs()), "difference" if kind == "gap" else "ratio", level))
+            many = kind != "dir" and len(condition.groups) > MANY_GROUPS
+            pairs = (_narrowed(condition, rates.bounds(level)) if many else condition).pairs()
+            parts.append(contrast(rates, Pairs(*pairs), "difference" if kind == "gap" else "ratio", level))
     return Bounds(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _narrowed(condition: Condition, bounds: Bounds) -> Condition:
+    """A pair's bounds move one way with each group's value, and with the reach of its interval.
+
+    So the worst pair lies among the groups that no two others pass in both. An undefined group stays.
+    """
+    value, low, high = (each[condition.groups] for each in bounds)
+    kept = np.zeros(len(value), dtype=bool)
+    kept[np.flatnonzero(np.isnan(value))[:1]] = True
+    for signed, reach in product((value, -value), (value - low, low - value, high - value, value - high)):
+        left = np.flatnonzero(~np.isnan(value))
+        left = left[np.lexsort([-reach[left], -signed[left]])]
+        for _ in range(2):
+            leads = reach[left] > np.maximum.accumulate(np.append(-np.inf, reach[left]))[:-1]
+            kept[left[leads]], left = True, left[~leads]
+    return replace(condition, groups=condition.groups[kept])

@@ -84,6 +84,12 @@ def test_nothing_is_confirmed_for_a_group_that_the_test_rows_lack():
         assert "meets the goal on the test rows" in repr(result)
 
 
+def test_a_group_with_no_events_is_named_where_others_can_still_be_compared():
+    data = TRAIN.with_columns(y=pl.when(pl.col("ward") == "west").then(pl.lit("no")).otherwise("y"))
+    record = scored(data, protected="ward", goal="tpr_gap<=0.3").to_dict()
+    assert (record["status"], [each["values"] for each in record["not_fitted"]]) == ("estimate_only", [["west"]])
+
+
 def test_the_rows_said_to_be_needed_confirm_about_four_times_in_five():
     result = scored(cohort(20_000), test=TEST[:300], confidence=0.999)
     needed, model = result.to_dict()["rows_to_confirm"]["rows"], result.model

@@ -40,7 +40,6 @@ def verdict_of(
         and all(each.confirmed for each in standings)
     ):
         status = "confirmed"
-    unfitted = ~np.all([training.has_enough(each.metric) for each in training.conditions], axis=0)
     unjudged = testing.census.confusion.people < testing.criteria.min_group
     needed = _rows_to_confirm([*conditions, *training.conditions], pooled, confidence)
     unjudged |= np.isnan([tested.estimates[m].value for goal in training.goals for m in goal.metrics]).any(axis=0)
@@ -49,7 +48,7 @@ def verdict_of(
         is_met=all(each.is_met_where_defined for each in standings),
         refuted=refuted,
         rows_to_confirm=None if status == "confirmed" else needed,
-        not_fitted=tuple(tested.keys[group] for group in np.flatnonzero(unfitted) if group),
+        not_fitted=training.not_fitted,
         not_judged=tuple(tested.keys[group] for group in np.flatnonzero(unjudged) if group),
     )
 
