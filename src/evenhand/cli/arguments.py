@@ -6,9 +6,17 @@ from typing import Any
 
 from evenhand.core.options.base import Options, flag_of
 from evenhand.core.options.cohort import CohortOptions, FileOptions
+from evenhand.core.options.networks import NetworkOptions
+from evenhand.core.options.sequences import SequenceOptions
 
 # Help lists these first, and the ways of reading a file last.
 _FIRST = ("outcome", "score", "decision", "protected")
+_SECTIONS: dict[str, type[Options]] = {
+    "networks": NetworkOptions,
+    "time series": SequenceOptions,
+    "the cohort": CohortOptions,
+    "reading the file": FileOptions,
+}
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -17,10 +25,11 @@ def add_data(parser: ArgumentParser) -> None:
 
 
 def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
-    columns, own, cohort, file = map(
-        parser.add_argument_group, ("columns", kind.command, "the cohort", "reading the file")
-    )
-    sections = dict.fromkeys(CohortOptions.declarations(), cohort) | dict.fromkeys(FileOptions.declarations(), file)
+    columns, own = map(parser.add_argument_group, ("columns", kind.command))
+    sections = {}
+    for title, shared in _SECTIONS.items():
+        if issubclass(kind, shared):
+            sections |= dict.fromkeys(shared.declarations(), parser.add_argument_group(title))
     sections |= dict.fromkeys(_FIRST, columns)
     defaults = {each.name: each.default for each in fields(kind)}
     for name, declaration in kind.declarations().items():
