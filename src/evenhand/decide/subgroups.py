@@ -16,7 +16,7 @@ from evenhand.measure.significance import ALPHA, holm
 
 Fault = Literal["underestimated", "overestimated", "poorly_ranked"]
 MOST_ROUNDS = 10
-# With enough rows every model is wrong somewhere, so a fault must also be large enough to matter.
+# With enough rows every model is wrong somewhere, so only a fault large enough to matter is proposed.
 LEAST_ODDS_RATIO, LEAST_AUC_SHORTFALL = 1.25, 0.03
 NEAR_DUPLICATE = 0.5  # The rows in both of two rules, over the rows in either.
 
@@ -68,11 +68,11 @@ def confirm(proposals: Sequence[Proposal], half: Half, min_group: int) -> list[T
         if (fault := proposal.fault) is not None:
             people = int(inside.sum()) if first.cluster is None else len(np.unique(first.cluster[inside]))
             p = max(_p_value(fault, each, inside) for each in (first, now)) if people >= min_group else None
-            tested.append(Tested(proposal, inside, people, p, p is not None and _matters(fault, first, inside)))
+            tested.append(Tested(proposal, inside, people, p, confirmed=False))
         now = now.allowing_for(inside)
     corrected = holm(np.array([1.0 if each.p_value is None else each.p_value for each in tested])).tolist()
     return [
-        each if each.p_value is None else replace(each, p_value=p, confirmed=each.confirmed and p <= ALPHA)
+        each if each.p_value is None else replace(each, p_value=p, confirmed=p <= ALPHA)
         for each, p in zip(tested, corrected, strict=True)
     ]
 
