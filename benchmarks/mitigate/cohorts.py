@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import polars as pl
 
 from benchmarks.timing import DATA
@@ -12,6 +13,7 @@ from evenhand.datasets.compas import load_compas
 from evenhand.datasets.diabetes130 import load_readmission
 from evenhand.datasets.support2 import load_support2
 from evenhand.jobs.mitigate.prepare import prepare
+from evenhand.learn.encoding import Encoder
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import built_in
 from evenhand.learn.runners import LocalCores
@@ -85,3 +87,9 @@ def start_search(cohort, grouping, seed, folds=3):
     search = prepare(table(), None, None, options, [built_in("xgboost", TREES)], Fitter(LocalCores(1)))
     # Nobody's model has the groups as an input, even where its rule may read them.
     return replace(search, features=replace(search.features, every=search.features.inputs))
+
+
+def arrays_of(search):
+    """The encoded matrix, the training rows, the outcomes and the groups, for a toolkit that trains."""
+    matrix = Encoder.fit(search.inputs, search.split.train).matrix(search.inputs, np.arange(len(search.sample)))
+    return matrix, search.split.train, search.sample.outcome.astype(int), search.cohort.attributes[0].codes.astype(int)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from benchmarks.mitigate import toolkits
-from benchmarks.mitigate.cohorts import COHORTS, start_search
+from benchmarks.mitigate.cohorts import COHORTS, arrays_of, start_search
 from benchmarks.mitigate.log import add_to_log, read_log
 from benchmarks.mitigate.standings import print_standings
 from evenhand.decide.choice import choose
@@ -87,15 +87,17 @@ def ours(search, goal, limit, test):
         )
 
 
-def reduction(search, goal, limit):
-    encoder, (train, test) = search.unmitigated[0].scorer.predictors[0].encoder, (search.split.train, search.split.test)
-    fitted, tested = (encoder.matrix(search.inputs, rows) for rows in (train, test))
-    outcome, group = search.sample.outcome[train].astype(int), search.cohort.attributes[0].codes[train].astype(int)
-    found = toolkits.exponentiated_gradient(goal, limit, search.learners[0], fitted, outcome, group)
-    return np.asarray(found.predict(tested, random_state=0))
+def reduction(search):
+    """It reads no group when it decides. Only the tighter limit is run."""
+    (matrix, train, outcome, group), test = arrays_of(search), search.split.test
+    for goal in toolkits.NAMES:
+        found = toolkits.exponentiated_gradient(goal, LIMITS[0], search.learners[0], matrix, train, outcome, group)
+        decision = np.asarray(found.predict(test[:, None], random_state=0))
+        about = {"goal": goal, "limit": LIMITS[0], "toolkit": "ExponentiatedGradient", "use": "inferred"}
+        yield about | figures(goal, decision, toolkits.Scored(None, outcome[test], group[test]))
 
 
-def one_split(search, with_reduction):
+def post_processing(search):
     held_out, test = scored_for_peers(search)
     for goal in toolkits.NAMES:
         oxon = {use: list(toolkits.oxon_fair(goal, LIMITS, held_out, test, use == "inferred")) for use in USES}
@@ -103,8 +105,6 @@ def one_split(search, with_reduction):
             theirs = {("OxonFair", use): each[index] for use, each in oxon.items()}
             theirs["ThresholdOptimizer", "direct"] = toolkits.threshold_optimizer(goal, limit, held_out, test)
             theirs["error-parity", "direct"] = toolkits.error_parity(goal, limit, held_out, test)
-            if with_reduction and not index:
-                theirs["ExponentiatedGradient", "inferred"] = reduction(search, goal, limit)
             found = {key: figures(goal, each, test) for key, each in theirs.items() if each is not None}
             found |= dict(ours(search, goal, limit, test))
             for (toolkit, use), each in found.items():
@@ -122,12 +122,14 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     records = read_log(arguments.log)
-    for seed, name, grouping in product(range(arguments.splits), arguments.cohorts.split(","), ("two", "many")):
-        about = {"cohort": name, "groups": grouping, "seed": seed}
-        if not any(about.items() <= each.items() for each in records):
-            search = start_search(name, grouping, seed)
-            found = one_split(search, seed < arguments.reduction_splits)
-            records += add_to_log(arguments.log, [about | each for each in found])
+    for toolkit, run, splits in (
+        ("evenhand", post_processing, arguments.splits),
+        ("ExponentiatedGradient", reduction, min(arguments.splits, arguments.reduction_splits)),
+    ):
+        for seed, name, grouping in product(range(splits), arguments.cohorts.split(","), ("two", "many")):
+            about = {"cohort": name, "groups": grouping, "seed": seed}
+            if not any((about | {"toolkit": toolkit}).items() <= each.items() for each in records):
+                records += add_to_log(arguments.log, [about | each for each in run(start_search(name, grouping, seed))])
     print_standings(records)
 
 

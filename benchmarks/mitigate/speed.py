@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import evenhand
 from benchmarks.mitigate import toolkits
-from benchmarks.mitigate.cohorts import adult, start_search
+from benchmarks.mitigate.cohorts import adult, arrays_of, start_search
 from benchmarks.timing import EVENHAND, Timing, best_of, flags, process, show
 from evenhand.core.options.goals import parse_goal
 from evenhand.datasets.demo import demo_cohort
@@ -21,7 +21,6 @@ from evenhand.decide.aims import Aim
 from evenhand.decide.choice import Caution
 from evenhand.decide.group_thresholds import group_thresholds
 from evenhand.decide.problem import Problem
-from evenhand.learn.encoding import Encoder
 from evenhand.learn.learners import built_in
 from evenhand.measure.grouping import Attribute
 from evenhand.measure.sample import Sample
@@ -72,14 +71,12 @@ def steering():
     """Ours is the whole Python call, with its reference model and its test figures. Theirs gets an encoded matrix."""
     search, learner = start_search("adult", "two", seed=0), built_in("xgboost")
     train = search.split.train
-    matrix = Encoder.fit(search.inputs, train).matrix(search.inputs, train)
-    outcome, group = search.sample.outcome[train].astype(int), search.cohort.attributes[0].codes[train].astype(int)
     options = {"outcome": "y", "protected": "two", "drop": "many", "test_share": 2 / 3, "folds": 3, "jobs": 1}
     for goal in ("selection_rate_gap", "tpr_gap"):
         ours = partial(
             evenhand.mitigate, adult(), goal=f"{goal}<=0.05", learners="xgboost", remedies="steer", **options
         )
-        theirs = partial(toolkits.exponentiated_gradient, goal, 0.05, learner, matrix, outcome, group)
+        theirs = partial(toolkits.exponentiated_gradient, goal, 0.05, learner, *arrays_of(search))
         with threadpool_limits(1):
             job = f"a steering front, {goal}, Adult, {len(train):,} rows, 3 folds"
             yield Timing(job, best_of(ours, 1), "one ExponentiatedGradient fit", best_of(theirs, 1), "one core each")

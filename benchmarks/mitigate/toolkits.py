@@ -49,18 +49,18 @@ class Given(ClassifierMixin, BaseEstimator):
 
 
 class SameLearner(ClassifierMixin, BaseEstimator):
-    """One of evenhand's learners, for a toolkit that trains."""
+    """One of evenhand's learners. Fairlearn takes no sparse matrix, so it passes on the positions of rows in one."""
 
-    def __init__(self, learner):
-        self.learner = learner
+    def __init__(self, learner, rows_at):
+        self.learner, self.rows_at = learner, rows_at
 
-    def fit(self, matrix, outcome, sample_weight):
+    def fit(self, positions, outcome, sample_weight):
         weight = np.asarray(sample_weight) / np.mean(sample_weight)
-        self.model_ = self.learner.train(Examples(matrix, np.asarray(outcome), 2, weight, 0))
+        self.model_ = self.learner.train(Examples(self.rows_at(positions), np.asarray(outcome), 2, weight, 0))
         return self
 
-    def predict(self, matrix):
-        return self.model_.scores(matrix).argmax(axis=1)
+    def predict(self, positions):
+        return self.model_.scores(self.rows_at(positions)).argmax(axis=1)
 
 
 def oxon_fair(goal, limits, held_out, test, inferred=False):
@@ -101,16 +101,17 @@ def threshold_optimizer(goal, limit, held_out, test):
     return optimizer.predict(test.score[:, None], sensitive_features=test.group, random_state=0)
 
 
-def exponentiated_gradient(goal, limit, learner, matrix, outcome, group):
+def exponentiated_gradient(goal, limit, learner, matrix, train, outcome, group):
     """It bounds each group's distance from the overall rate, so the bound is set to what the limit allows."""
+    outcome, group = outcome[train], group[train]
     largest = np.bincount(group).max() / len(group)
     costs = {"fp": outcome.mean(), "fn": 1 - outcome.mean()}
     reduction = reductions.ExponentiatedGradient(
-        SameLearner(learner),
+        SameLearner(learner, lambda positions: matrix[np.ravel(positions)]),
         NAMES[goal][1](difference_bound=limit * (largest if group.max() == 1 else 0.5)),
         objective=reductions.ErrorRate(costs={name: cost / max(costs.values()) for name, cost in costs.items()}),
     )
-    return reduction.fit(matrix, outcome, sensitive_features=group)
+    return reduction.fit(train[:, None], outcome, sensitive_features=group)
 
 
 def error_parity(goal, limit, held_out, test):
