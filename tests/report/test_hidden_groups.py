@@ -34,7 +34,9 @@ def counts_behind(rate, about):
 
 def recovered_true_positives(folder):
     """Undoes the rounding of counts with the rates' many digits, then subtracts the shown groups from the whole."""
-    rows = [row for sheet in openpyxl.load_workbook(folder / "tables.xlsx") for row in sheet.iter_rows(values_only=True)]
+    rows = [
+        row for sheet in openpyxl.load_workbook(folder / "tables.xlsx") for row in sheet.iter_rows(values_only=True)
+    ]
     header = next(row for row in rows if "tp" in row)
     found = []
     for name in ("All", "large", "other"):
@@ -68,3 +70,19 @@ def test_a_small_group_has_no_figures_even_in_the_exact_copy():
     found = evenhand.audit(data, outcome="y", score="s", protected="g")
     for name in found.plots:
         assert not any("small" in line.get_label() for axes in found.plot(name).axes for line in axes.lines)
+
+
+@pytest.mark.parametrize("design", ["cluster", "weight"])
+def test_a_hidden_person_with_many_rows_or_a_large_weight_is_not_left_by_subtraction(tmp_path, design):
+    found = []
+    for cell in np.eye(4, dtype=int)[[0, 2]]:
+        rows = 60 if design == "cluster" else 1
+        data = from_counts(large=(1950, 990, 1950, 7000), other=(611, 333, 522, 1480), small=rows * cell)
+        is_small = data["g"] == "small"
+        data["cluster"] = np.where(is_small, -1, np.arange(len(is_small)))
+        data["weight"] = np.where(is_small, 60, 1)
+        shared(data, tmp_path, decision="d", **{design: design})
+        sheet = openpyxl.load_workbook(tmp_path / "tables.xlsx")["Counts"]
+        tp = {row[1]: row[4] for row in sheet.iter_rows(values_only=True)}
+        found.append(tp["All"] - tp["large"] - tp["other"])
+    assert found[0] == found[1]

@@ -3,6 +3,7 @@
 Rounding the printed counts is not enough: a precise rate gives its counts back. So the groups that a subtraction
 would need are *blurred*: all their figures are computed from rounded counts. Those are each group that holds a
 hidden one, and the largest shown part of each blurred group, where rounding changes the least.
+Where a hidden person has many rows, or a large weight, the rounding is coarser by as much.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats
 from evenhand.measure.confusion import Confusion
-from evenhand.measure.counts import Counts, divide
+from evenhand.measure.counts import Counts, divide, sums_by
 from evenhand.measure.estimates import estimate
 from evenhand.measure.evaluation import evaluate, reference_pairs, shown_groups
 from evenhand.measure.intervals import Bounds
@@ -27,8 +28,8 @@ FEWEST_ROWS_TO_BLUR = 25
 WITHHELD = "too few rows to show once rounded"
 
 
-def round_count(count: float) -> int:
-    return STEP * round(count / STEP)
+def round_count(count: float, coarser: float = 1) -> int:
+    return int(STEP * coarser) * round(count / (STEP * coarser))
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,23 @@ class Blur:
 
     groups: Bools
     row_weight: float
+    coarser: Floats | None = None  # [group, (rows, weight)]: the multiple of the usual step.
 
     @classmethod
     def of(cls, measurement: Measurement, criteria: Criteria) -> Self:
-        blurred = _groups_to_blur(measurement, shown_groups(measurement, criteria))
-        return cls(blurred, float(measurement.confusion.counts.total[0] / measurement.rows[0]))
+        confusion, shown = measurement.confusion, shown_groups(measurement, criteria)
+        row_weight = float(confusion.counts.total[0] / measurement.rows[0])
+        per_person = _size_of_hidden_people(measurement, shown, row_weight)
+        # Powers of two say little of the hidden people themselves, and keep a step above two people's worth.
+        coarser = np.exp2(np.ceil(np.log2(np.maximum(per_person / 2, 1))))
+        return cls(per_person.any(axis=1) & shown, row_weight, coarser)
+
+    def coarseness(self, group: int) -> Floats:
+        return np.ones(2) if self.coarser is None else self.coarser[group]
 
     def __call__(self, group: int, weight: Floats) -> Floats:
         """Any sums of one group's weights, as they may be shared."""
-        step = STEP * self.row_weight
+        step = STEP * self.row_weight * self.coarseness(group)[1]
         return step * np.round(weight / step) if self.groups[group] else weight
 
 
@@ -65,8 +74,10 @@ def shared_copy(exact: Evaluation, measurement: Measurement, criteria: Criteria)
     )
 
 
-def _groups_to_blur(measurement: Measurement, shown: Bools) -> Bools:
-    blurred = np.zeros(len(shown), dtype=bool)
+def _size_of_hidden_people(measurement: Measurement, shown: Bools, row_weight: float) -> Floats:
+    """[group, (rows, weight)]: the rows' worth of one hidden person whom a group must cover for. Zero for none."""
+    confusion, per_person = measurement.confusion, np.zeros((len(shown), 2))
+    hidden = np.array([confusion.people, measurement.rows, confusion.counts.total / row_weight]) * ~shown
     # Each link maps the groups of a partition to those of a coarser one that hold them.
     links = []
     parts = list(zip(measurement.partitions, measurement.members, strict=True))
@@ -75,21 +86,25 @@ def _groups_to_blur(measurement: Measurement, shown: Bools) -> Bools:
             if set(coarse.attributes) < set(fine.attributes):
                 parent = np.empty(len(children), dtype=np.intp)
                 parent[fine.group_of_cell] = parents[coarse.group_of_cell]
-                blurred[parent[~shown[children]]] = True
+                people, *sums = (sums_by(parent, each[children], len(shown)) for each in hidden)
+                per_person = np.maximum(per_person, divide(np.array(sums), people, otherwise=0).T)
                 links.append((children, parent))
     # Coarse partitions come first, so a group that is blurred here has its own largest part blurred later.
     size = measurement.rows * shown
     for children, parent in links:
         by_size = np.argsort(-size[children], kind="stable")
         holders, first = np.unique(parent[by_size], return_index=True)
-        blurred[children[by_size[first]][blurred[holders]]] = True
-    return blurred & shown
+        largest = children[by_size[first]]
+        per_person[largest] = np.maximum(per_person[largest], per_person[holders])
+    return per_person
 
 
 def _blurred(measurement: Measurement, blur: Blur) -> Measurement:
     exact = measurement.confusion
     weight = np.array([blur(group, each) for group, each in enumerate(exact.weight)])
-    rows = np.where(blur.groups[:, None, None], STEP * np.round(exact.rows / STEP), exact.rows)
+    coarser = np.array([blur.coarseness(group) for group in range(len(weight))])
+    step = STEP * coarser[:, 0, None, None]
+    rows = np.where(blur.groups[:, None, None], step * np.round(exact.rows / step), exact.rows)
     change = divide(weight, exact.weight, otherwise=0)
     root = np.sqrt(change).reshape(len(change), -1)
     cross = None if exact.cross is None else exact.cross * root[:, :, None] * root[:, None, :]
@@ -103,7 +118,7 @@ def _blurred(measurement: Measurement, blur: Blur) -> Measurement:
         else:
             found = estimate(metric, confusion)
         behind = metric.among(Counts(rows)) if isinstance(metric, Rate) else rows.sum(axis=(1, 2))
-        withheld = blur.groups & (behind < FEWEST_ROWS_TO_BLUR)
+        withheld = blur.groups & (behind < FEWEST_ROWS_TO_BLUR * coarser.max(axis=1))
         estimates[metric.name] = replace(found, value=np.where(withheld, np.nan, found.value))
     return replace(measurement, confusion=confusion, estimates=estimates)
 

@@ -119,11 +119,9 @@ def _with_verdicts(groups: list[PairedGroup]) -> list[PairedGroup]:
 def _blurred(exact: Mapping[str, Paired], counts: tuple[Counts, Counts], blur: Blur, group: int) -> dict[str, Paired]:
     """Rates from rounded counts, and widths too coarse to give a count back."""
     rounded = [Counts(blur(group, each.matrix)) for each in counts]
+    least = FEWEST_ROWS_TO_BLUR * blur.row_weight * blur.coarseness(group)[1]
     values = {
-        rate.name: [
-            finite(float(rate(each))) if rate.among(each) >= FEWEST_ROWS_TO_BLUR * blur.row_weight else None
-            for each in rounded
-        ]
+        rate.name: [finite(float(rate(each))) if rate.among(each) >= least else None for each in rounded]
         for rate in RATES
     }
     shared = {}

@@ -11,7 +11,7 @@ from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
 from evenhand.decide.rules import Threshold, likeliest
 from evenhand.measure.evaluation import evaluate, shown_groups
-from evenhand.measure.grouping import Grouping, Partition
+from evenhand.measure.grouping import Grouping, Partition, Values
 from evenhand.measure.measurement import Decide, Measurement, measure
 from evenhand.measure.metrics import AUC, PERFORMANCE, Setting, metrics_for
 from evenhand.measure.results import Evaluation
@@ -82,7 +82,13 @@ class Bench:
     @cached_property
     def blur(self) -> Blur:
         everybody = Blur.of(self._census, self.criteria)
-        return replace(everybody, groups=everybody.groups[self._positions])
+        coarser = np.array([everybody.coarseness(group) for group in self._positions])
+        return Blur(everybody.groups[self._positions], everybody.row_weight, coarser)
+
+    @cached_property
+    def coarseness_of_rows(self) -> dict[Values, float]:
+        """How many times coarser than usual each group's counts of rows are rounded for sharing."""
+        return {values: self.blur.coarseness(group)[0] for group, values in enumerate(((), *self.own.values))}
 
     @property
     def decide(self) -> Decide:

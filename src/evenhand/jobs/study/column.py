@@ -20,6 +20,7 @@ from evenhand.jobs.study.result import (
     Experiment,
     Figures,
     Remedy,
+    Sizes,
     SplitName,
     Thresholds,
 )
@@ -62,7 +63,7 @@ class ColumnScorer:
         hides = any(bench.hides_a_group for bench in self._benches.values())
         exact, shared = (
             Figures(
-                tuple(map(rounded_sizes, sizes)) if copy and hides else sizes,
+                tuple(map(self._rounded, sizes)) if copy and hides else sizes,
                 {key: pair[copy] for key, pair in experiments.items()},
                 {key: pair[copy] for key, pair in thresholds.items()},
             )
@@ -71,6 +72,11 @@ class ColumnScorer:
         final, ranked = self._column.rounds[-1], rankings(self._benches["test"], auc)
         attributes = self._column.partition.attributes
         return ColumnStudy(attributes, final.removed, final.proxies, exact, shared, findings(tried), *ranked)
+
+    def _rounded(self, sizes: Sizes) -> Sizes:
+        benches = self._benches["test"], self._benches["cv"]
+        test, train = (bench.coarseness_of_rows.get(sizes.values, 1) for bench in benches)
+        return rounded_sizes(sizes, test, train)
 
     def _scored(self, learner: str) -> dict[Candidate, _Scored]:
         identities = {each: self._column.identity(each) for each in self._column.fits if each.learner == learner}

@@ -27,10 +27,14 @@ def group_sizes(cohort: Cohort, outcome: Ints, column: ColumnFits, min_group: in
     return tuple(map(Sizes, ((), *column.partition.values), *by_stage))
 
 
-def rounded_sizes(sizes: Sizes) -> Sizes:
+def rounded_sizes(sizes: Sizes, coarser_test: float, coarser_train: float) -> Sizes:
     """The balanced sample's mix comes from the rounded one: sampling up would magnify the exact counts."""
-    test, train = (counts and tuple(map(round_count, counts)) for counts in (sizes.test, sizes.train))
-    balanced = sizes.balanced and tuple(map(round_count, sizes.balanced))
+    test, train, balanced = (
+        counts and tuple(round_count(count, coarser) for count in counts)
+        for counts, coarser in zip(
+            (sizes.test, sizes.train, sizes.balanced), (coarser_test, coarser_train, coarser_train), strict=True
+        )
+    )
     if sizes.values and train and sizes.balanced:
         balanced = tuple(round_count(sum(sizes.balanced) * count / max(sum(train), 1)) for count in train)
     return replace(sizes, test=test, train=train, balanced=balanced)

@@ -88,7 +88,7 @@ def _counts(view: View) -> Table:
         [
             *_who(group.attributes, group.values),
             *map(cells.count, (group.n, group.people, *(group.counts.get(name) for name in names))),
-            "hidden: too few people" if group.hidden else "rounded to the nearest 5" if view.rounded else "",
+            "hidden: too few people" if group.hidden else "rounded" if view.rounded else "",
         ]
         for group in view.evaluation.groups
     ]
