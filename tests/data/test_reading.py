@@ -127,3 +127,57 @@ def test_support2_has_r_row_names(data_dir):
     path = next((data_dir / "support2").glob("*.csv*"))
     result = audit(path, outcome="hospdead", score="age", threshold=30, protected="sex")
     assert group(result, "male")["n"] == (pd.read_csv(path)["sex"] == "male").sum()
+
+
+def parquet_folder(folder, files):
+    for name, frame in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        frame.write_parquet(folder / name)
+    return folder
+
+
+def groups_of(data):
+    return {each["values"][0] for each in audit(data)["groups"][1:]}
+
+
+def test_a_folder_name_never_replaces_a_column_or_loses_a_leading_zero(tmp_path):
+    assert audit(parquet_folder(tmp_path / "g=above" / "a", {"g=all/0.parquet": FRAME})) == audit(FRAME)
+    names = ["g=01", "g=1", "g=A%20B", "g=__HIVE_DEFAULT_PARTITION__"]
+    folder = parquet_folder(tmp_path / "b", {f"{name}/0.parquet": FRAME.drop("g") for name in names})
+    assert groups_of(folder) == {"01", "1", "A B", None}
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+def test_a_table_that_keeps_old_copies_of_its_rows_is_not_read_as_a_plain_folder(tmp_path, log):
+    with pytest.raises(EvenhandError, match="old copies"):
+        audit(parquet_folder(tmp_path, {"old.parquet": FRAME, "new.parquet": FRAME, log: FRAME}))
+
+
+@pytest.mark.parametrize(
+    ("other", "name"),
+    [(pl.lit("a", pl.Categorical), "a"), (pl.lit("a", pl.Enum(["a"])), "a"), (pl.date(2020, 1, 1), "2020-01-01")],
+)
+def test_files_may_store_one_column_in_different_types(tmp_path, other, name):
+    files = {"0.parquet": FRAME.with_columns(g=7), "1.parquet": FRAME.with_columns(g=other)}
+    assert groups_of(parquet_folder(tmp_path, files)) == {"7", name}
+
+
+def test_durations_coarse_dates_and_lists_are_labels_and_no_scores():
+    days = FRAME.with_columns(g=pl.duration(days="y"))
+    assert len(groups_of(days)) == 2
+    with pytest.raises(EvenhandError, match="not a number"):
+        audit(FRAME.with_columns(s=days["g"]))
+    assert len(groups_of(FRAME.to_dict() | {"g": FRAME["y"].to_numpy().astype("datetime64[M]")})) == 2
+    assert groups_of(FRAME.to_pandas().assign(g=[[1]] * len(FRAME))) == {"[1]"}
+
+
+def test_a_stray_cell_far_from_the_table_is_named_and_a_formatted_one_does_no_harm(tmp_path):
+    for name, value in (("stray.xlsx", "x"), ("formatted.xlsx", None)):
+        with xlsxwriter.Workbook(tmp_path / name) as workbook:
+            sheet = workbook.add_worksheet()
+            for index, row in enumerate([FRAME.columns, *FRAME.rows()]):
+                sheet.write_row(index, 0, row)
+            sheet.write("XFD1048576", value, workbook.add_format({"bold": True}))
+    assert audit(tmp_path / "formatted.xlsx")["rows"]["used"] == len(FRAME)
+    with pytest.raises(EvenhandError, match="column XFD and row 1,048,576"):
+        audit(tmp_path / "stray.xlsx")

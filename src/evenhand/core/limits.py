@@ -3,7 +3,10 @@
 MOST_GROUPS_IN_A_COLUMN = 5_000
 MOST_GROUPS = 20_000  # Over all protected columns and their intersections.
 MOST_CLASSES = 20
+MOST_CLUSTERED_CELLS = 2**27  # Groups times the fourth power of the classes, where people have several rows.
+MOST_SCORE = 1e150  # Either side of zero. Variances hold its square.
 MOST_COLUMNS = 20_000
 MOST_ROWS_HELD = 2_000_000  # Past this an audit summarises its table a part at a time.
 MOST_KINDS_OF_ROW = 50_000  # Combinations of labels in a table that is summarised.
+MOST_EMPTY_CELLS = 30_000_000  # Up to the farthest cell of a sheet that is nearly empty.
 MOST_UNPACKED_BYTES = 4 * 2**30  # Of a gzipped file or a workbook that is read into memory.

@@ -99,7 +99,7 @@ def distinct_cells(column: Column, most: int | None = None) -> tuple[list[str], 
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Enum)):
-        cells = cells.cast(pl.String)
+        cells = column.text
     distinct, codes = _numbered_text(cells) if cells.dtype == pl.String else _numbered_values(cells)
     # One label can have several spellings, so this first look is generous.
     if most is not None and len(distinct) > 4 * most:

@@ -41,7 +41,7 @@ def _ids(column: Column) -> pl.Series:
     cells = column.cells
     if cells.dtype.is_numeric() and not column.missing:
         return cells.fill_nan(None) if cells.dtype.is_float() else cells
-    text = cells.cast(pl.String)
+    text = column.text
     if not column.missing and (whole := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
         return whole
     text = text.str.strip_chars().str.to_lowercase().str.replace(r"^(\d+)\.0*$", "${1}")

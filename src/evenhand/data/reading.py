@@ -121,7 +121,7 @@ def _file_parts(
 def _parquet_parts(path: Path, wanted: Sequence[str], every_column: bool, held_whole: bool) -> Iterator[Part]:
     above = 0
     for file in parquet.parquet_files(path):
-        lazy = read_frame(parquet.scan_parquet(file, path.is_dir()), wanted, every_column, quoted(file.name)).lazy()
+        lazy = read_frame(parquet.scan_parquet(file, path), wanted, every_column, quoted(file.name)).lazy()
         rows = lazy.select(pl.len()).collect().item()
         step = max(rows, 1) if held_whole else _part_rows(lazy)
         for start in range(0, max(rows, 1), step):

@@ -21,6 +21,10 @@ class Column:
     missing: tuple[str, ...] = ()  # The user's own spellings of a missing value.
     repeats: Floats | None = None  # In a summary of a large table, the rows that each cell stands for.
 
+    @property
+    def text(self) -> pl.Series:
+        return self.cells.dt.to_string("polars") if self.cells.dtype == pl.Duration else self.cells.cast(pl.String)
+
     def rows(self, among: Bools | slice = slice(None)) -> int:
         return len(self.row_numbers[among]) if self.repeats is None else round(self.repeats[among].sum())
 
@@ -51,7 +55,7 @@ class Table:
         frames = [part.frame.select(pl.selectors.by_name(first.frame.columns)) for part in parts]
         return replace(
             first,
-            frame=pl.concat(frames, how="vertical_relaxed"),
+            frame=pl.concat(_typed_alike(frames, first.source), how="vertical_relaxed"),
             row_numbers=np.concatenate([part.row_numbers for part in parts]),
             notes=tuple(note for part in parts for note in part.notes),
             repeats=None if first.repeats is None else np.hstack([np.asarray(part.repeats) for part in parts]),
@@ -73,7 +77,7 @@ class Table:
 
     def column(self, name: str) -> Column:
         cells = self.frame.get_column(name if name in self.frame else self.column_name(name))
-        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        if _is_opaque(cells.dtype):
             raise EvenhandError(f"Column {quoted(name)} holds {cells.dtype} values. It must hold text or numbers.")
         return Column(name, cells, self.row_numbers, self.missing, self.repeats)
 
@@ -82,3 +86,19 @@ class Table:
             return self
         repeats = None if self.repeats is None else self.repeats[keep]
         return replace(self, frame=self.frame.filter(keep), row_numbers=self.row_numbers[keep], repeats=repeats)
+
+
+def _is_opaque(dtype: pl.DataType) -> bool:
+    return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
+
+
+def _typed_alike(frames: list[pl.DataFrame], source: str) -> list[pl.DataFrame]:
+    """A column whose type differs between files becomes text: polars would fail, or take a date for a number."""
+    as_text = []
+    for name, *dtypes in zip(frames[0].columns, *(frame.dtypes for frame in frames), strict=True):
+        kinds = set(dtypes) - {pl.Null()}
+        if len(kinds) > 1 and not all(kind.is_numeric() or kind == pl.Boolean for kind in kinds):
+            if any(_is_opaque(kind) or kind == pl.Duration for kind in kinds):
+                raise EvenhandError(f"Column {quoted(name)} has different types in the files of {source}.")
+            as_text.append(name)
+    return [frame.cast(dict.fromkeys(as_text, pl.String)) for frame in frames] if as_text else frames

@@ -73,6 +73,8 @@ def _series(name: str, values: Any) -> pl.Series:
     array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
     if array.ndim != 1:
         raise EvenhandError(f"Column {quoted(name)} must hold one value per row, but has the shape {array.shape}.")
+    if array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] not in ("D", "ms", "us", "ns"):
+        array = array.astype("datetime64[us]")  # polars takes no other unit.
     if array.dtype.kind in "biufUM":
         series = pl.Series(name, array)
     else:
@@ -86,7 +88,10 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
             return pl.Series(name, values.to_numpy())
         if values.dtype.kind == "f":
             return pl.Series(name, values.to_numpy(dtype=float, na_value=np.nan))
-    codes, distinct = values.factorize()
+    try:
+        codes, distinct = values.factorize()
+    except TypeError:  # Cells such as lists cannot be hashed.
+        return pl.Series(name, [_text(value) for value in values], dtype=pl.String)
     # The code of a missing value is -1, which counts from the end.
     texts = pl.Series(name, [*map(_text, distinct), None], dtype=pl.String)
     return texts.cast(pl.Enum(texts.drop_nulls().unique())).gather(codes)

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks. Every cell is read as text."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,20 +9,24 @@ import fastexcel
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
-from evenhand.core.limits import MOST_UNPACKED_BYTES
+from evenhand.core.limits import MOST_EMPTY_CELLS, MOST_UNPACKED_BYTES
 from evenhand.core.options.cohort import FileOptions
 from evenhand.data.header import ROWS_SEARCHED, checked_names, header_fit, name_key
+
+_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?!/)')
+_CHUNK_BYTES = 2**22
 
 
 def read_workbook(path: Path, wanted: Sequence[str], options: FileOptions) -> tuple[pl.DataFrame, int]:
     """The rows, and the sheet's own number for the first of them."""
     source = quoted(path.name)
-    _refuse_if_huge(path, source)
     try:
+        _refuse_if_huge(path, source)
         workbook = fastexcel.read_excel(path)
         sheet, text = _choose_sheet(workbook, wanted, options, source)
         numbers = workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError) as error:
         raise EvenhandError(f"Cannot read {source} as a workbook: {str(error).splitlines()[0]}") from None
     # As text, the reader rounds numbers to nine decimals.
     frame = text.select(
@@ -43,6 +48,33 @@ def _refuse_if_huge(path: Path, source: str) -> None:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MOST_UNPACKED_BYTES:
                 raise EvenhandError(f"{source} unpacks to over {MOST_UNPACKED_BYTES >> 30} GB. Save it as CSV.")
+            for entry in archive.infolist():
+                if entry.filename.startswith("xl/worksheets/") and entry.filename.endswith(".xml"):
+                    _refuse_far_cell(archive, entry, source)
+
+
+def _refuse_far_cell(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo, source: str) -> None:
+    """The reader lays out every cell up to the farthest filled one, and aborts the process if they do not fit."""
+    most = max(MOST_EMPTY_CELLS, sheet.file_size)
+    with archive.open(sheet) as stream:
+        chunk = stream.read(_CHUNK_BYTES)
+        if (stated := _LAST_CELL.search(chunk)) and _column_number(stated[1]) * int(stated[2]) <= most:
+            return
+        # The stated size also counts cells that are only formatted.
+        column, row = b"", 0
+        while chunk:
+            filled = _FILLED_CELL.findall(chunk)
+            column = max({column, *(letters for letters, _ in filled)}, key=_column_number)
+            row, chunk = int(filled[-1][1]) if filled else row, stream.read(_CHUNK_BYTES)
+            if _column_number(column) * row > most:
+                raise EvenhandError(
+                    f"A sheet of {source} is nearly empty, but has cells as far as column {column.decode()} and row "
+                    f"{row:,}. Delete the stray cells, or save the table as CSV."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(
