@@ -11,7 +11,7 @@ from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.groups import GroupRecipe, absent_values, fit_groups, reference_level
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
-from evenhand.data.numbers import numbers
+from evenhand.data.numbers import scores
 from evenhand.data.outcomes import Classes, read_decision, read_outcome, score_columns, selection_is_favourable
 from evenhand.data.people import read_clusters, read_weights
 from evenhand.data.rows import Rows
@@ -143,8 +143,8 @@ def _scores(table: Table, names: Sequence[str], outcome: Classes | None) -> Floa
         if outcome is None:
             raise EvenhandError("Several --score columns, one per class, need --outcome.")
         names = score_columns(names, outcome)
-    scores = [numbers(table.column(name)) for name in names]
-    return np.column_stack(scores) if len(scores) > 1 else next(iter(scores), None)
+    read = [scores(table.column(name)) for name in names]
+    return np.column_stack(read) if len(read) > 1 else next(iter(read), None)
 
 
 def _unusable(

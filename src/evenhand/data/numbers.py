@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.core.arrays import Bools, Floats
+from evenhand.core.limits import MOST_SCORE
 from evenhand.data.tables import Column
 
 MISSING_NUMBERS = ("", "na", "nan", "null", "?", ".", "n/a", "#n/a")
@@ -27,6 +28,19 @@ def numbers(column: Column) -> Floats:
     return values
 
 
+def scores(column: Column) -> Floats:
+    values = numbers(column)
+    if (huge := is_huge(values)).any():
+        raise column.fault(
+            int(huge.argmax()), "which is too large for a score. If it means missing, add it to --missing."
+        )
+    return values
+
+
+def is_huge(values: Floats) -> Bools:
+    return (values > MOST_SCORE) | (values < -MOST_SCORE)
+
+
 def refuse_infinite(column: Column, values: Floats) -> None:
     if (infinite := np.isinf(values)).any():
         raise column.fault(int(infinite.argmax()), "which is infinite. Correct it, or leave the cell empty.")
@@ -37,7 +51,7 @@ def try_numbers(column: Column) -> Numbers:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         values, unreadable = cells.cast(pl.Float64).to_numpy(), np.zeros(len(cells), dtype=bool)
     else:
-        values, unreadable = _from_text(column, cells.cast(pl.String))
+        values, unreadable = _from_text(column, column.text)
     if column.missing:
         codes = pl.Series(column.missing).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
         values = np.where(np.isin(values, codes), np.nan, values)

@@ -13,10 +13,10 @@ import polars as pl
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.core.limits import MOST_KINDS_OF_ROW
+from evenhand.core.limits import MOST_KINDS_OF_ROW, MOST_SCORE
 from evenhand.data.bands import banded, ranges
 from evenhand.data.labels import distinct_cells, is_number, label_key
-from evenhand.data.numbers import MISSING_NUMBERS, Numbers, try_numbers
+from evenhand.data.numbers import MISSING_NUMBERS, Numbers, is_huge, try_numbers
 from evenhand.data.people import is_extreme
 from evenhand.data.tables import Column, Table
 from evenhand.measure.grouping import combine, numbered
@@ -103,7 +103,7 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
         *(_label_codes(table.column(name)) for name in reduction.labels),
         *(_band_codes(table.column(name), edges) for name, edges in reduction.bands.items()),
         *(_exclusion_codes(table.column(name), values) for name, values in reduction.exclude.items()),
-        *(_fault_codes(found) for found in numbers.values() if not np.isfinite(found.values).all()),
+        *(_fault_codes(found) for found in numbers.values() if not _is_ordinary(found.values)),
         *([] if weight is None else [(weight > 0) + 2 * ((weight < 0) | is_extreme(weight))]),
     ]
     kind, held = combine(keys, [int(each.max()) + 1 for each in keys])
@@ -143,8 +143,12 @@ def _exclusion_codes(column: Column, values: Sequence[str]) -> Ints:
     return numbered(np.array(own))[1][codes]
 
 
+def _is_ordinary(values: Floats) -> bool:
+    return bool(values.min() >= -MOST_SCORE and values.max() <= MOST_SCORE)
+
+
 def _fault_codes(found: Numbers) -> Ints:
-    return np.select([found.unreadable, np.isinf(found.values), np.isnan(found.values)], [3, 2, 1], 0)
+    return np.select([found.unreadable, is_huge(found.values), np.isnan(found.values)], [3, 2, 1], 0)
 
 
 def _as_read(column: Column, found: Numbers, rows: Ints) -> pl.Series:

@@ -26,8 +26,8 @@ class Grid(NamedTuple):
 
     def keys(self, score: Floats) -> Ints:
         """Whole numbers in the scores' order. Dropping a key's last bits gives its bin."""
-        keys = _ordered_bits(score)
-        keys -= _ordered_bits(np.array([self.edge])) % np.uint64(2**_MANTISSA_BITS)
+        keys = _places(score)
+        keys -= _places(np.array([self.edge])) % np.uint64(2**_MANTISSA_BITS)
         return keys
 
     def bits_to_drop(self, keys: Ints) -> int:
@@ -128,6 +128,15 @@ class Histogram:
         weight, square = (None if sums is None else sums_by(key, sums)[held] for sums in (self.weight, self.square))
         bin_, kind = np.divmod(held if entries is None else entries, kinds)
         return type(self)(dropped, low, high, sums_by(new_bin, self.score_sum), bin_, kind, rows[held], weight, square)
+
+
+def _places(score: Floats) -> Ints:
+    """Floats crowd towards 0 alone. Probabilities need as much room towards 1, so that distance adds its own bits."""
+    below_one = 1 - score
+    room = below_one.clip(2.0**-54, 0.5, out=below_one).view(np.uint64)
+    places = _ordered_bits(score)
+    places += np.subtract(np.float64(0.5).view(np.uint64), room, out=room)
+    return places
 
 
 def _ordered_bits(score: Floats) -> Ints:

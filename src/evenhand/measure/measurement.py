@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.core.limits import MOST_CLUSTERED_CELLS
 from evenhand.measure.confusion import Confusion, renumbered
 from evenhand.measure.estimates import ScoreEstimate, ScoreEstimator, estimate
 from evenhand.measure.grouping import Partition, Values
@@ -66,6 +68,12 @@ def measure(
     """Decisions come from `decide`, or else from the tally; with neither, the outcomes stand in for them."""
     score_metrics = [metric for metric in metrics if isinstance(metric, ScoreMetric)]
     is_plain = tally.is_plain
+    most_groups = MOST_CLUSTERED_CELLS // tally.classes**4
+    if tally.cluster is not None and sum(len(each.values) for each in partitions[1:]) > most_groups:
+        raise EvenhandError(
+            f"With --cluster and {tally.classes} classes, the limit is {most_groups:,} groups. "
+            "Name one outcome with --positive, or use fewer groups."
+        )
 
     def measure_partition(partition: Partition) -> list[_Measured]:
         groups = []
@@ -99,6 +107,8 @@ def _measure_group(part: Tally, decide: Decide | None, metrics: Sequence[ScoreMe
     confusion = Confusion.of_group(part, decision, is_plain)
     if part.score is None or not len(part):
         return _Measured(confusion, [ScoreEstimate()] * len(metrics), None)
-    scored = Scored(part, part.score if part.mean_score is None else part.mean_score, Ranking.of_tally(part, part.score))
+    scored = Scored(
+        part, part.score if part.mean_score is None else part.mean_score, Ranking.of_tally(part, part.score)
+    )
     estimator = ScoreEstimator(scored, confusion)
     return _Measured(confusion, [estimator(metric) for metric in metrics], scored)

@@ -108,7 +108,9 @@ def test_counts_are_exact_at_thresholds_chosen_from_the_histogram(frame, in_part
     assert found["groups"][0]["counts"] == audit(frame, threshold=found["rule"]["threshold"])["groups"][0]["counts"]
 
 
-@pytest.mark.parametrize(("column", "cell"), [("s", "high"), ("s", "inf"), ("w", "-1.5"), ("age", "old"), ("age", ">60")])
+@pytest.mark.parametrize(
+    ("column", "cell"), [("s", "high"), ("s", "inf"), ("w", "-1.5"), ("age", "old"), ("age", ">60")]
+)
 def test_a_bad_cell_deep_in_the_table_gives_the_same_error(frame, in_parts, column, cell):
     clean = frame.drop_nulls().filter(pl.col("w") > 0)
     faulty = clean.with_columns(clean[column].cast(pl.String).scatter([7000, 8000], cell))
@@ -135,3 +137,26 @@ def test_a_cluster_gives_the_local_result_although_a_worker_is_killed(frame, in_
         assert in_parts(path, capacity="10%", scheduler=client) == expected[0]
         assert len(submitted) > 12
         assert victim not in client.run(os.getpid).values()
+
+
+def test_probabilities_near_one_are_told_apart_as_well_as_those_near_zero(in_parts):
+    generator = np.random.default_rng(0)
+    log_odds = generator.normal(0, 2, ROWS)
+    outcome = generator.random(ROWS) < 1 / (1 + np.exp(-log_odds))
+    overconfident = {"y": outcome, "s": 1 / (1 + np.exp(-4 * log_odds)), "g": ["a"] * ROWS}
+    found, exact = (run(overconfident)["groups"][0]["metrics"] for run in (in_parts, audit))
+    for name in ("auc", "auprc", "calibration_slope"):
+        assert found[name]["value"] == pytest.approx(exact[name]["value"], abs=0.001), name
+
+
+def test_a_score_too_large_to_square_is_refused_at_any_size(frame, in_parts):
+    clean = frame.drop_nulls()
+    for run in (audit, in_parts):
+        with pytest.raises(EvenhandError, match="in row 7,001, which is too large"):
+            run(clean.with_columns(clean["s"].scatter(7000, -1.7e308)))
+
+
+def test_many_classes_and_groups_with_clusters_are_refused_before_memory_runs_out():
+    rows = np.arange(4000)
+    with pytest.raises(EvenhandError, match="limit is 838 groups"):
+        audit({"y": rows % 20, "d": rows % 20, "g": rows % 999, "c": rows}, decision="d", cluster="c", bins="g=none")

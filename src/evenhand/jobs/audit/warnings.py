@@ -45,5 +45,5 @@ def binning_notes(binning: BinningError | None, setting: Setting) -> list[str]:
     return [
         f"With over {MOST_ROWS_HELD:,} rows, scores were pooled into {binning.bins:,} bins. Counts are exact. In any "
         f"group, AUC is off by at most {auc:f} and average precision by at most {auprc:f}. "
-        "Youden's and the fairness threshold were chosen among the bins' edges."
+        "Calibration uses each bin's mean score, and Youden's and the fairness threshold lie on the bins' edges."
     ]
