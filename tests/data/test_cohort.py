@@ -100,3 +100,15 @@ def test_intersections_are_tuples_that_no_label_can_imitate():
 def test_an_unusable_weight_is_named(weights):
     with pytest.raises(EvenhandError, match=r"'w' has .* in row 2"):
         audit(table(w=weights), weight="w")
+
+
+def test_a_group_cannot_be_merged_into_two():
+    with pytest.raises(EvenhandError, match="'b' twice"):
+        audit(table(g=list("abcabc")), merge=["g=a+b", "g=B+c"])
+
+
+def test_a_flag_beside_three_numbered_outcomes_is_not_read_as_selecting_nobody():
+    data = table(y=[0, 1, 2, 2], d=[0, 0, 1, 1])
+    with pytest.raises(EvenhandError, match="--selected"):
+        audit(data, decision="d", positive=2)
+    assert audit(data, decision="d", positive=2, selected=1)["groups"][0]["counts"]["tp"] == 2

@@ -59,6 +59,12 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         found = _categories(column)
         if edges is None and len(found.levels) > max(FEWEST_ROWS_TO_SEE_AN_ID, column.rows() / 2):
             raise _looks_like_an_id(column)
+    joined = [index for members in merges for index in {found.find(member) for member in members}]
+    if twice := [found.levels[index] for index in set(joined) if index is not None and joined.count(index) > 1]:
+        raise EvenhandError(
+            f"--merge names {quoted(group_name((twice[0],)))} twice. Join a set of groups at once, as in "
+            f"--merge {column.name}=A+B+C"
+        )
     for members in merges:
         notes += absent_values(column.name, found, members, "--merge", needed=2)
     recipe = GroupRecipe(column.name, edges or (), merges)

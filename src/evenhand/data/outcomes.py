@@ -54,6 +54,9 @@ def read_decision(column: Column, selected: str | None, outcome: Classes | None)
         return Classes(outcome.names, np.array([*in_outcome, -1])[found.codes], found.recorded, notes)
     if selected is None and outcome is not None:
         pair = _known_pair(found.recorded)
+        if pair is not None and in_outcome == [0, 0]:
+            # A flag of 0 or 1 beside the outcomes 0, 1 and 2 is not written in the outcome's labels.
+            raise _ask(column, found, "--selected", f"Say which one predicts {quoted(outcome.names[1])}")
         if None not in in_outcome:
             return Classes(
                 outcome.names, np.array([*in_outcome, -1], dtype=np.int8)[found.codes], found.recorded, notes
