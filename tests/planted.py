@@ -58,6 +58,15 @@ def gap(fault, rows=20_000, seed=0):
     return {"g": np.where(in_b, "b", "a"), "s": expit(said), "y": (generator.random(rows) < expit(true)).astype(int)}
 
 
+def two_humps(seed, rows=4000):
+    """The score is the true risk as a percentile. One strong yes-or-no input makes risk jump between two ranks."""
+    generator = np.random.default_rng(seed)
+    x, ill = generator.normal(size=rows), generator.random(rows) < 0.15
+    risk = expit(-3.5 + 0.5 * x + 3 * ill)
+    percentile = 100 * np.argsort(np.argsort(risk)) / rows
+    return {"x": x, "ill": ill.astype(int), "s": percentile, "y": (generator.random(rows) < risk).astype(int)}
+
+
 def scan(data, **options):
     """A scan's JSON, for the columns y and s, and who and w where the table has them."""
     defaults = {"outcome": "y", "score": "s", "cluster": "who", "weight": "w"}

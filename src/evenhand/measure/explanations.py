@@ -75,7 +75,9 @@ class Why:
             return cls(gaps, {}, None, {}, None, "that needs both a score and an outcome")
         effective = np.column_stack([measurement.estimates[name].trials for name in ("fpr", "tpr")])
         enough = has_events(measurement, max(min_group, 5))
-        if (bins := ScoreBins.of(whole.ranking, threshold)) is None:
+        if not enough[0]:
+            return cls(gaps, {}, None, {}, None, "too few people have each outcome")
+        if (bins := ScoreBins.of(whole.ranking, threshold, effective[0, 1])) is None:
             return cls(gaps, {}, None, {}, None, "the rule selects everybody or nobody")
         wanted = {GroupKey(each.attributes, values) for each in gaps for values in (each.values, each.reference)}
         chosen = enough & np.array([key in wanted for key in measurement.keys])

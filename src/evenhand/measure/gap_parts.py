@@ -21,18 +21,22 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.measure.counts import Counts
 from evenhand.measure.metrics import CountMetric
 from evenhand.measure.ranking import Ranking
-from evenhand.measure.recalibration import FREE, LINE_RIDGE, bent_line, fit_logistic
+from evenhand.measure.recalibration import FREE, LINE_RIDGE, bends_for, bent_line, fit_logistic, fit_with_jumps
 
 PARTS = ("outcome_rates", "miscalibration", "ranking", "threshold")
 RESAMPLES = 120
 _EDGES = np.linspace(-3, 3, 37)  # On a normal scale, so that the tails get narrow bins.
+_FINE_BINS, _WIDEST_BIN = 512, 0.5  # The second is in log odds.
 _EVENTS_PER_BEND, _MOST_BENDS = 400, 4
 _FLATTEST = 0.02  # The least slope that a line is given, so that it can be inverted.
 
 
 @dataclass(frozen=True)
 class ScoreBins:
-    """Bins of the whole file's scores, highest first, placed by the normal quantile of their rank."""
+    """Bins of the whole file's scores, highest first, placed by the file's log odds, standardised.
+
+    Where the scores are calibrated every group's risk is a line on this scale, even where the reference has few rows.
+    """
 
     lowest: Floats  # The lowest score in each bin.
     centres: Floats
@@ -40,15 +44,23 @@ class ScoreBins:
     selected: int  # How many bins the rule selects.
 
     @classmethod
-    def of(cls, ranking: Ranking, threshold: float) -> Self | None:
-        """`None` where the rule selects everybody or nobody."""
+    def of(cls, ranking: Ranking, threshold: float, events: float) -> Self | None:
+        """`None` where the rule selects everybody or nobody. `events` is the effective number with the outcome."""
         above, depth = ranking.tp + ranking.fp, int(ranking.depth(threshold))
         if not 0 < depth < len(ranking.levels):
             return None
-        depths = np.union1d(np.searchsorted(above, ndtr(_EDGES) * above[-1]), [0, depth, len(ranking.levels)])
-        share = np.clip(above[depths] / above[-1], 1e-9, 1 - 1e-9)
-        centres, edges = -ndtri((share[1:] + share[:-1]) / 2), -ndtri(share)
-        edges[[0, -1]] = 2 * centres[[0, -1]] - edges[[1, -2]]
+        by_rank = np.union1d(np.searchsorted(above, ndtr(_EDGES) * above[-1]), [0, depth, len(ranking.levels)])
+        fine = np.union1d(by_rank, ranking.quantile_depths(_FINE_BINS))
+        log_odds, mass = _falling_log_odds(ranking, fine, events), np.diff(above[fine])
+        # Within a bin a score must mean about one risk, or two groups could differ inside it.
+        crossings = 1 + np.flatnonzero(np.diff(log_odds // _WIDEST_BIN))
+        starts = np.union1d(np.searchsorted(fine, by_rank[:-1]), crossings)
+        centred = log_odds - np.average(log_odds, weights=mass)
+        position = centred / np.sqrt(np.average(centred**2, weights=mass))
+        centres = np.add.reduceat(position * mass, starts) / np.add.reduceat(mass, starts)
+        inner = (position[starts[1:] - 1] + position[starts[1:]]) / 2
+        edges = np.concatenate([2 * centres[:1] - inner[:1], inner, 2 * centres[-1:] - inner[-1:]])
+        depths = np.append(fine[starts], fine[-1])
         return cls(ranking.levels[depths[1:] - 1], centres, edges, int(np.searchsorted(depths, depth)))
 
     def in_log_odds(self, weight: Floats, events: float) -> Self | None:
@@ -78,6 +90,18 @@ class ScoreBins:
     def line_basis(self) -> Floats:
         """Centred on the rule, so that a line's intercept is its log odds there."""
         return np.column_stack([np.ones(len(self.centres)), self.centres - self.edges[self.selected]])
+
+
+def _falling_log_odds(ranking: Ranking, depths: Ints, events: float) -> Floats:
+    """The whole file's log odds in each bin, from the scores' ranks alone, made to fall strictly."""
+    positives, negatives = (np.diff(each[depths]) * events / ranking.positives for each in (ranking.tp, ranking.fp))
+    mass = positives + negatives
+    position = -ndtri(np.clip((np.cumsum(mass) - mass / 2) / mass.sum(), 1e-9, 1 - 1e-9))
+    basis, ridge = bent_line(position, bends_for(min(positives.sum(), negatives.sum())))
+    coefficients, jumps = fit_with_jumps(basis, positives, negatives, ridge)
+    fitted = basis @ coefficients + jumps
+    falling = (np.minimum.accumulate(fitted) + np.maximum.accumulate(fitted[::-1])[::-1]) / 2
+    return falling + _FLATTEST * position - 1e-9 * np.arange(len(mass))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ FREE, BEND = 0.01, 2.0
 LINE_RIDGE = (FREE, 1.0)  # For a change of level and of slope.
 _BINS = 512
 _EVENTS_PER_BEND, _MOST_BENDS = 100, 8
+# A jump is added where its chi-squared statistic is this large, which chance gives in about one fit in twenty.
+_CLEAR_JUMP, _MOST_JUMPS, _JUMP_RIDGE = 10.0, 12, 0.25
 _COMMON_SCORE = 0.02  # A score that this share of the rows have gets a risk of its own.
 _SUREST = 10.0  # In log odds, or standard deviations.
 
@@ -40,6 +42,10 @@ def fit_logistic(
     return coefficients
 
 
+def bends_for(events: float) -> int:
+    return min(int(events // _EVENTS_PER_BEND), _MOST_BENDS)
+
+
 def bent_line(position: Floats, bends: int) -> tuple[Floats, list[float]]:
     """The basis and the ridge of a line that may bend, over positions on a standard normal scale."""
     knots = np.linspace(-2.5, 2.5, bends + 2)[1:-1]
@@ -47,19 +53,42 @@ def bent_line(position: Floats, bends: int) -> tuple[Floats, list[float]]:
     return np.column_stack([np.ones(len(position)), position, hinges]), [FREE, FREE, *[BEND] * bends]
 
 
+def fit_with_jumps(basis: Floats, positives: Floats, negatives: Floats, ridge: list[float]) -> tuple[Floats, Floats]:
+    """The coefficients of `basis` [bin, term], and what each bin adds to that curve.
+
+    Risk jumps where a score's values have a gap, as one strong yes-or-no input gives them. A curve that smoothed the
+    jump over would blame that input.
+    """
+    terms, total = basis.shape[1], positives + negatives
+    for jumps in range(_MOST_JUMPS + 1):
+        penalty = [*ridge, *[_JUMP_RIDGE] * jumps]
+        coefficients = fit_logistic(basis, positives, negatives, penalty)
+        risk = expit(basis @ coefficients)
+        variance = total * risk * (1 - risk)
+        # The score test of a jump after each bin, allowing for the terms that are there.
+        shared = np.cumsum(variance[:, None] * basis, axis=0)
+        information = basis.T @ (variance[:, None] * basis) + np.diag(penalty)
+        left = np.cumsum(variance) - (shared * np.linalg.solve(information, shared.T).T).sum(axis=1)
+        clearness = np.cumsum(positives - total * risk) ** 2 / (left + _JUMP_RIDGE)
+        if jumps == _MOST_JUMPS or clearness.max() < _CLEAR_JUMP:
+            break
+        basis = np.column_stack([basis, np.arange(len(basis)) <= clearness.argmax()])
+    return coefficients[:terms], basis[:, terms:] @ coefficients[terms:]
+
+
 def recalibrated(score: Floats, happened: Bools, weight: Floats) -> Floats:
     """Each row's log odds of the outcome, given its score alone. Weights should average 1."""
     ranking, order = Ranking.of_rows(score, happened, weight)
     above = ranking.tp + ranking.fp
     mass, position = np.diff(above), -ndtri(np.clip((above[1:] + above[:-1]) / (2 * above[-1]), 1e-9, 1 - 1e-9))
-    bends = min(int(min(ranking.positives, ranking.negatives) // _EVENTS_PER_BEND), _MOST_BENDS)
-    basis, ridge = bent_line(position, bends)
+    basis, ridge = bent_line(position, bends_for(min(ranking.positives, ranking.negatives)))
     # With the score's own scale among the terms, a score that is right is reproduced exactly.
     basis = np.column_stack([basis, _own_scale(ranking.levels, mass)])
     edges = np.unique([0, *ranking.quantile_depths(_BINS)[:-1], len(mass)])
     positives, negatives = np.diff(ranking.tp[edges]), np.diff(ranking.fp[edges])
     means = np.add.reduceat(basis * mass[:, None], edges[:-1]) / np.add.reduceat(mass, edges[:-1])[:, None]
-    by_level = basis @ fit_logistic(means, positives, negatives, [*ridge, FREE])
+    coefficients, jumps = fit_with_jumps(means, positives, negatives, [*ridge, FREE])
+    by_level = basis @ coefficients + np.repeat(jumps, np.diff(edges))
     if len(common := np.flatnonzero(mass >= max(_COMMON_SCORE * above[-1], _EVENTS_PER_BEND))):
         counts = np.diff(ranking.tp)[common, None], np.diff(ranking.fp)[common, None]
         by_level[common] += fit_logistic(np.ones((1, 1)), *counts, FREE, by_level[common, None])[:, 0]

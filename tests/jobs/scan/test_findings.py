@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 import evenhand
 from evenhand.datasets.adult import load_adult
 from evenhand.datasets.diabetes130 import load_readmission
-from tests.planted import confirmed, correlated, flagged, gap, members, recovers, scan
+from tests.planted import confirmed, correlated, flagged, gap, members, recovers, scan, two_humps
 
 
 def small(seed=0, **settings):
@@ -26,6 +26,14 @@ def test_a_subgroup_with_twice_the_risk_is_confirmed(seed):
 def test_a_right_score_rarely_raises_an_alarm(design):
     results = [scan(small(seed, design=design, rows=3000)) for seed in range(20)]
     assert sum(bool(flagged(each) or confirmed(each)) for each in results) <= 2
+
+
+def test_a_right_score_whose_risk_jumps_is_not_called_miscalibrated():
+    results = [scan(two_humps(seed), capacity=0.1) for seed in range(12)]
+    assert sum(bool(flagged(each) or confirmed(each)) for each in results) <= 1
+    reasons = [gap["reasons"] for each in results for gap in each["why"]]
+    assert len(reasons) >= 12
+    assert sum("miscalibration" in each for each in reasons) <= 1
 
 
 def test_a_predictive_column_leads_the_tpr_list_without_being_flagged():
