@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from evenhand.core.arrays import Bools
+from evenhand.core.arrays import Bools, Floats
 from evenhand.decide.conditions import Grid, Rule
 from evenhand.decide.subgroup_search import best_rule, level_lens, slope_lens
 from evenhand.measure.ranking import auc_of_rows
@@ -77,11 +77,11 @@ def confirm(proposals: Sequence[Proposal], half: Half, min_group: int) -> list[T
     ]
 
 
-def areas(residuals: Residuals, inside: Bools) -> tuple[float, float] | None:
+def areas(residuals: Residuals, score: Floats, inside: Bools) -> tuple[float, float] | None:
     """The AUC of these rows, and the AUC that they would have if their scores were right."""
-    log_odds, risk, weight = residuals.log_odds[inside], residuals.risk[inside], residuals.weight[inside]
-    seen = auc_of_rows(log_odds, residuals.happened[inside], weight)
-    both_ways = np.tile(log_odds, 2), np.repeat([True, False], len(risk)), np.append(weight * risk, weight * (1 - risk))
+    score, risk, weight = score[inside], residuals.risk[inside], residuals.weight[inside]
+    seen = auc_of_rows(score, residuals.happened[inside], weight)
+    both_ways = np.tile(score, 2), np.repeat([True, False], len(risk)), np.append(weight * risk, weight * (1 - risk))
     implied = auc_of_rows(*both_ways)
     return (seen[0], implied[0]) if seen and implied else None
 
@@ -92,7 +92,7 @@ def _direction(residuals: Residuals, inside: Bools) -> Fault:
 
 def _matters(fault: Fault, residuals: Residuals, inside: Bools) -> bool:
     if fault == "poorly_ranked":
-        found = areas(residuals, inside)
+        found = areas(residuals, residuals.log_odds, inside)
         return found is not None and found[1] - found[0] >= LEAST_AUC_SHORTFALL
     observed, expected, *_ = residuals.excess(inside.view(np.uint8), 2)
     apart = abs(logit(min(observed[1], 1)) - logit(expected[1]))

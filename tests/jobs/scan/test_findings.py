@@ -112,13 +112,34 @@ def test_columns_that_leak_the_outcome_are_named():
     y, noise = data["y"], generator.normal(size=8000)
     data |= {
         "recoded": np.where(y, "dead", "alive"),
-        "days": 2.6 * y + noise,
-        "went": np.where((y == 0) & (noise > 1), "hospice", "home"),
+        "days": 2.1 * y + noise,
+        "went": np.where((y == 0) & (noise > 1.5), "hospice", "home"),
+        "alive": np.where((y == 0) & (noise > 0), "yes", "no"),
     }
     result = scan(data)
     found = {each["column"]: (each["sign"], each["left_out"]) for each in result["leaks"]}
-    assert found == {"recoded": ("copy", True), "days": ("predicts", True), "went": ("never", False)}
+    assert found == {
+        "recoded": ("copy", True),
+        "days": ("predicts", True),
+        "went": ("never", False),
+        "alive": ("never", True),
+    }
     assert flagged(result) == ["went"]
+    assert flagged(scan(data, features="x0,alive")) == ["alive"]
+
+
+def test_the_default_learner_gets_no_suspected_leak():
+    generator = np.random.default_rng(0)
+    y, noise = generator.random(3000) < 0.3, generator.normal(size=(3, 3000))
+    data = {"y": y, "x": noise[0], "days": 2.2 * y + noise[1], "alive": ~y & (noise[2] > 0)}
+    assert scan(data)["whole"]["metrics"]["auc"]["value"] < 0.56
+
+
+def test_the_implied_auc_of_a_reversed_score_is_reversed_too():
+    data = gap("ranking")
+    [upright], [turned] = (confirmed(scan(data | {"s": sign * data["s"]})) for sign in (1, -1))
+    assert turned["metrics"]["auc"]["value"] == pytest.approx(1 - upright["metrics"]["auc"]["value"])
+    assert turned["expected_auc"] == pytest.approx(1 - upright["expected_auc"], abs=0.01)
 
 
 def test_a_risk_that_fades_to_nothing_is_no_leak():

@@ -135,6 +135,13 @@ def test_what_cannot_be_scanned_is_refused(change, options, message):
         scan(table(**change), **options)
 
 
+def test_the_band_below_a_cap_does_not_end_at_one_persons_value():
+    values = np.minimum(np.random.default_rng(0).normal(90, 20, ROWS), 100)
+    cut = cut_numbers(Feature("x", values), People.of(None, ROWS), 30)
+    assert not np.isin(cut.edges, values).any()
+    assert cut.fine.levels[-2] == "100"
+
+
 @settings(max_examples=60)
 @given(st.integers(0, 10**6), st.integers(-6, 9), st.sampled_from([0, 1, 9]), st.integers(20, 400))
 def test_every_number_lies_in_the_band_that_names_it(seed, power, digits, rows):

@@ -151,7 +151,13 @@ def _edges(known: Floats) -> Floats:
         is_common = np.searchsorted(known, edges, side="right") - np.searchsorted(known, edges) >= 0.02 * len(known)
         edges = np.where(is_common, edges, [round(e, d) for e, d in zip(edges.tolist(), digits, strict=True)])
     # A pile of rows at the largest value, as where a scale is capped, gets a band of its own.
-    return np.unique(np.where(edges < distinct[-1], edges, distinct[-2]))
+    return np.unique(np.where(edges < distinct[-1], edges, _round_number_from(*distinct[-2:].tolist())))
+
+
+def _round_number_from(low: float, high: float) -> float:
+    """At least `low` and below `high`, with few digits."""
+    scales = (10.0**digits for digits in range(15))
+    return next((number for scale in scales if low <= (number := np.ceil(low * scale) / scale) < high), low)
 
 
 def _edges_between_enough(count: Ints, fewest: int) -> Ints:

@@ -18,7 +18,7 @@ from evenhand.learn.features import Feature, Features
 from evenhand.learn.leaks import LEAKS, without_leaks
 from evenhand.measure.grouping import Attribute, Grouping, group_name
 
-PREDICTS = "predicting the outcome almost perfectly"
+SUSPECT = "a possible leak of the outcome"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def choose_inputs(cohort: Cohort, happened: Bools, options: ScanOptions) -> Inpu
         cut = _cut(feature, groups.get(feature.name), cohort, people, options)
         leaks += [leak] if (leak := suspect(cut, happened, people, feature.name not in named)) else []
         if leak and leak.left_out:
-            unused.append(UnusedColumn(feature.name, PREDICTS))
+            unused.append(UnusedColumn(feature.name, SUSPECT))
         else:
             cuts[feature.name] = cut
     model_inputs = choice.inputs.only(cuts)

@@ -19,10 +19,12 @@ from evenhand.measure.results import finite
 from evenhand.measure.significance import ALPHA
 from evenhand.measure.tally import Tally
 
-# One column alone rarely predicts a real outcome this well. From the second figure on, it is kept out of the scan.
-SUSPECT_AUC, LEAKED_AUC = 0.9, 0.95
+# One column alone rarely predicts a real outcome this well.
+SUSPECT_AUC = 0.9
 # A category is suspect where the overall rate would give this many people the outcome that none of them has.
 FEWEST_EXPECTED = 40
+# A category that holds this share of one outcome's rows would flatter a model, and crowd out every other finding.
+SETTLED_SHARE = 0.1
 LEAST_GAP_IN_BLANKS = 0.05
 
 
@@ -36,7 +38,7 @@ def suspect(cut: Cut, happened: Bools, people: People, may_leave_out: bool) -> L
     # The categories were put in order by these same rows, which flatters a column in a small table.
     flattery = np.sqrt(size) * (1 - area) / np.sqrt(min(overall, 1 - overall) * people.total)
     if area - flattery >= SUSPECT_AUC:
-        return Leak(name, "predicts", may_leave_out and bool(area - flattery >= LEAKED_AUC), round(area, 2))
+        return Leak(name, "predicts", may_leave_out, round(area, 2))
     expected = people.by_code(codes, size) * np.where(positives == 0, overall, 1 - overall)
     expected[((positives > 0) & (negatives > 0)) | (np.array(cut.fine.levels) == POOLED)] = 0
     if cut.edges is not None:
@@ -45,7 +47,9 @@ def suspect(cut: Cut, happened: Bools, people: People, may_leave_out: bool) -> L
         expected[:-1] *= np.maximum(np.append(steps, 0), np.append(0, steps)) >= min(overall, 1 - overall) / 2
     if expected[pure := int(expected.argmax())] < FEWEST_EXPECTED:
         return None
-    return Leak(name, "always" if positives[pure] else "never", False, value=group_name((cut.fine.levels[pure],)))
+    seen, other = (positives, negatives) if positives[pure] else (negatives, positives)
+    left_out = may_leave_out and bool(seen[other == 0].sum() >= SETTLED_SHARE * seen.sum())
+    return Leak(name, "always" if positives[pure] else "never", left_out, value=group_name((cut.fine.levels[pure],)))
 
 
 def blanks_by_group(

@@ -34,11 +34,11 @@ def find_subgroups(
     proposals, confirming = propose(half(halves.train)), half(halves.test)
     scored = Scored.of(score[halves.test], confirming.residuals, everybody.threshold, everybody.min_group)
     tested = sorted(confirm(proposals, confirming, everybody.min_group), key=lambda each: not each.confirmed)
-    found = [_subgroup(each, cuts, scored) for each in tested]
+    found = [_subgroup(each, cuts, score[halves.test], scored) for each in tested]
     return Both(tuple(each.exact for each in found), tuple(each.shared for each in found))
 
 
-def _subgroup(tested: Tested, cuts: Sequence[Cut], scored: Scored) -> Both[Subgroup]:
+def _subgroup(tested: Tested, cuts: Sequence[Cut], score: Floats, scored: Scored) -> Both[Subgroup]:
     proposal = tested.proposal
     conditions = tuple(_clause(cuts[column], codes) for column, codes in sorted(proposal.rule))
     name = " and ".join(each.text for each in conditions)
@@ -47,7 +47,7 @@ def _subgroup(tested: Tested, cuts: Sequence[Cut], scored: Scored) -> Both[Subgr
         return Both(hidden, hidden)
     sides = occupied(Attribute("", (name, None), (~tested.inside).view(np.uint8)))
     exact, shared = scored.categories(sides, scored.measured(sides))
-    found = areas(scored.residuals, tested.inside)
+    found = areas(scored.residuals, score, tested.inside)
     return Both(
         *(
             Subgroup(conditions, tested.confirmed, figures[0], proposal.fault, tested.p_value, auc, proposal.merged)

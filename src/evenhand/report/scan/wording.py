@@ -133,7 +133,11 @@ def leak_item(leak: Leak) -> Item:
         "never": f"Where it is {leak.value}, the outcome never occurs.",
         "always": f"Where it is {leak.value}, the outcome always occurs.",
     }[leak.sign]
-    then = "It was left out of the scan." if leak.left_out else "If it is known only afterwards, add it to --drop."
+    then = (
+        "It was left out; --features can keep it."
+        if leak.left_out
+        else "If it is known only afterwards, add it to --drop."
+    )
     return Item(f"{seen} {then}", f"{leak.column}.")
 
 
