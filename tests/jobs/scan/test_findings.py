@@ -159,6 +159,22 @@ def test_blanks_that_fall_on_one_group_are_named():
     assert uneven["by_group"][0]["share"] == pytest.approx(np.isnan(data["x0"][data["g"] == "a"]).mean())
 
 
+def test_uneven_blanks_are_not_pinned_on_a_group_too_small_to_test():
+    data, row = small(), np.arange(8000)
+    data["g"] = np.where(row < 12, "few", np.where(row % 2, "many", "most"))
+    data["x0"][(row < 6) | (row % 10 == 1)] = np.nan
+    screen = repr(evenhand.scan(data, outcome="y", score="s", protected="g"))
+    [line] = (each for each in screen.split("fall unevenly")[1].splitlines() if each.startswith("x0"))
+    assert line.split()[2:] == ["20.0%", "many", "0.0%", "most"]
+
+
+def test_a_flag_on_the_default_learner_is_not_laid_on_the_users_model():
+    data = gap("outcome_rates", 3000)
+    data = {"g": data["g"], "y": data["y"], "x": np.random.default_rng(1).random(3000)}
+    screen = " ".join(repr(evenhand.scan(data, outcome="y", protected="g")).split())
+    assert "tested columns: g. That is the scan's own model" in screen
+
+
 def test_on_adult_relationship_is_the_main_proxy_for_sex(data_dir):
     result = scan(load_adult(data_dir).head(15_000).to_dict(), outcome="income", positive=">50K", protected="sex")
     assert result["proxies"][0]["columns"][0] == "relationship"

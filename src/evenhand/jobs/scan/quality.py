@@ -92,6 +92,7 @@ def _blanks(cut: Cut, attribute: Attribute, design: Residuals, min_group: int, t
                 finite(float(divide(counts.actual[:, 1].sum(), counts.total.sum()))),
                 tuple((attribute.levels[g], finite(shares[g])) for g in np.flatnonzero(shown) if attribute.name),
                 bool(differs),
+                tuple(attribute.levels[g] for g in np.flatnonzero(counted) if attribute.name),
             )
             for counts, shares in (
                 (measurement.confusion.counts, estimates.value),
@@ -102,5 +103,5 @@ def _blanks(cut: Cut, attribute: Attribute, design: Residuals, min_group: int, t
 
 
 def _range(blanks: Blanks) -> float:
-    shares = [share for _, share in blanks.by_group if share is not None]
+    shares = blanks.tested_shares().values()
     return max(shares, default=0) - min(shares, default=0)

@@ -115,6 +115,11 @@ class Blanks:
     share: float | None
     by_group: tuple[tuple[str | None, float | None], ...] = ()
     differs: bool = False
+    tested: tuple[str | None, ...] = ()  # The groups that are large enough to count towards `differs`.
+
+    def tested_shares(self) -> dict[str | None, float]:
+        tested = set(self.tested)
+        return {value: share for value, share in self.by_group if value in tested and share is not None}
 
 
 @dataclass(frozen=True)

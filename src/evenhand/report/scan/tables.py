@@ -97,7 +97,7 @@ def every_blank(figures: Figures) -> list[Block]:
 
 
 def _blank_ends(blanks: Blanks) -> Row:
-    known = sorted((share, group_name((value,))) for value, share in blanks.by_group if share is not None)
+    known = sorted((share, group_name((value,))) for value, share in blanks.tested_shares().items())
     ends = [known[-1], known[0]] if known else [(None, "")] * 2
     return [cell for share, name in ends for cell in (cells.percent(share), name)]
 

@@ -9,6 +9,8 @@ from evenhand.report.left_out import some_of
 from evenhand.report.reasons import main_reason, reasons_text
 
 STRONG_PROXY, WEAK_PROXY = 0.8, 0.6
+_LEAST_IMPORTANCE = 0.05
+_STAND_IN = "That is the scan's own model, which has no protected column unless --features names it."
 FAULTS = {
     "underestimated": "risk underestimated",
     "overestimated": "risk overestimated",
@@ -33,6 +35,7 @@ def headline(result: ScanResult) -> str:
         if flagged
         else f"Of {tested}, none is flagged.",
         "" if confirmed or flagged else "A scan can miss small groups and slight faults.",
+        _STAND_IN if result.folds and (confirmed or flagged) else "",
     ]
     if strong := [each.protected for each in result.proxies if (each.auc.low or 0) >= STRONG_PROXY]:
         parts.append(f"Other columns give away {some_of(strong, 4)}.")
@@ -121,7 +124,8 @@ def proxy_item(proxies: Proxies) -> Item:
     how = "well" if value >= STRONG_PROXY else "in part" if value >= WEAK_PROXY else "only slightly"
     how = "no better than chance" if low <= 0.5 else how
     text = f"The other columns predict it {how}: AUC {value:.2f} ({low:.2f} to {high:.2f})."
-    if carriers := [f"{each.column} ({each.importance:.0%})" for each in proxies.carriers[:4]]:
+    main = (each for each in proxies.carriers[:4] if each.importance >= _LEAST_IMPORTANCE)
+    if carriers := [f"{each.column} ({each.importance:.0%})" for each in main]:
         text += f" Carried by {in_words(carriers)}."
     return Item(text, f"{proxies.protected}.")
 
