@@ -86,3 +86,13 @@ def test_a_hidden_person_with_many_rows_or_a_large_weight_is_not_left_by_subtrac
         tp = {row[1]: row[4] for row in sheet.iter_rows(values_only=True)}
         found.append(tp["All"] - tp["large"] - tp["other"])
     assert found[0] == found[1]
+
+
+def test_a_small_site_is_not_its_region_less_the_other_sites(tmp_path):
+    def files(small):
+        data = from_counts(city=(400, 101, 204, 700), town=(61, 33, 52, 148), small=small)
+        data["region"] = np.where(data["g"] == "city", "north", "south")
+        evenhand.audit(data, outcome="y", decision="d", protected="region,g").save(tmp_path)
+        return (tmp_path / "report.html").read_text(), [cell.value for cell in workbook_cells(tmp_path / "tables.xlsx")]
+
+    assert files((3, 1, 2, 2)) == files((3, 2, 2, 1))

@@ -13,13 +13,14 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats
 from evenhand.measure.confusion import Confusion
-from evenhand.measure.counts import Counts, divide, sums_by
+from evenhand.measure.counts import Counts, divide
 from evenhand.measure.estimates import estimate
 from evenhand.measure.evaluation import evaluate, reference_pairs, shown_groups
 from evenhand.measure.intervals import Bounds
 from evenhand.measure.measurement import Measurement
 from evenhand.measure.metrics import Rate, ScoreMetric
 from evenhand.measure.results import Comparison, Evaluation, Group, Interval, intervals
+from evenhand.measure.subtraction import hidden_person_size
 from evenhand.measure.verdicts import Criteria, excludes_parity, is_within
 
 STEP = 5
@@ -44,7 +45,7 @@ class Blur:
     def of(cls, measurement: Measurement, criteria: Criteria) -> Self:
         confusion, shown = measurement.confusion, shown_groups(measurement, criteria)
         row_weight = float(confusion.counts.total[0] / measurement.rows[0])
-        per_person = _size_of_hidden_people(measurement, shown, row_weight)
+        per_person = hidden_person_size(measurement, shown, row_weight)
         # Powers of two say little of the hidden people themselves, and keep a step above two people's worth.
         coarser = np.exp2(np.ceil(np.log2(np.maximum(per_person / 2, 1))))
         return cls(per_person.any(axis=1) & shown, row_weight, coarser)
@@ -72,31 +73,6 @@ def shared_copy(exact: Evaluation, measurement: Measurement, criteria: Criteria)
             for true, shared in zip(exact.comparisons, blurred.comparisons, strict=True)
         ),
     )
-
-
-def _size_of_hidden_people(measurement: Measurement, shown: Bools, row_weight: float) -> Floats:
-    """[group, (rows, weight)]: the rows' worth of one hidden person whom a group must cover for. Zero for none."""
-    confusion, per_person = measurement.confusion, np.zeros((len(shown), 2))
-    hidden = np.array([confusion.people, measurement.rows, confusion.counts.total / row_weight]) * ~shown
-    # Each link maps the groups of a partition to those of a coarser one that hold them.
-    links = []
-    parts = list(zip(measurement.partitions, measurement.members, strict=True))
-    for coarse, parents in sorted(parts, key=lambda part: len(part[0].attributes)):
-        for fine, children in parts:
-            if set(coarse.attributes) < set(fine.attributes):
-                parent = np.empty(len(children), dtype=np.intp)
-                parent[fine.group_of_cell] = parents[coarse.group_of_cell]
-                people, *sums = (sums_by(parent, each[children], len(shown)) for each in hidden)
-                per_person = np.maximum(per_person, divide(np.array(sums), people, otherwise=0).T)
-                links.append((children, parent))
-    # Coarse partitions come first, so a group that is blurred here has its own largest part blurred later.
-    size = measurement.rows * shown
-    for children, parent in links:
-        by_size = np.argsort(-size[children], kind="stable")
-        holders, first = np.unique(parent[by_size], return_index=True)
-        largest = children[by_size[first]]
-        per_person[largest] = np.maximum(per_person[largest], per_person[holders])
-    return per_person
 
 
 def _blurred(measurement: Measurement, blur: Blur) -> Measurement:
