@@ -13,10 +13,11 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.header import name_key
+from evenhand.data.labels import labels
 from evenhand.data.people import read_clusters
 from evenhand.data.reading import read_table
 from evenhand.data.splits import Split, hold_out, strata_of
-from evenhand.data.tables import Table
+from evenhand.data.tables import Column, Table
 
 _IS_TEST = "\0test"  # No file's header holds this name.
 PERSON_NAME = re.compile(
@@ -25,6 +26,7 @@ PERSON_NAME = re.compile(
     re.IGNORECASE,
 )
 FEWEST_PEOPLE = 20  # A column of such a name with fewer values holds kinds of people, not ids.
+_MOST_NEW_OUTCOMES = 0.05
 _MOST_COPIES = 0.6  # Chance alone matches at most 37% of new rows with a row that occurs once.
 
 
@@ -46,7 +48,7 @@ def split_cohort(
     required = [name for name in options.columns() if name not in options.drop]
     joined = _joined(table, read_table(test, required, options, every_column=True), options)
     _refuse_copies(joined.frame.drop(_IS_TEST), len(table))
-    person = _repeated_person(table, options)
+    person = _repeated_person(joined, options)
     try:
         cohort = _with_people(build_cohort(joined, options, predictions, several_classes), person)
     except EvenhandError as error:
@@ -56,7 +58,9 @@ def split_cohort(
     is_test = cohort.table.frame[_IS_TEST].to_numpy()
     split, notes = _apart(cohort, is_test)
     table = replace(cohort.table, frame=cohort.table.frame.drop(_IS_TEST))
-    return replace(cohort, table=table, notes=(*cohort.notes, *notes)), split
+    if options.outcome:
+        _refuse_other_outcomes(table.column(options.outcome), is_test)
+    return replace(cohort, table=table, notes=(*cohort.notes, *notes, *_recoded(table, is_test))), split
 
 
 def _repeated_person(table: Table, options: TrainingOptions) -> str | None:
@@ -111,6 +115,32 @@ def _refuse_copies(frame: pl.DataFrame, training_rows: int) -> None:
         )
 
 
+def _refuse_other_outcomes(column: Column, is_test: Bools) -> None:
+    """A rare class may be absent from training, but true and false beside 0 and 1 would make four classes."""
+    found = labels(column)
+    is_new = ~found.is_among(np.unique(found.codes[~is_test]).tolist())[is_test]
+    if is_new.mean() > _MOST_NEW_OUTCOMES:
+        new = (found.levels[code] for code in np.unique(found.codes[is_test][is_new]))
+        raise EvenhandError(
+            f"The --test rows have the outcomes {listing(new)}, which no training row has. "
+            f"Write {quoted(column.name)} the same way in both."
+        )
+
+
+def _recoded(table: Table, is_test: Bools) -> list[str]:
+    names = []
+    for cells in table.frame:
+        if cells.dtype == pl.String and cells.n_unique() <= FEWEST_PEOPLE:
+            found = labels(table.column(cells.name))
+            trained, tested = (
+                {found.levels[code] for code in np.unique(found.codes[rows])} for rows in (~is_test, is_test)
+            )
+            if len(trained) > 1 and tested - {None} and trained & tested <= {None}:
+                names.append(cells.name)
+    note = f"In {listing(names)}, no --test row has a value that a training row has. Check that both are coded alike."
+    return [note] if names else []
+
+
 def _matching(test: Table, name: str) -> pl.Series:
     return test.frame[name if name in test.frame else test.column_name(name)]
 
@@ -118,6 +148,8 @@ def _matching(test: Table, name: str) -> pl.Series:
 def _stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
     if lower.dtype in (upper.dtype, pl.Null):
         return pl.concat([upper, lower.cast(upper.dtype)])
+    if pl.Boolean in (upper.dtype, lower.dtype) and (upper.dtype.is_numeric() or lower.dtype.is_numeric()):
+        return pl.concat([upper.cast(pl.Float64), lower.cast(pl.Float64)])
     common = pl.Float64 if upper.dtype.is_float() and lower.dtype.is_numeric() else pl.String
     return pl.concat([upper.cast(common), lower.cast(common)])
 
