@@ -4,7 +4,7 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -28,10 +28,27 @@ def workers(scheduler: Any = None) -> Iterator[Run]:
         with ThreadPoolExecutor(threads) as pool:
             yield partial(_in_order, pool.submit, threads + 1)
         return
-    with connected(scheduler) as client, warnings.catch_warnings():
+    with connected(scheduler) as client, explained_failures(), warnings.catch_warnings():
         # Rows that travel inside their task survive a worker's death; scattered ones would not.
         warnings.filterwarnings("ignore", "Sending large graph")
         yield partial(_in_order, partial(client.submit, pure=False), sum(client.nthreads().values()) + 1)
+
+
+@contextmanager
+def explained_failures(advice: str = "") -> Iterator[None]:
+    """Turns what can go wrong on a cluster into a message. `advice` is for a cluster that was lost."""
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker:
+        raise EvenhandError(
+            "A task ended every Dask worker that tried it. Give the workers more memory, or fewer threads."
+        ) from None
+    except ImportError as error:
+        raise EvenhandError(f"The Dask workers cannot import {quoted(error.name)}. Install it there.") from None
+    except (OSError, CancelledError):
+        raise EvenhandError(f"The Dask cluster was lost. Run again{advice}.") from None
 
 
 def _in_order(submit: Callable[..., Any], window: int, tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:

@@ -5,15 +5,15 @@ to any that joins or restarts later, whereas scattered data would be lost with t
 """
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
+from distributed import Client, WorkerPlugin, as_completed, get_worker
 
-from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.cluster import explained_failures
+from evenhand.core.errors import EvenhandError
 from evenhand.learn.features import Features
 from evenhand.learn.fit import Fit, Fitted
 from evenhand.learn.learners import code_digest
@@ -42,16 +42,8 @@ class DaskWorkers:
     _parcel_of_column: dict[str, str] = field(default_factory=dict, init=False)
 
     def __call__(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
-        try:
+        with explained_failures(": with --out, finished fits are kept"):
             yield from self._results(fits)
-        except KilledWorker:
-            raise EvenhandError(
-                "A fit ended every Dask worker that tried it. Give the workers more memory, or fewer threads."
-            ) from None
-        except ImportError as error:
-            raise EvenhandError(f"The Dask workers cannot import {quoted(error.name)}. Install it there.") from None
-        except (OSError, CancelledError):
-            raise EvenhandError("The Dask cluster was lost. Run again: with --out, finished fits are kept.") from None
 
     def _results(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
         self._send_columns(fits)

@@ -160,3 +160,17 @@ def test_many_classes_and_groups_with_clusters_are_refused_before_memory_runs_ou
     rows = np.arange(4000)
     with pytest.raises(EvenhandError, match="limit is 838 groups"):
         audit({"y": rows % 20, "d": rows % 20, "g": rows % 999, "c": rows}, decision="d", cluster="c", bins="g=none")
+
+
+def test_a_lost_cluster_is_a_message(frame, monkeypatch):
+    cluster = LocalCluster(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client:
+        submit = client.submit
+
+        def submit_and_lose(*_, **options):
+            client.cancel(future := submit(int, workers=["absent"], **options))
+            return future
+
+        monkeypatch.setattr(client, "submit", submit_and_lose)
+        with pytest.raises(EvenhandError, match="cluster was lost"):
+            audit(frame, scheduler=client)
