@@ -181,3 +181,10 @@ def test_a_stray_cell_far_from_the_table_is_named_and_a_formatted_one_does_no_ha
     assert audit(tmp_path / "formatted.xlsx")["rows"]["used"] == len(FRAME)
     with pytest.raises(EvenhandError, match="column XFD and row 1,048,576"):
         audit(tmp_path / "stray.xlsx")
+
+
+def test_rows_between_two_stray_quotes_are_not_lost(tmp_path):
+    notes = pl.Series("note", ["fine"] * len(FRAME)).scatter([5, 50], ['"dizzy', 'height 61"'])
+    FRAME.with_columns(notes).write_csv(tmp_path / "a.csv", quote_style="never")
+    with pytest.raises(EvenhandError, match=r"Row 7 .* 45 rows later"):
+        audit(tmp_path / "a.csv")

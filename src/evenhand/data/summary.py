@@ -159,5 +159,6 @@ def _as_read(column: Column, found: Numbers, rows: Ints) -> pl.Series:
 def _too_varied(table: Table, name: str) -> EvenhandError:
     return EvenhandError(
         f"Column {quoted(name)} has too many distinct values for a table of this size: with the other columns it "
-        f"makes over {MOST_KINDS_OF_ROW:,} kinds of row. Cut it into bands with --bins. A person's id goes in --cluster."
+        f"makes over {MOST_KINDS_OF_ROW:,} kinds of row. Cut it into bands with --bins. "
+        "A person's id goes in --cluster."
     )

@@ -17,6 +17,7 @@ from evenhand.data.sources.blocks import text_blocks
 
 SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**21
+_FEWEST_SWALLOWED = 3
 
 
 class Layout(NamedTuple):
@@ -37,6 +38,12 @@ class Block(NamedTuple):
     source: str
 
     def parsed(self) -> pl.DataFrame:
+        frame = self._cells()
+        if b'"' in self.content and self.content.count(b"\n") > self.lines_to_skip + frame.height:
+            _refuse_swallowed_rows(self, frame)
+        return frame
+
+    def _cells(self) -> pl.DataFrame:
         separator, names, _, first_row = self.layout
         # polars cannot tell an absent last field from an empty one, nor see a quote that follows a space.
         has_spaced_quote = b'"' in self.content and f'{separator} "'.encode() in self.content
@@ -98,6 +105,18 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _is_filled(row: list[str]) -> bool:
     return any(cell.strip() for cell in row)
+
+
+def _refuse_swallowed_rows(block: Block, frame: pl.DataFrame) -> None:
+    """Two stray quotes make one value of the rows between them, each line of which still has a row's separators."""
+    for cells in frame:
+        for index in (cells.str.count_matches("\n", literal=True) > _FEWEST_SWALLOWED).arg_true():
+            inner = cells[index].split("\n")[1:-1]
+            if frame.width > 1 and all(line.count(block.layout.separator) == frame.width - 1 for line in inner):
+                raise EvenhandError(
+                    f"Row {block.first_number + index:,} of {block.source} has a double quote that is not closed "
+                    f"until {len(inner) + 1:,} rows later. Remove it."
+                )
 
 
 def _read_row_by_row(block: Block) -> pl.DataFrame:

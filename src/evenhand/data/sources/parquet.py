@@ -36,7 +36,8 @@ def scan_parquet(file: Path, top: Path) -> pl.LazyFrame:
     """Subfolders of `top` such as year=2024 give columns of text, unless the file holds that column itself."""
     # polars would also read the folders above `top`, let them replace a column, and take site=01 for site=1.
     lazy = pl.scan_parquet(file.absolute(), glob=False, hive_partitioning=False)
-    named = dict(map(unquote, part.split("=", 1)) for part in file.relative_to(top).parent.parts if "=" in part)
+    folders = (part.partition("=") for part in file.relative_to(top).parent.parts)
+    named = {unquote(name): unquote(value) for name, sign, value in folders if sign}
     return lazy.with_columns(
         pl.lit(None if value == _BLANK else value, pl.String).alias(name)
         for name, value in named.items()
