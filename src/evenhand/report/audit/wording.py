@@ -44,7 +44,7 @@ def cohort_sentence(view: View) -> str:
         return f"{size}. The outcome {options.outcome} has {len(classes)} classes: {some_of(list(classes))}."
     if options.outcome is None:
         return f"{size}, with no outcomes: only selection rates can be compared."
-    share = cells.percent_text(whole.metrics["base_rate"].value)
+    share = cells.percent_text(whole.metrics["base_rate"].value) + (" by weight" if options.weight else "")
     positives = f"{cells.count_text(whole.among['tpr'], view.rounded)} ({share})" if "tpr" in whole.among else share
     return f"{size}; {positives} had the outcome, {options.outcome} = {classes[1]}."
 
