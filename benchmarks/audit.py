@@ -19,7 +19,15 @@ RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "true_ne
 FAIRLEARN = {name: getattr(fairlearn, name) for name in RATES} | {"ppv": precision_score, "accuracy": accuracy_score}
 OXONFAIR = {
     name: getattr(group_metrics, name)
-    for name in ("pos_pred_rate", "recall", "false_pos_rate", "true_neg_rate", "false_neg_rate", "precision", "accuracy")
+    for name in (
+        "pos_pred_rate",
+        "recall",
+        "false_pos_rate",
+        "true_neg_rate",
+        "false_neg_rate",
+        "precision",
+        "accuracy",
+    )
 }
 
 

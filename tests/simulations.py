@@ -41,7 +41,9 @@ def verdicts(group, outcome, decision, **design):
 def false_gap_rate(runs, sizes, tpr, fpr, prevalence, groups=(2, 20), ignore_design=False, seed=0, **kind):
     generator, gaps = np.random.default_rng(seed), 0
     for _ in range(runs):
-        size = np.exp(generator.uniform(*np.log(sizes), generator.integers(groups[0], groups[1] + 1))).round().astype(int)
+        size = (
+            np.exp(generator.uniform(*np.log(sizes), generator.integers(groups[0], groups[1] + 1))).round().astype(int)
+        )
         group, draw, design = people(generator, size, **kind)
         outcome = draw(prevalence)
         found = verdicts(group, outcome, draw(np.where(outcome, tpr, fpr)), **({} if ignore_design else design))
@@ -67,7 +69,11 @@ def rate_coverage(runs, events, seed=0, **kind):
         decision = draw(np.where(group == 1, rate, other)).astype(int)
         measurement = measured(group, np.ones(len(group)), [TPR], decision=decision, **design)
         estimates, pairs = measurement.estimates["tpr"], reference_pairs(measurement, Criteria(reference={"g": "0"}))
-        bounds = estimates[pairs.group].bounds(), contrast(estimates, pairs, "difference"), contrast(estimates, pairs, "ratio")
+        bounds = (
+            estimates[pairs.group].bounds(),
+            contrast(estimates, pairs, "difference"),
+            contrast(estimates, pairs, "ratio"),
+        )
         truths = rate, rate - other, rate / other
         held.append([each.low[0] <= truth <= each.high[0] for each, truth in zip(bounds, truths, strict=True)])
     return dict(zip(("rate", "difference", "ratio"), np.mean(held, axis=0).tolist(), strict=True))
@@ -83,7 +89,9 @@ def metric_coverage(runs, size, seed=0, rows_each=1.0, weighted=False):
         person = design.get("cluster", np.arange(len(group)))
         logit = generator.normal(-0.7, 1, size * groups)[person] + generator.normal(0, 0.6, len(group))
         outcome = draw(expit(0.85 * logit))
-        return measured(group, outcome, metrics, lambda s: (s >= 0.35).astype(int), score=expit(logit), **design).estimates
+        return measured(
+            group, outcome, metrics, lambda s: (s >= 0.35).astype(int), score=expit(logit), **design
+        ).estimates
 
     # Every group is one more sample, and all of them together stand for the truth.
     bounds = {name: each.bounds() for name, each in estimates(size, runs).items()}

@@ -49,7 +49,12 @@ def comparison(result, metric, *values):
 def from_counts(**groups):
     """Columns g, y and d from each group's (tp, fp, fn, tn)."""
     cells = [(1, 1), (0, 1), (1, 0), (0, 0)]
-    rows = [(name, *cell) for name, counts in groups.items() for cell, n in zip(cells, counts, strict=True) for _ in range(n)]
+    rows = [
+        (name, *cell)
+        for name, counts in groups.items()
+        for cell, n in zip(cells, counts, strict=True)
+        for _ in range(n)
+    ]
     return {name: np.array(column) for name, column in zip("gyd", zip(*rows, strict=True), strict=True)}
 
 

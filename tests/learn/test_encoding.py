@@ -2,7 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+import evenhand
 from evenhand import EvenhandError
+from evenhand.datasets.demo import demo_cohort
 from evenhand.learn.encoding import Encoder
 from evenhand.learn.predictor import Predictor
 from tests.learn.tables import choice_of, fit_of, patients, table_of
@@ -68,3 +70,15 @@ def test_one_wild_value_leaves_the_others_apart(wild):
     x = np.r_[wild, np.arange(299) / 7]
     features = choice_of({**patients(), "x": x}, features="x").inputs
     assert len(np.unique(Encoder.fit(features, np.arange(300)).matrix(features, np.arange(300)))) == 300
+
+
+def test_one_code_for_unknown_does_not_flatten_a_number():
+    clean = demo_cohort(4000).select("readmitted", "sex", "lab_index")
+    options = {"outcome": "readmitted", "protected": "sex", "goal": "tpr_gap<=0.5", "learners": "logistic"}
+    spreads = [
+        evenhand.mitigate(rows, test=demo_cohort(500, seed=1), **options, remedies="none", jobs=1)
+        .model.predict(clean)["score"]
+        .std()
+        for rows in (clean, clean.with_columns(clean["lab_index"].clone().scatter([0, 1], 99999999)))
+    ]
+    assert spreads[1] > 0.7 * spreads[0]

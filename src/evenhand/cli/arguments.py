@@ -26,7 +26,7 @@ def add_data(parser: ArgumentParser) -> None:
 
 def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
     columns, own = map(parser.add_argument_group, ("columns", kind.command))
-    sections = {}
+    sections: dict[str, Any] = {}
     for title, shared in _SECTIONS.items():
         if issubclass(kind, shared):
             sections |= dict.fromkeys(shared.declarations(), parser.add_argument_group(title))

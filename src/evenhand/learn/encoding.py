@@ -17,7 +17,8 @@ Matrix: TypeAlias = Any  # A float32 array, dense or CSR.
 # Rarer levels share one column: little can be learnt from them, and a saved model should not name them.
 FEWEST_ROWS_OF_A_LEVEL = 5
 MOST_LEVELS = 200
-_MOST_DEVIATIONS = 1e6  # Keeps a wild value within float32.
+# A wild value, such as 99999999 for unknown, must neither flatten the others nor outweigh them.
+_MOST_SPANS, _MOST_DEVIATIONS = 5, 30
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Scaling:
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(feature.name, feature.missing, 0.0, 1.0, True, feature.is_time, feature.unit)
+        low, high = np.quantile(known, [0.01, 0.99], method="nearest").tolist()
+        if low < high:
+            known = known.clip(low - _MOST_SPANS * (high - low), high + _MOST_SPANS * (high - low))
         size = np.abs(known).max()  # Squares of the values themselves could overflow.
         deviation = float((known / size).std() * size) if known.min() < known.max() else 1.0
         median = float(np.median(known))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,6 @@ def built_in(name: str, trees: int = TREES) -> Learner:
 @cache
 def code_digest() -> str:
     """The code behind a fit, so that none made before an upgrade is taken for one made after it."""
-    import xgboost
-
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return digest(version("evenhand"), version("scikit-learn"), xgboost.__version__, sources)
+    xgboost = [each.version for name in ("xgboost", "xgboost-cpu") for each in distributions(name=name)]
+    return digest(version("evenhand"), version("scikit-learn"), xgboost, sources)

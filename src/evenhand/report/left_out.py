@@ -8,9 +8,9 @@ from evenhand.report.blocks import Item, Table
 
 MOST_NAMED = 8
 ROUNDING_NOTE = (
-    "Counts are rounded to the nearest 5, so that a small group cannot be worked out by subtraction. For the same "
-    "reason, the rates of the whole file and of a few large groups come from rounded counts, and may differ slightly "
-    "from the exact ones in result.json."
+    "Counts are rounded to the nearest 5, or more coarsely, so that a small group cannot be worked out by "
+    "subtraction. For the same reason, the rates of the whole file and of a few large groups come from rounded "
+    "counts, and may differ slightly from the exact ones in result.json."
 )
 
 

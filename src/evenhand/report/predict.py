@@ -17,7 +17,7 @@ def predict_screen(about: About, account: Account, capacity: float | None) -> li
         f"Selected {account.selected:,} of {cells.plural(decided, 'row')} ({share}) with {about.id}, which selected "
         f"{cells.percent_text(about.selected)} when it was fitted.",
         f"{cells.plural(account.undecided, 'row')} had no score, and so no decision." if account.undecided else "",
-        f"Rows with a level or a blank that was rare or absent in training, by column: {some_of(unseen)}." if unseen else "",
+        f"Rows with a level or blank that training rarely or never saw: {some_of(unseen)}." if unseen else "",
         f"These rows were cut afresh at {100 * capacity:g}%. The model's status is that of its saved rule."
         if capacity
         else "",

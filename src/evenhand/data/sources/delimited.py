@@ -148,4 +148,7 @@ def _records(block: Block) -> Iterator[list[str]]:
             number += 1
             yield row
     except csv.Error:
-        raise EvenhandError(f"Row {number:,} of {block.source} has a double quote that is not closed.") from None
+        raise EvenhandError(
+            f"Row {number:,} of {block.source} has a double quote that is not closed, "
+            f"or a cell of over {csv.field_size_limit():,} characters."
+        ) from None

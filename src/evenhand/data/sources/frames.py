@@ -102,7 +102,7 @@ def _text(value: Any) -> str | None:
         return None
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value).encode(errors="replace").decode()
 
 
 def _is_pandas_blank(value: object) -> bool:
