@@ -114,7 +114,7 @@ def post_processing(search):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=20)
-    parser.add_argument("--reduction-splits", type=int, default=20, help="ExponentiatedGradient takes the most time.")
+    parser.add_argument("--reduction-splits", type=int, default=2, help="ExponentiatedGradient takes the most time.")
     parser.add_argument("--cohorts", default=",".join(COHORTS))
     parser.add_argument(
         "--log", type=Path, help="Results are added to this file as they come, and a run resumes from it."
