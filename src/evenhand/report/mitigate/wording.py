@@ -142,7 +142,8 @@ def rows_sentence(view: View) -> str:
 
 def levelling_sentences(view: View) -> list[str]:
     return [
-        f"On the test rows, the gap in {lower_first(view.labels[each.metric])} by {cells.column_label(each.attributes)} closes "
+        f"On the test rows, the gap in {lower_first(view.labels[each.metric])} "
+        f"by {cells.column_label(each.attributes)} closes "
         f"{each.extent} because {cells.group_label(each.attributes, each.values)} is served worse"
         + (
             f"; {cells.group_label(each.attributes, each.worst)} is served little or no better."
