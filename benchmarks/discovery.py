@@ -51,6 +51,13 @@ def peer(runs):
         print(f"risk x{times}, levels {levels_in}: evenhand {said[0]}, bias_scan {said[1]}", flush=True)
 
 
+def slight(runs):
+    """How often the slightest of the cases beside the peer is found."""
+    truths = (categorical(seed, times=1.3, levels_in=(2, 1)) for seed in range(100, 100 + runs))
+    overlaps = np.array([planted.overlap(our_subgroup(each.data), each.inside) for each in truths])
+    print(f"of {runs}, {(overlaps == 1).sum()} exact and {(overlaps == 0).sum()} not found")
+
+
 def public(_):
     """Diabetes 130 and Adult, with the default learner."""
     stays = load_readmission(DATA)
@@ -60,7 +67,7 @@ def public(_):
 
 
 def main():
-    studies = {each.__name__: each for each in (subgroups, reasons, peer, public)}
+    studies = {each.__name__: each for each in (subgroups, reasons, peer, slight, public)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--runs", type=int, default=200)

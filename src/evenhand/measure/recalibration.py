@@ -16,7 +16,7 @@ FREE, BEND = 0.01, 2.0
 LINE_RIDGE = (FREE, 1.0)  # For a change of level and of slope.
 _BINS = 512
 _EVENTS_PER_BEND, _MOST_BENDS = 100, 8
-# A jump is added where its chi-squared statistic is this large, which chance gives in about one fit in twenty.
+# A jump is added where its chi-squared statistic is this large, which chance gives in about one fit in ten.
 _CLEAR_JUMP, _MOST_JUMPS, _JUMP_RIDGE = 10.0, 12, 0.25
 _COMMON_SCORE = 0.02  # A score that this share of the rows have gets a risk of its own.
 _SUREST = 10.0  # In log odds, or standard deviations.
@@ -53,7 +53,9 @@ def bent_line(position: Floats, bends: int) -> tuple[Floats, list[float]]:
     return np.column_stack([np.ones(len(position)), position, hinges]), [FREE, FREE, *[BEND] * bends]
 
 
-def fit_with_jumps(basis: Floats, positives: Floats, negatives: Floats, ridge: list[float]) -> tuple[Floats, Floats]:
+def fit_with_jumps(
+    basis: Floats, positives: Floats, negatives: Floats, ridge: list[float], design_effect: float = 1.0
+) -> tuple[Floats, Floats]:
     """The coefficients of `basis` [bin, term], and what each bin adds to that curve.
 
     Risk jumps where a score's values have a gap, as one strong yes-or-no input gives them. A curve that smoothed the
@@ -70,7 +72,7 @@ def fit_with_jumps(basis: Floats, positives: Floats, negatives: Floats, ridge: l
         information = basis.T @ (variance[:, None] * basis) + np.diag(penalty)
         left = np.cumsum(variance) - (shared * np.linalg.solve(information, shared.T).T).sum(axis=1)
         clearness = np.cumsum(positives - total * risk) ** 2 / (left + _JUMP_RIDGE)
-        if jumps == _MOST_JUMPS or clearness.max() < _CLEAR_JUMP:
+        if jumps == _MOST_JUMPS or clearness.max() < _CLEAR_JUMP * design_effect:
             break
         basis = np.column_stack([basis, np.arange(len(basis)) <= clearness.argmax()])
     return coefficients[:terms], basis[:, terms:] @ coefficients[terms:]
@@ -87,7 +89,7 @@ def recalibrated(score: Floats, happened: Bools, weight: Floats) -> Floats:
     edges = np.unique([0, *ranking.quantile_depths(_BINS)[:-1], len(mass)])
     positives, negatives = np.diff(ranking.tp[edges]), np.diff(ranking.fp[edges])
     means = np.add.reduceat(basis * mass[:, None], edges[:-1]) / np.add.reduceat(mass, edges[:-1])[:, None]
-    coefficients, jumps = fit_with_jumps(means, positives, negatives, [*ridge, FREE])
+    coefficients, jumps = fit_with_jumps(means, positives, negatives, [*ridge, FREE], float(np.mean(weight**2)))
     by_level = basis @ coefficients + np.repeat(jumps, np.diff(edges))
     if len(common := np.flatnonzero(mass >= max(_COMMON_SCORE * above[-1], _EVENTS_PER_BEND))):
         counts = np.diff(ranking.tp)[common, None], np.diff(ranking.fp)[common, None]
