@@ -105,12 +105,12 @@ class Why:
         def binned_reference(key: GroupKey) -> Binned | None:
             weight, effective = groups[key]
             bins = self.bins and self.bins.in_log_odds(weight, effective[1])
-            return bins and Binned.resampled(bins, weight, effective, seed=0)
+            return Binned.resampled(bins, weight, effective, seed=0) if bins else None
 
         @lru_cache(maxsize=1)  # A group's gaps follow one another.
         def steps_between(key: GroupKey, reference_key: GroupKey) -> GapSteps | None:
             reference = binned_reference(reference_key)
-            return reference and GapSteps(Binned.resampled(reference.bins, *groups[key], seed=1), reference)
+            return GapSteps(Binned.resampled(reference.bins, *groups[key], seed=1), reference) if reference else None
 
         def explain(gap: Comparison) -> Explanation:
             who = (gap.attributes, gap.values, gap.metric)
@@ -131,7 +131,7 @@ class Why:
 def _weights_by_bin(
     tally: Tally, bin_of_entry: Ints, bins: int, measurement: Measurement, chosen: Bools
 ) -> dict[int, Floats]:
-    found = {}
+    found: dict[int, Floats] = {}
     column = tally.outcome.astype(np.intp) * bins + bin_of_entry
     for partition, members in zip(measurement.partitions, measurement.members, strict=True):
         if (kept := chosen[members]).any():

@@ -73,6 +73,18 @@ def test_a_small_group_has_no_figures_and_shared_figures_do_not_tell_of_it(tmp_p
     assert f"{a.sum():,}" not in result.to_html()
 
 
+def test_a_hidden_persons_many_rows_cannot_be_had_by_subtraction():
+    data = table(who=np.maximum(np.arange(ROWS), 39))
+    data["g"][:40] = "c"
+    seen = set()
+    for events in range(0, 41, 5):
+        data["y"][:40] = np.arange(40) < events
+        result = evenhand.scan(data, outcome="y", score="s", protected="g", cluster="who", threshold=0.3)
+        seen.add(result._found.shared.whole.metric("base_rate"))
+    assert len(seen) <= 3
+    assert "nearest 160" in result.to_html()
+
+
 def test_a_small_subgroup_is_hidden():
     data = correlated(0, 8000, 3, times=3.5, share=0.04).data
     [shown], hidden = confirmed(scan(data)), scan(data, min_group=250)["subgroups"][0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.decide.rules import Threshold
+from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.result import Category
 from evenhand.measure.counts import Counts, divide, sums_by
 from evenhand.measure.grouping import Attribute, Partition
@@ -36,12 +37,13 @@ class Scored:
     residuals: Residuals
     threshold: float
     min_group: int
+    coarser: int  # The multiple of the usual step to which shared counts are rounded.
 
     @classmethod
-    def of(cls, score: Floats, residuals: Residuals, threshold: float, min_group: int) -> Self:
+    def of(cls, score: Floats, residuals: Residuals, threshold: float, min_group: int, coarser: int) -> Self:
         outcome, weight = residuals.happened.view(np.int8), residuals.weight if residuals.is_weighted else None
         tally = Tally.of_rows(np.arange(len(score)), outcome, score=score, weight=weight, cluster=residuals.cluster)
-        return cls(tally, residuals, threshold, min_group)
+        return cls(tally, residuals, threshold, min_group, coarser)
 
     def divided(self, codes: Ints) -> Tally:
         return replace(self.tally, cell=codes[self.tally.cell])
@@ -58,18 +60,20 @@ class Scored:
             measurement.rows,
             measurement.confusion.people,
         )
-        rounded = rounded_counts(measurement)
+        rounded = rounded_counts(measurement, self.coarser)
         exact = {name: intervals(estimates.bounds()) for name, estimates in measurement.estimates.items()}
-        shared = {each.name: _shared_intervals(each, measurement, rounded) for each in measurement.metrics}
+        shared = {each.name: _shared_intervals(each, measurement, self.coarser) for each in measurement.metrics}
         counted = np.column_stack([rows, people]).astype(int)
+        blurred = np.vectorize(round_count)(counted, [self.coarser, 1])
+        blurred[:, 0] = blurred.max(axis=1)  # Never fewer rows than people.
         return Both(
             _categories(attribute, shown, counted, weight / weight.sum(), expected, exact),
             _categories(
                 attribute,
                 shown,
-                np.vectorize(round_count)(counted),
+                blurred,
                 divide(rounded.total, rounded.total.sum()),
-                expected.round(3),
+                expected.round(3 if self.coarser == 1 else 2),
                 shared,
             ),
         )
@@ -88,29 +92,40 @@ def partition_of(attribute: Attribute) -> Partition:
     return Partition((attribute.name,), tuple((each,) for each in attribute.levels), np.arange(len(attribute.levels)))
 
 
-def blur_of(measurement: Measurement) -> Blur:
+def coarseness(protected: Sequence[Attribute], design: Residuals, min_group: int) -> int:
+    """Rounding to 5 would not hide a small group whose people have many rows each, or large weights."""
+    people, most = People.of(design.cluster, len(design.weight)), 1.0
+    for each in protected:
+        count = people.by_code(each.codes, len(each.levels))
+        size = np.maximum(np.bincount(each.codes), sums_by(each.codes, design.weight))
+        most = max(most, (size / count / 2)[count < min_group].max(initial=1))
+    return int(np.exp2(np.ceil(np.log2(most))))
+
+
+def blur_of(measurement: Measurement, coarser: int) -> Blur:
     """Rounds every group. The weights of a scan average 1."""
-    return Blur(np.ones(len(measurement.keys), dtype=bool), 1.0)
+    return Blur(np.ones(len(measurement.keys), dtype=bool), float(coarser))
 
 
-def rounded_counts(measurement: Measurement) -> Counts:
-    return Counts(blur_of(measurement)(0, measurement.confusion.weight))
+def rounded_counts(measurement: Measurement, coarser: int) -> Counts:
+    return Counts(blur_of(measurement, coarser)(0, measurement.confusion.weight))
 
 
-def shared_values(metric: Metric, measurement: Measurement, rounded: Counts) -> Floats:
+def shared_values(metric: Metric, measurement: Measurement, coarser: int) -> Floats:
     """From rounded counts, and withheld where those are too few."""
+    rounded, step = rounded_counts(measurement, coarser), STEP * coarser
     value = measurement.estimates[metric.name].value.round(2) if isinstance(metric, ScoreMetric) else metric(rounded)
-    rows = Counts(STEP * np.round(measurement.confusion.rows / STEP))
+    rows = Counts(step * np.round(measurement.confusion.rows / step))
     behind = metric.among(rows) if isinstance(metric, Rate) else rows.total
     # An AUC of a few events tells where those people's scores lie.
-    few_events = isinstance(metric, ScoreMetric) & (rows.actual.min(axis=1) < 2 * STEP)
-    return np.where((behind < FEWEST_ROWS_TO_BLUR) | few_events, np.nan, value)
+    few_events = isinstance(metric, ScoreMetric) & (rows.actual.min(axis=1) < 2 * step)
+    return np.where((behind < FEWEST_ROWS_TO_BLUR * coarser) | few_events, np.nan, value)
 
 
-def _shared_intervals(metric: Metric, measurement: Measurement, rounded: Counts) -> list[Interval]:
-    exact = measurement.estimates[metric.name]
-    trials = np.maximum(STEP * np.round(exact.trials / STEP), 1)
-    bounds = Estimates(exact.scale, shared_values(metric, measurement, rounded), exact.variance, trials, exact.freedom)
+def _shared_intervals(metric: Metric, measurement: Measurement, coarser: int) -> list[Interval]:
+    exact, step = measurement.estimates[metric.name], STEP * coarser
+    trials = np.maximum(step * np.round(exact.trials / step), 1)
+    bounds = Estimates(exact.scale, shared_values(metric, measurement, coarser), exact.variance, trials, exact.freedom)
     return intervals(bounds.bounds())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.core.arrays import Bools
-from evenhand.jobs.scan.categories import Both, partition_of, rounded_counts, shared_values
+from evenhand.jobs.scan.categories import Both, Scored, partition_of, rounded_counts, shared_values
 from evenhand.jobs.scan.columns import POOLED, Cut, People
 from evenhand.jobs.scan.result import Blanks, Leak
 from evenhand.jobs.scan.unknown import heterogeneity_p
@@ -14,7 +14,6 @@ from evenhand.measure.grouping import Attribute, group_name
 from evenhand.measure.measurement import measure
 from evenhand.measure.metrics import BASE_RATE
 from evenhand.measure.ranking import Ranking, auc
-from evenhand.measure.residuals import Residuals
 from evenhand.measure.results import finite
 from evenhand.measure.significance import ALPHA
 from evenhand.measure.tally import Tally
@@ -52,25 +51,24 @@ def suspect(cut: Cut, happened: Bools, people: People, may_leave_out: bool) -> L
     return Leak(name, "always" if positives[pure] else "never", left_out, value=group_name((cut.fine.levels[pure],)))
 
 
-def blanks_by_group(
-    cuts: Sequence[Cut], protected: Sequence[Attribute], design: Residuals, min_group: int
-) -> Both[tuple[Blanks, ...]]:
+def blanks_by_group(cuts: Sequence[Cut], protected: Sequence[Attribute], scored: Scored) -> Both[tuple[Blanks, ...]]:
     """For each column that has blanks, one entry for each protected column. The most uneven come first."""
-    everybody = Attribute("", (None,), np.zeros(len(design.weight), dtype=np.uint8))
+    everybody = Attribute("", (None,), np.zeros(len(scored.residuals.weight), dtype=np.uint8))
     pairs = [
         (cut, attribute)
         for cut in cuts
         if cut.is_blank.any()
         for attribute in [each for each in protected if each.name != cut.fine.name] or [everybody]
     ]
-    found = [_blanks(*pair, design, min_group, len(pairs)) for pair in pairs]
+    found = [_blanks(*pair, scored, len(pairs)) for pair in pairs]
     found.sort(
         key=lambda each: (not each.exact.differs, -(_range(each.exact) * each.exact.differs), -(each.exact.share or 0))
     )
     return Both(tuple(each.exact for each in found), tuple(each.shared for each in found))
 
 
-def _blanks(cut: Cut, attribute: Attribute, design: Residuals, min_group: int, tests: int) -> Both[Blanks]:
+def _blanks(cut: Cut, attribute: Attribute, scored: Scored, tests: int) -> Both[Blanks]:
+    design, min_group = scored.residuals, scored.min_group
     weight = design.weight if design.is_weighted else None
     tally = Tally.of_rows(attribute.codes, cut.is_blank.view(np.int8), weight=weight, cluster=design.cluster)
     measurement = measure(tally, [partition_of(attribute)], [BASE_RATE])
@@ -83,7 +81,7 @@ def _blanks(cut: Cut, attribute: Attribute, design: Residuals, min_group: int, t
         and np.ptp(estimates.value[counted]) >= LEAST_GAP_IN_BLANKS
         and heterogeneity_p(estimates, counted) * tests <= ALPHA
     )
-    rounded = rounded_counts(measurement)
+    rounded = rounded_counts(measurement, scored.coarser)
     return Both(
         *(
             Blanks(
@@ -96,7 +94,7 @@ def _blanks(cut: Cut, attribute: Attribute, design: Residuals, min_group: int, t
             )
             for counts, shares in (
                 (measurement.confusion.counts, estimates.value),
-                (rounded, shared_values(BASE_RATE, measurement, rounded)),
+                (rounded, shared_values(BASE_RATE, measurement, scored.coarser)),
             )
         )
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from evenhand.decide.rules import Threshold
-from evenhand.jobs.scan.categories import Both, Scored, blur_of, partition_of, rounded_counts, shared_values
+from evenhand.jobs.scan.categories import Both, Scored, blur_of, partition_of, shared_values
 from evenhand.jobs.scan.result import Figures, ReachGap, ScannedColumn
 from evenhand.measure.explanations import Why
 from evenhand.measure.grouping import Attribute, Partition, group_name
@@ -69,11 +69,12 @@ def _gap(attribute: Attribute, index: int, reference: int | None, scored: Scored
     if too_few or not p_values(tpr[1:2], tpr[2:3], tests)[0] * tests <= ALPHA:
         return None
     comparison = Comparison((attribute.name,), _SIDES[:1], _SIDES[1:2], "tpr", Interval(), Interval())
-    why = Why.of([comparison], tally, measurement, scored.threshold, scored.min_group, blur_of(measurement))
+    blur = blur_of(measurement, scored.coarser)
+    why = Why.of([comparison], tally, measurement, scored.threshold, scored.min_group, blur)
     against = EVERYBODY_ELSE if reference is None else group_name((attribute.levels[reference],))
     who, shared = (
         (attribute.name, attribute.levels[index], against),
-        shared_values(TPR, measurement, rounded_counts(measurement)),
+        shared_values(TPR, measurement, scored.coarser),
     )
     return Both(
         ReachGap(*who, finite(tpr.value[1]), finite(tpr.value[2]), why.exact[0]),

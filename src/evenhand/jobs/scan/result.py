@@ -146,6 +146,7 @@ class ScanResult:
     exact: Figures
     # A scan cuts the same people in many ways, whose differences can be tiny, so every shared count is rounded.
     shared: Figures
+    rounded_to: int
     proxies: tuple[Proxies, ...]
     leaks: tuple[Leak, ...]
     unused: tuple[UnusedColumn, ...]

@@ -15,7 +15,7 @@ from evenhand.decide.rules import capacity_threshold
 from evenhand.decide.youden import youden_threshold
 from evenhand.jobs.audit.result import AppliedRule
 from evenhand.jobs.audit.warnings import input_warnings
-from evenhand.jobs.scan.categories import Scored
+from evenhand.jobs.scan.categories import Scored, coarseness
 from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.inputs import Inputs, choose_inputs
 from evenhand.jobs.scan.quality import blanks_by_group
@@ -29,6 +29,7 @@ from evenhand.measure.metrics import Setting
 from evenhand.measure.ranking import Ranking
 from evenhand.measure.residuals import Residuals
 from evenhand.measure.results import Evaluation, Group
+from evenhand.measure.sharing import STEP
 
 FEWEST_OF_EACH_OUTCOME = 10
 
@@ -41,13 +42,14 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
     score, folds, proxies = _trained(cohort, happened, inputs, halves, options, progress)
     rule, threshold = _rule(Ranking.of_rows(score, happened, cohort.weight)[0], options)
     residuals = Residuals.of(score, happened, cohort.weight, cohort.cluster)
-    scored = Scored.of(score, residuals, threshold, options.min_group)
+    coarser = coarseness(inputs.protected, residuals, options.min_group)
+    scored = Scored.of(score, residuals, threshold, options.min_group, coarser)
     everybody = Attribute("", (None,), np.zeros(len(score), dtype=np.uint8))
     whole = scored.categories(everybody, scored.measured(everybody))
     attributes = [*inputs.protected, *inputs.others]
     columns = scan_columns(attributes, {each.name for each in inputs.protected}, scored)
     subgroups = find_subgroups(inputs.cuts, cohort, score, halves, scored)
-    blanks = blanks_by_group(inputs.cuts, inputs.protected[: len(options.protected)], residuals, options.min_group)
+    blanks = blanks_by_group(inputs.cuts, inputs.protected[: len(options.protected)], scored)
     exact, shared = (Figures(cohort.rows, whole[s][0], columns[s], (), subgroups[s], blanks[s]) for s in (0, 1))
     by_name = {each.name: each for each in attributes}
     gaps = reach_gaps(exact, by_name, cohort.reference, scored, cohort.selection_is_favourable)
@@ -61,6 +63,7 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
         folds=folds,
         exact=replace(exact, rows=rows, gaps=gaps.exact),
         shared=replace(shared, rows=rows.shared_copy(groups), gaps=gaps.shared),
+        rounded_to=STEP * coarser,
         proxies=proxies,
         leaks=inputs.leaks,
         unused=inputs.unused,

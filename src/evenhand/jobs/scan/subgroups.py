@@ -32,7 +32,9 @@ def find_subgroups(
         return Half(grid.take(rows), Residuals.of(score[rows], everybody.residuals.happened[rows], weight, cluster))
 
     proposals, confirming = propose(half(halves.train)), half(halves.test)
-    scored = Scored.of(score[halves.test], confirming.residuals, everybody.threshold, everybody.min_group)
+    scored = Scored.of(
+        score[halves.test], confirming.residuals, everybody.threshold, everybody.min_group, everybody.coarser
+    )
     tested = sorted(confirm(proposals, confirming, everybody.min_group), key=lambda each: not each.confirmed)
     found = [_subgroup(each, cuts, score[halves.test], scored) for each in tested]
     return Both(tuple(each.exact for each in found), tuple(each.shared for each in found))

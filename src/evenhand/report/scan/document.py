@@ -11,7 +11,7 @@ from evenhand.report.settings import settings_table
 
 _MOST_ROWS, _MOST_CATEGORIES, _MOST_DETAILED = 10, 30, 6
 _ROUNDING = (
-    "Counts are rounded to the nearest 5 and rates come from the rounded counts, so that no small group can be worked "
+    "Counts are rounded to the nearest {} and rates come from the rounded counts, so that no small group can be worked "
     "out by subtraction. result.json has the exact figures."
 )
 _METHOD = (
@@ -63,7 +63,7 @@ def _summary(result: ScanResult) -> list[Section]:
         *(Paragraph(text, "warning") for text in result.warnings),
         Paragraph(wording.headline(result), "lead"),
         Paragraph(f"{wording.cohort_sentence(result, figures)} {wording.rule_sentence(result, figures)}"),
-        *(Paragraph(note, "note") for note in (*result.notes, _ROUNDING)),
+        *(Paragraph(note, "note") for note in (*result.notes, _ROUNDING.format(result.rounded_to))),
     ]
     confirmed = [wording.subgroup_item(each, rounded=True) for each in figures.subgroups if each.confirmed]
     subgroups = [
