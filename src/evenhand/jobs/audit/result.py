@@ -1,27 +1,18 @@
 """What an audit found."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.rows import Rows
 from evenhand.decide.threshold_sheet import ThresholdSheet
 from evenhand.jobs.audit.compare import SecondScore
+from evenhand.jobs.audit.rule import AppliedRule
 from evenhand.measure.curves import Curves
 from evenhand.measure.explanations import Why
 from evenhand.measure.histogram import BinningError
 from evenhand.measure.metrics import Setting
 from evenhand.measure.results import Evaluation, Verdict
 from evenhand.measure.verdicts import Criteria
-
-RuleSource = Literal["given", "capacity", "youden", "likeliest", "decision", "none"]
-
-
-@dataclass(frozen=True)
-class AppliedRule:
-    source: RuleSource
-    threshold: float | None = None
-    capacity: float | None = None
 
 
 @dataclass(frozen=True)

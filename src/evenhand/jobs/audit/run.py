@@ -2,24 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
-from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.cohort import Cohort
-from evenhand.decide.rules import Threshold, capacity_threshold, likeliest
 from evenhand.decide.threshold_sheet import ThresholdSheets
-from evenhand.decide.youden import youden_threshold
 from evenhand.jobs.audit.compare import compare_scores
 from evenhand.jobs.audit.gathering import gather
-from evenhand.jobs.audit.result import AppliedRule, AuditResult, Figures
+from evenhand.jobs.audit.result import AuditResult, Figures
+from evenhand.jobs.audit.rule import AppliedRule, rule_for
 from evenhand.jobs.audit.warnings import binning_notes, input_warnings
 from evenhand.measure.curves import Curves, curves_by_column, has_events
 from evenhand.measure.evaluation import evaluate, shown_groups
 from evenhand.measure.explanations import Why
-from evenhand.measure.measurement import Decide, Measurement, measure
+from evenhand.measure.measurement import Measurement, measure
 from evenhand.measure.metrics import ScoreMetric, Setting, are_probabilities, metrics_for
-from evenhand.measure.ranking import Ranking
 from evenhand.measure.sharing import Blur, shared_copy
 from evenhand.measure.tally import Tally
 from evenhand.measure.verdicts import Criteria, judged_metrics
@@ -27,7 +22,7 @@ from evenhand.measure.verdicts import Criteria, judged_metrics
 
 def run_audit(data: Any, options: AuditOptions) -> AuditResult:
     cohort, grouping, tally, binning = gather(data, options)
-    rule, decide = _rule(tally, options)
+    rule, decide = rule_for(tally, options)
     setting = _setting(cohort, tally, rule)
     metrics = metrics_for(setting)
     judged = judged_metrics(options.metric, metrics)
@@ -57,29 +52,6 @@ def run_audit(data: Any, options: AuditOptions) -> AuditResult:
         notes=(*cohort.notes, *binning_notes(binning, setting)),
         binning=binning,
     )
-
-
-def _rule(tally: Tally, options: AuditOptions) -> tuple[AppliedRule, Decide | None]:
-    if tally.score is None:
-        return AppliedRule("none" if tally.decision is None else "decision"), None
-    if options.threshold is not None:
-        commonest = int(np.bincount(tally.outcome, tally.weight).argmax()) if tally.score.ndim > 1 else 0
-        return AppliedRule("given", options.threshold), Threshold(options.threshold, commonest)
-    if tally.score.ndim > 1:
-        if options.capacity is not None:
-            raise EvenhandError("A capacity needs one outcome to select for. Name it with --positive.")
-        return AppliedRule("likeliest"), likeliest
-    ranking = Ranking.of_tally(tally, tally.score)
-    if options.capacity is not None:
-        threshold = capacity_threshold(ranking, options.capacity)
-        return AppliedRule("capacity", threshold, options.capacity), Threshold(threshold)
-    if not (ranking.positives and ranking.negatives):
-        raise EvenhandError(
-            f"Every row has the same {quoted(options.outcome)}, so no threshold can be chosen. "
-            "Give --threshold or --capacity."
-        )
-    threshold = youden_threshold(ranking)
-    return AppliedRule("youden", threshold), Threshold(threshold)
 
 
 def _setting(cohort: Cohort, tally: Tally, rule: AppliedRule) -> Setting:

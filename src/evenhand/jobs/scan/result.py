@@ -7,7 +7,7 @@ from typing import Literal
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.rows import Rows
 from evenhand.decide.subgroups import Fault
-from evenhand.jobs.audit.result import AppliedRule
+from evenhand.jobs.audit.rule import AppliedRule
 from evenhand.learn.choosing import UnusedColumn
 from evenhand.learn.proxies import Proxy
 from evenhand.measure.explanations import Explanation

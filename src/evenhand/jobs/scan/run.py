@@ -11,9 +11,7 @@ from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions
 from evenhand.data.held_out import split_cohort
 from evenhand.data.splits import Split
-from evenhand.decide.rules import capacity_threshold
-from evenhand.decide.youden import youden_threshold
-from evenhand.jobs.audit.result import AppliedRule
+from evenhand.jobs.audit.rule import cut_for
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.scan.categories import Scored, coarseness
 from evenhand.jobs.scan.columns import People
@@ -40,7 +38,7 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
     _refuse_too_few(cohort, happened, options)
     inputs = choose_inputs(cohort, happened, options)
     score, folds, proxies = _trained(cohort, happened, inputs, halves, options, progress)
-    rule, threshold = _rule(Ranking.of_rows(score, happened, cohort.weight)[0], options)
+    rule, threshold = cut_for(Ranking.of_rows(score, happened, cohort.weight)[0], options)
     residuals = Residuals.of(score, happened, cohort.weight, cohort.cluster)
     coarser = coarseness(inputs.protected, residuals, options.min_group)
     scored = Scored.of(score, residuals, threshold, options.min_group, coarser)
@@ -98,16 +96,6 @@ def _trained(
         if cohort.score is not None:
             return cohort.score, None, proxies
         return *default_scores(cohort, happened.view(np.int8), inputs.model_inputs, fitter, options.seed), proxies
-
-
-def _rule(ranking: Ranking, options: ScanOptions) -> tuple[AppliedRule, float]:
-    if options.threshold is not None:
-        return AppliedRule("given", options.threshold), options.threshold
-    if options.capacity is not None:
-        threshold = capacity_threshold(ranking, options.capacity)
-        return AppliedRule("capacity", threshold, options.capacity), threshold
-    threshold = youden_threshold(ranking)
-    return AppliedRule("youden", threshold), threshold
 
 
 def _protected_groups(figures: Figures) -> Evaluation:
