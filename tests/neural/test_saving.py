@@ -3,7 +3,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from evenhand.core.errors import EvenhandError
-from evenhand.neural import GRU, fit_multitask, load_network, predict, save_network
+from evenhand.neural import GRU, Dense, fit_multitask, load_network, predict, save_network
+from evenhand.neural.saving import network_from_bytes, network_to_bytes
 from tests.neural.cases import SPECS, DeepLSTM, cohort, made, quick, untrained, with_batch_norm
 
 
@@ -39,3 +40,17 @@ def test_files_that_hold_no_network_are_named(tmp_path):
     for name, message in messages.items():
         with pytest.raises(EvenhandError, match=f"'{name}' {message}"):
             load_network(tmp_path / name)
+
+
+def test_no_changed_bit_loads_as_another_network():
+    content = network_to_bytes(untrained(Dense((2,)), cohort()[0]))
+    for place in range(len(content)):
+        damaged = bytearray(content)
+        damaged[place] ^= 1
+        with pytest.raises(EvenhandError):
+            network_from_bytes(bytes(damaged), "The file")
+
+
+def test_a_path_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(EvenhandError, match="is a folder"):
+        save_network(untrained(Dense(), cohort()[0]), tmp_path)

@@ -1,17 +1,19 @@
 """A network as one safetensors file, with its description as JSON in the header. Nothing in it is code."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import nn
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.files import write_files
 from evenhand.neural.heads import Heads
-from evenhand.neural.network import Network
+from evenhand.neural.network import Network, State
 from evenhand.neural.trunks import Spec
 
 FORMAT = 1
@@ -19,7 +21,7 @@ SPECS = {spec.__name__: spec for spec in get_args(Spec)}
 
 
 def save_network(network: Network, path: str | Path) -> None:
-    Path(path).write_bytes(network_to_bytes(network))
+    write_files(Path(path).parent, {Path(path).name: network_to_bytes(network)})
 
 
 def load_network(path: str | Path, trunk: nn.Module | None = None) -> Network:
@@ -39,7 +41,13 @@ def network_to_bytes(network: Network) -> bytes:
         "row_shape": network.row_shape,
         "heads": asdict(network.heads),
     }
-    return save(network.portable_state(), {"evenhand": json.dumps(description)})
+    state = network.portable_state()
+    return save(state, {"evenhand": json.dumps(description | {"checksum": _checksum(description, state)})})
+
+
+def _checksum(description: dict[str, Any], state: State) -> str:
+    """Safetensors has none of its own, and a changed bit among the weights would load as another network."""
+    return hashlib.sha256(json.dumps(description).encode() + save(state)).hexdigest()
 
 
 def network_from_bytes(content: bytes, name: str, trunk: nn.Module | None = None) -> Network:
@@ -51,6 +59,8 @@ def network_from_bytes(content: bytes, name: str, trunk: nn.Module | None = None
         description = json.loads(header["__metadata__"]["evenhand"])
         if description["format"] != FORMAT:
             raise EvenhandError(f"{name} was saved in another format. Load it with the evenhand that saved it.")
+        if description.pop("checksum") != _checksum(description, state):
+            raise ValueError("The checksum differs.")
         source = SPECS[description["trunk"]](**description["options"]) if description["trunk"] else trunk
         if source is None:
             raise EvenhandError(
