@@ -77,7 +77,9 @@ def _numbers(values: Array, name: str) -> NDArray[Any]:
     problem = f"The {name} are not one dense array of numbers. Encode any text, and give every row the same shape."
     try:
         array = np.asarray(values)
-    except ValueError as error:
+        # A pandas frame that mixes flags and numbers comes as objects.
+        array = array.astype(float) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
         raise EvenhandError(problem) from error
     if array.dtype.kind not in "biuf":
         raise EvenhandError(problem)

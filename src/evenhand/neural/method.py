@@ -12,7 +12,7 @@ from evenhand.neural.dropout import require_dropout
 from evenhand.neural.heads import Heads
 from evenhand.neural.inputs import Array, inputs_for, read_inputs, read_protected, read_targets, read_weights
 from evenhand.neural.loss import Examples, gather_examples
-from evenhand.neural.network import Network
+from evenhand.neural.network import Network, require_rows_apart
 from evenhand.neural.options import Progress, Training, silent
 from evenhand.neural.probing import Probe
 from evenhand.neural.runtime import choose_device
@@ -93,7 +93,10 @@ def _prepare(
     outcomes = read_targets(targets, len(rows))
     heads = Heads(outcomes.shape[1], tuple(int(codes.max()) + 1 for codes in groups.T))
     network = Network(trunk, tuple(rows.shape[1:]), heads, options.seed).to(device)
-    return network, gather_examples(rows.to(device), outcomes, groups, read_weights(weights, len(rows)), options)
+    examples = gather_examples(rows.to(device), outcomes, groups, read_weights(weights, len(rows)), options)
+    if network.spec is None:
+        require_rows_apart(network.trunk, examples.inputs)
+    return network, examples
 
 
 def _measure_uncertainty(

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +14,8 @@ from evenhand.neural.runtime import CPU, Purpose, seeded, stream
 from evenhand.neural.trunks import Spec
 
 State = dict[str, Tensor]
+
+TRIAL_ROWS = 16
 
 
 class Network(nn.Module):
@@ -31,7 +34,7 @@ class Network(nn.Module):
         self.row_shape = row_shape
         self.heads = heads
         with seeded(stream(seed, Purpose.WEIGHTS), CPU):
-            own = copy.deepcopy(trunk) if isinstance(trunk, nn.Module) else trunk.build(row_shape)
+            own = _copy_of(trunk) if isinstance(trunk, nn.Module) else trunk.build(row_shape)
             self.trunk = own.cpu().float().eval()
             width, self.numbers_per_row = _measure(self.trunk, row_shape)
             self.head = nn.Linear(width, heads.outputs)
@@ -65,6 +68,28 @@ def reads_codes(trunk: Spec | nn.Module) -> bool:
     """Whether the trunk looks whole numbers up in an embedding, so that they must not become floats."""
     embeddings = (nn.Embedding, nn.EmbeddingBag)
     return isinstance(trunk, nn.Module) and any(isinstance(layer, embeddings) for layer in trunk.modules())
+
+
+def require_rows_apart(trunk: nn.Module, inputs: Tensor) -> None:
+    """With dropout off, a row must give the same features among other rows, or its score is not its own."""
+    random = np.random.default_rng(0)
+    first, second = torch.from_numpy(random.integers(len(inputs), size=(2, TRIAL_ROWS)))
+    second[1::2] = first[1::2]
+    with torch.no_grad(), seeded(random, inputs.device):
+        before, after = (trunk(inputs[rows])[1::2] for rows in (first, second))
+    if not torch.allclose(before, after, rtol=1e-3, atol=1e-5, equal_nan=True):
+        raise EvenhandError(
+            "In eval mode the trunk's output for a row depends on the other rows, or on chance. Look for a recurrent "
+            "or attention layer without batch_first=True, batch norm without running statistics, or a call of "
+            "functional.dropout that stays on."
+        )
+
+
+def _copy_of(trunk: nn.Module) -> nn.Module:
+    try:
+        return copy.deepcopy(trunk)
+    except (RuntimeError, TypeError) as error:
+        raise EvenhandError(f"The trunk cannot be copied: {error}. Give one that copy.deepcopy accepts.") from error
 
 
 def _measure(trunk: nn.Module, row_shape: tuple[int, ...]) -> tuple[int, int]:
