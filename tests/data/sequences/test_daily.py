@@ -66,3 +66,9 @@ def test_a_repeated_day_is_an_error():
     frame = pl.DataFrame({"id": "a", "day": ["2021-05-24", "2021-05-25", "2021-05-24 08:00"], "steps": 1})
     with pytest.raises(EvenhandError, match="row 3, a day that this person already has"):
         LAYOUT.read(frame, frame)
+
+
+def test_windows_too_large_for_memory_are_refused_before_they_are_built():
+    frame = pl.DataFrame({"id": 1, "day": range(30_000), "steps": 1})
+    with pytest.raises(EvenhandError, match="shorter windows"):
+        DailyLayout("id", "day", ("steps",), steps=10_000).read(frame, frame)

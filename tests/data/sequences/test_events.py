@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -124,6 +125,14 @@ def test_a_date_without_a_time_is_not_known_until_its_day_ends():
     assert summaries["pulse last"].to_list() == [60, 90]
 
 
+def test_a_bare_date_among_timed_events_is_not_known_until_its_day_ends():
+    rows = pl.DataFrame({"id": [1, 1], "at": ["2021-05-24 10:00", "2021-05-25 10:00"]})
+    events = [(1, "2021-05-23", "lab", "1"), (1, "2021-05-24", "lab", "9")]
+    events += [(1, "2021-05-24 00:00", "pulse", "60"), (1, "2021-05-24 11:30", "pulse", "90")]
+    summaries = build(events, rows, EventLayout("id", steps=2, step_hours=24, end="at"))[2]
+    assert summaries.select("lab last", "pulse last").rows() == [(1, 60), (9, 90)]
+
+
 def test_a_file_is_read_with_its_own_missing_values_commas_and_row_numbers(tmp_path):
     path = tmp_path / "events.csv"
     path.write_text("ID;time;variable;value\n1;0;NA;140,5\n1;1;NA;-1\n1;2;NA;?\n1;3;NA;139\n1;4;NA;high\n")
@@ -143,6 +152,11 @@ def test_a_file_is_read_with_its_own_missing_values_commas_and_row_numbers(tmp_p
         (lambda: build([*FIRST, (1, 5, "pulse", "inf")]), "infinite"),
         (lambda: build([(1, 0, "note", f"text {n}") for n in range(101)]), "limit is 100"),
         (lambda: build(FIRST, pl.DataFrame({"id": [1, 1]})), "share one window"),
+        (lambda: build([*FIRST, (7, 0, "pulse", "1")], pl.DataFrame({"id": ["1", "07"]})), "'07' in row 2.*zeros"),
+        (
+            lambda: build([("a", 0, "pulse", "1"), ("b", 0, "pulse", "1")], pl.DataFrame({"id": ["a", "B"]})),
+            "'B' in row 2.*letter case",
+        ),
         (lambda: build(FIRST, drop=["puls"]), "Did you mean 'pulse'"),
         (lambda: build(FIRST, layout=EventLayout("id", value="valeu")), "valeu"),
         (
@@ -151,6 +165,8 @@ def test_a_file_is_read_with_its_own_missing_values_commas_and_row_numbers(tmp_p
             ),
             "holds dates",
         ),
+        (lambda: EventLayout("id", variable="Value"), "must be four columns"),
+        (lambda: build([*FIRST, (1, 0, "pulse late", "1")]), "summary named 'pulse late mean'"),
         (lambda: EventLayout("id", steps=10**9), "number of steps"),
         (lambda: EventLayout("id", step_hours=float("nan")), "step of"),
         (lambda: Variable("eyes", ("open",), "shut"), "one of its levels"),
@@ -169,3 +185,25 @@ def test_a_renamed_or_recoded_variable_is_not_taken_for_normal(name, value, caus
     recipe = build([(person, 0, "eyes", "open") for person in range(30)], rows)[0]
     with pytest.raises(EvenhandError, match=cause):
         to_sequences(LAYOUT.read(rows, table([(person, 0, name, value) for person in range(30)])), recipe)
+
+
+def test_summaries_too_large_for_memory_are_refused_before_they_are_built():
+    recipe = build(FIRST)[0]
+    with pytest.raises(EvenhandError, match="summaries would take over 8 GB"):
+        to_summaries(replace(LAYOUT.read(ROWS, table(FIRST)), rows=10**8), recipe)
+
+
+def test_overlapping_windows_stop_at_the_limit(monkeypatch):
+    monkeypatch.setattr("evenhand.data.sequences.readings.MOST_READINGS", 7)
+    layout = replace(LAYOUT, start="at")
+    build(FIRST, pl.DataFrame({"id": [1], "at": 0}), layout)
+    with pytest.raises(EvenhandError, match="shorter windows"):
+        build(FIRST, pl.DataFrame({"id": [1, 1], "at": 0}), layout)
+
+
+def test_a_coded_variable_gets_the_levels_of_the_training_rows():
+    events = [(3, 0, "unit", "1"), (3, 70, "unit", "4.0"), (1, 0, "unit", "4"), (2, 0, "unit", "9")]
+    _, sequences, _ = build(events, training=slice(0, 2), coded=["Unit"])
+    assert sequences.values[:, -1, :-1].tolist() == [[0, 1], [0, 1], [0, 0]]
+    with pytest.raises(EvenhandError, match="Did you mean 'unit'"):
+        build(events, coded=["units"])

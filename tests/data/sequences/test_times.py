@@ -54,6 +54,12 @@ def test_the_usual_spellings_give_one_elapsed_time(cell):
     assert read([cell]).instant.to_list() == [37.5 * HOUR]
 
 
+def test_a_decimal_comma_is_read_unless_it_may_mark_thousands():
+    assert read(["1,5", "0,0625", "2,03125"], unit="hours").instant.to_list() == [1.5 * HOUR, HOUR / 16, 65 * HOUR / 32]
+    with pytest.raises(EvenhandError, match="'1,440' in row 3"):
+        read(["5", "1,440"], unit="minutes")
+
+
 def test_elapsed_times_may_be_negative():
     assert read(["-1:30", "-1 days +22:30:00", "-90 min"]).instant.to_list() == [-1.5 * HOUR] * 3
 

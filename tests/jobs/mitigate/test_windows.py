@@ -190,3 +190,21 @@ def test_sequence_options_that_cannot_work_are_refused(options, message):
     rows, events = stays(120, 0)
     with pytest.raises(EvenhandError, match=message):
         evenhand.mitigate(rows, **SEARCH | EVENTS | {"events": events} | options)
+
+
+def test_events_that_leave_out_the_test_rows_are_refused():
+    rows, events = stays(120, 0)
+    with pytest.raises(EvenhandError, match="No test row has a measurement"):
+        evenhand.mitigate(rows, test=stays(60, 1)[0], events=events, **SEARCH, **EVENTS)
+
+
+def test_a_variable_coded_as_numbers_scores_as_the_same_in_words():
+    rows, worded = stays(120, 0)
+    coded = worded.with_columns(pl.col("value").replace({"paced": "1", "sinus": "2"}))
+    scores = [
+        evenhand.mitigate(rows, events=events, remedies="none", **SEARCH, **EVENTS, **options).model.predict(
+            rows, events=events
+        )["score"]
+        for events, options in [(worded, {}), (coded, {"coded_variables": "rhythm"})]
+    ]
+    np.testing.assert_allclose(*scores)

@@ -9,7 +9,7 @@ from evenhand.core.options.base import Options, flag_of, option
 
 date_order = parsers.one_of("day-first", "month-first", "year-first")
 _OF_EVENTS = ("time", "variable", "value", "step_hours", "window_start", "window_end", "time_unit")
-_OF_BOTH = ("day", "steps", "dates", "normal", "drop_variables")
+_OF_BOTH = ("day", "steps", "dates", "normal", "drop_variables", "coded_variables")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,9 @@ class SequenceOptions(Options):
     )
     drop_variables: tuple[str, ...] = option(
         parsers.names, "LIST", "Measured variables that the model must not use.", (), "commas"
+    )
+    coded_variables: tuple[str, ...] = option(
+        parsers.names, "LIST", "Measured variables whose numbers stand for categories.", (), "commas"
     )
 
     def window_columns(self) -> tuple[str, ...]:

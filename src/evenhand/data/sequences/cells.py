@@ -39,7 +39,26 @@ def matching_ids(first: Column, second: Column) -> tuple[pl.Series, pl.Series]:
     """Two columns of ids in a form that joins. 7.0 is 7, but case matters: ids are often hashes."""
     if first.cells.dtype == second.cells.dtype and first.cells.dtype.is_integer():
         return first.cells, second.cells
-    return _id_text(first.cells), _id_text(second.cells)
+    ids = _id_text(first.cells), _id_text(second.cells)
+    _refuse_near_misses(first, *ids)
+    return ids
+
+
+def _refuse_near_misses(column: Column, ids: pl.Series, others: pl.Series) -> None:
+    """A spreadsheet drops leading zeros from one file, and those rows would seem never to have been measured."""
+    others = others.unique()
+    unclaimed = _loosely(others.filter(~others.is_in(ids.implode())))
+    near = ~ids.is_in(others.implode()) & _loosely(ids).is_in(unclaimed.implode())
+    if near.any():
+        raise column.fault(
+            near.arg_true()[0],
+            "which the measurements write in another letter case or with other leading zeros. "
+            "Write the ids the same way in both tables.",
+        )
+
+
+def _loosely(ids: pl.Series) -> pl.Series:
+    return ids.str.to_lowercase().str.strip_chars_start("0")
 
 
 def _id_text(cells: pl.Series) -> pl.Series:

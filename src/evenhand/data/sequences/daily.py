@@ -6,7 +6,7 @@ import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.sequences.cells import Tabular, as_table, is_filled, matching_ids, require_filled, take
-from evenhand.data.sequences.readings import Measurements, Readings, check_window
+from evenhand.data.sequences.readings import Measurements, Readings, check_readings, check_window
 from evenhand.data.sequences.times import DAY, Times, read_times
 from evenhand.data.tables import Column, Table
 
@@ -30,6 +30,7 @@ class DailyLayout:
     def read(self, rows: Tabular, measurements: Tabular) -> Readings:
         """The values in each row's window; a day without a line is an empty step. The two tables may be the same."""
         rows, measurements = as_table(rows), as_table(measurements)
+        check_readings(len(rows) * self.steps * len(self.variables))
         row_ids, line_ids = matching_ids(rows.column(self.id), measurements.column(self.id))
         row_days, line_days = self._days(rows), self._days(measurements)
         if (row_days.kind == "elapsed times") != (line_days.kind == "elapsed times"):

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.sequences.cells import Tabular, as_table, is_filled, matching_ids, require_filled, take
-from evenhand.data.sequences.readings import Measurements, Readings, check_window
-from evenhand.data.sequences.times import DAY, HOUR, SECOND, UNITS, Kind, read_times
+from evenhand.data.sequences.readings import MOST_READINGS, Measurements, Readings, check_readings, check_window
+from evenhand.data.sequences.times import HOUR, SECOND, UNITS, Kind, latest_instants, read_times
 from evenhand.data.tables import Column, Table
 
 MOST_VARIABLES = 2_000
@@ -39,6 +40,9 @@ class EventLayout:
         check_window(self.steps, self.dates)
         if not SECOND / HOUR <= self.step_hours <= LONGEST_WINDOW_HOURS / self.steps:
             raise EvenhandError(f"A step of {self.step_hours} hours is under a second, or makes a window of centuries.")
+        # Results that were taken for the names of variables would be listed in the report.
+        if len(set(map(name_key, roles := (self.id, self.time, self.variable, self.value)))) < len(roles):
+            raise EvenhandError(f"The id, time, variable and value must be four columns, not {listing(roles)}.")
         if self.start and self.end:
             raise EvenhandError("Give the column of the window's start or that of its end, not both.")
         if self.time_unit is not None and self.time_unit not in UNITS:
@@ -54,17 +58,18 @@ class EventLayout:
         require_filled(rows.column(self.id))
         row_ids, event_ids = matching_ids(rows.column(self.id), ids)
         times = read_times(when, self.time_unit, self.dates)
-        events = pl.DataFrame({"id": event_ids, "time": times.instant}).with_row_index("source").filter(filled)
-        # A date without a time of day may stand for any moment before that day ends.
-        delay = DAY - 1 if times.kind != "elapsed times" and (times.written % DAY == 0).all() else 0
+        events = pl.DataFrame({"id": event_ids, "time": times.instant, "known": latest_instants(when, times)})
+        events = events.with_row_index("source").filter(filled)
         inside = (
             events.lazy()
             .join(self._windows(rows, row_ids, events, times.kind).lazy(), on="id", maintain_order="left")
-            .select("row", "source", time=pl.col("time") + delay - pl.col("start"))
+            .select("row", "source", time=pl.col("known") - pl.col("start"))
             .filter(pl.col("time").is_between(0, self.steps * self._step))
             .with_columns(step=((pl.col("time") - 1) // self._step).clip(lower_bound=0).cast(pl.Int32))
+            .head(MOST_READINGS + 1)
             .collect(engine="streaming")  # An id with many rows multiplies its events before the filter.
         )
+        check_readings(inside.height)
         return Readings(self, len(rows), _by_variable(inside, names, values))
 
     @property

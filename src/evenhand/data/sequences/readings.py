@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from evenhand.data.sequences.recipe import Layout
 
 MOST_STEPS = 10_000
+# Windows that overlap each hold their own copy of a measurement, at about 32 bytes.
+MOST_READINGS = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,11 @@ def check_window(steps: int, dates: str | None) -> None:
         raise EvenhandError(f"The number of steps must be a whole number from 1 to {MOST_STEPS:,}, not {steps}.")
     if dates is not None and dates not in ORDERS:
         raise EvenhandError(f"Dates cannot be {quoted(dates)}. The orders are {listing(ORDERS)}.")
+
+
+def check_readings(count: int) -> None:
+    if count > MOST_READINGS:
+        raise EvenhandError(
+            f"The windows would hold over {MOST_READINGS:,} measurements in all, which is the limit. "
+            "Use shorter windows, fewer rows or fewer variables."
+        )

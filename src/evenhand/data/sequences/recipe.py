@@ -72,26 +72,33 @@ class Recipe:
 
 
 def fit_recipe(
-    readings: Readings, training: Bools | Ints, declared: Sequence[Variable] = (), drop: Collection[str] = ()
+    readings: Readings,
+    training: Bools | Ints,
+    declared: Sequence[Variable] = (),
+    drop: Collection[str] = (),
+    coded: Collection[str] = (),
 ) -> Recipe:
     """Learns the variables, levels, normal values and scaling from the `training` rows: a mask, or positions.
 
     `declared` variables come first, in order, and keep any levels and normal value that they state. The others follow
-    by name. `drop` names variables that must not be inputs, such as a protected one.
+    by name. `drop` names variables that must not be inputs, such as a protected one, and `coded` those whose
+    numbers stand for levels.
     """
     chosen = np.zeros(readings.rows, dtype=bool)
     chosen[training] = True
     found = readings.by_key()
-    for name in drop:
+    for name in (*drop, *coded):
         if label_key(name) not in found:
-            raise EvenhandError(f"There is no variable {quoted(name)} to drop.{suggestion(name, readings.variables)}")
+            raise EvenhandError(
+                f"There is no variable {quoted(name)} in any window.{suggestion(name, readings.variables)}"
+            )
     stated = {label_key(variable.name): variable for variable in declared}
     others = {key: Variable(name) for name in readings.variables if (key := label_key(name)) not in stated}
     fitted = []
     for key, variable in (*stated.items(), *sorted(others.items())):
         if key not in map(label_key, drop):
             measurements = found.get(key, NO_MEASUREMENTS).of_rows(chosen)
-            fitted.append(fit_variable(variable, measurements, int(chosen.sum())))
+            fitted.append(fit_variable(variable, measurements, int(chosen.sum()), key in map(label_key, coded)))
     if not any(variable.share for variable in fitted):
         raise EvenhandError("No training row has a measurement in its window. Check the ids and the times.")
     kept = tuple(variable for variable in fitted if variable.share or label_key(variable.name) in stated)

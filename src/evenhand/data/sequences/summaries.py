@@ -1,10 +1,15 @@
 """Readings as an ordinary table, so that the classic learners can compete with the networks."""
 
+from collections import Counter
+
 import polars as pl
 
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.sequences.readings import Readings
 from evenhand.data.sequences.recipe import Recipe
 from evenhand.data.sequences.variables import Variable
+
+MOST_SUMMARIES = 2**30
 
 
 def to_summaries(readings: Readings, recipe: Recipe) -> pl.DataFrame:
@@ -12,6 +17,7 @@ def to_summaries(readings: Readings, recipe: Recipe) -> pl.DataFrame:
 
     Every reading in the window counts, not only the last of each step.
     """
+    _check_table(readings.rows, [name for variable in recipe.variables for name in summary_names(variable)])
     rows = pl.DataFrame({"row": pl.int_range(readings.rows, dtype=pl.UInt32, eager=True)})
     columns: list[pl.Series] = []
     for variable, decoded in recipe.decode(readings):
@@ -26,6 +32,16 @@ def to_summaries(readings: Readings, recipe: Recipe) -> pl.DataFrame:
 def summary_names(variable: Variable) -> list[str]:
     statistics = _of_levels(variable) if variable.levels else _of_numbers(1)
     return [f"{variable.name} {statistic}" for statistic in (*statistics, "count")]
+
+
+def _check_table(rows: int, names: list[str]) -> None:
+    if rows * len(names) > MOST_SUMMARIES:
+        raise EvenhandError(
+            f"{rows:,} rows x {len(names):,} summaries would take over {MOST_SUMMARIES * 8 // 2**30} GB. "
+            "Use fewer rows, or fewer variables with many levels."
+        )
+    if shared := [name for name, count in Counter(names).items() if count > 1]:
+        raise EvenhandError(f"Two variables would each have a summary named {quoted(shared[0])}. Rename one of them.")
 
 
 def _of_numbers(steps: int) -> dict[str, pl.Expr]:

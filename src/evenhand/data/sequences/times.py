@@ -23,7 +23,9 @@ UNIT_WORDS = {
 }
 CLOCK = r"(?<hours>\d+):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))?"
 STOPWATCH = rf"^(?:(?<days>-?\d+) days?,? )?(?<sign>[+-])?{CLOCK}$"
-AMOUNT = rf"^(?<amount>[+-]?(?:\d*\.?\d+|\d+,(?:\d\d?|\d{(4,)}))(?:e[+-]?\d+)?) ?(?<unit>{'|'.join(UNIT_WORDS)})?$"
+# A comma before exactly three digits may mark thousands, and is not read.
+NUMBER = r"[+-]?(?:\d*\.?\d+|\d+,(?:\d\d?|\d{4,}))(?:e[+-]?\d+)?"
+AMOUNT = rf"^(?<amount>{NUMBER}) ?(?<unit>{'|'.join(UNIT_WORDS)})?$"
 PACKED_DATE = r"^(19|2[0-2])\d\d(0[1-9]|1[0-2])[0-3]\d$"
 ZONE = r"(?<zone>z|utc|gmt|(?<east>[+-])(?<zone_hours>\d\d):?(?<zone_minutes>\d\d)?)"
 MOMENT = rf"^(?<date>[^:]+?)(?:[t\s,:]+{CLOCK}\s*(?<half>[ap]m)?\s*{ZONE}?)?$"
@@ -52,6 +54,19 @@ def read_times(column: Column, unit: str | None, order: str | None) -> Times:
         kind: Kind = "dates with a time zone" if cells.dtype.time_zone else "dates"
         return Times(kind, cells.dt.replace_time_zone(None).dt.epoch("us"), cells.dt.epoch("us"))
     return _from_text(column, unit, order)
+
+
+def latest_instants(column: Column, times: Times) -> pl.Series:
+    """When each time is sure to have passed. A date without a time of day may stand for any moment of that day."""
+    if times.kind == "elapsed times":
+        return times.instant
+    # Many programs can write a bare date only as midnight, so a column of midnights holds bare dates.
+    if (times.written % DAY == 0).all():
+        return times.instant + (DAY - 1)
+    if column.cells.dtype.is_temporal():
+        return times.instant
+    has_clock = column.cells.cast(pl.String).str.contains(":", literal=True)
+    return times.instant + (~has_clock).cast(pl.Int64) * (DAY - 1)
 
 
 def _from_text(column: Column, unit: str | None, order: str | None) -> Times:

@@ -77,10 +77,10 @@ class Variable:
         return codes
 
 
-def fit_variable(declared: Variable, training: Measurements, rows: int) -> Variable:
+def fit_variable(declared: Variable, training: Measurements, rows: int, coded: bool) -> Variable:
     """Fills in what was not declared: the levels, the median or commonest level as normal, and the scaling."""
     variable = declared
-    if not declared.levels and declared.normal is None and _is_text(training.values):
+    if not declared.levels and declared.normal is None and (coded or _is_text(training.values)):
         variable = replace(declared, levels=labels(training.values, most=MOST_LEVELS).recorded)
     decoded = variable.decode(training)
     values = decoded["value"].to_numpy()

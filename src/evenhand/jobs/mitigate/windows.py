@@ -30,6 +30,7 @@ def with_windows(
     daily = [name for name in columns.inputs.names if name not in protected] if options.day else []
     layout = layout_of(options, daily)
     readings = layout.read(cohort.table, read_measurements(layout, sources[0], sources[1:], options))
+    _require_measured_test_rows(readings, split)
     barred = _named_like_a_role(readings, options)
     recipe = _recipe(readings, split, barred, options)
     summaries = _summaries(readings, recipe)
@@ -49,6 +50,15 @@ def with_windows(
     return choice, Windows(readings, recipe, inputs)
 
 
+def _require_measured_test_rows(readings: Readings, split: Split) -> None:
+    """Their figures would be those of a model that was given nothing to read."""
+    if not readings.measured()[split.test].any():
+        raise EvenhandError(
+            "No test row has a measurement in its window. The measurements must cover the rows of --test too, "
+            "with the same ids and the same kind of times."
+        )
+
+
 def _named_like_a_role(readings: Readings, options: MitigateOptions) -> list[str]:
     """Events often repeat a person's age or sex, which would then reach the model unnoticed."""
     if options.day:
@@ -58,7 +68,7 @@ def _named_like_a_role(readings: Readings, options: MitigateOptions) -> list[str
 
 
 def _recipe(readings: Readings, split: Split, barred: Sequence[str], options: MitigateOptions) -> Recipe:
-    recipe = fit_recipe(readings, split.train, drop=[*options.drop_variables, *barred])
+    recipe = fit_recipe(readings, split.train, drop=[*options.drop_variables, *barred], coded=options.coded_variables)
     return _with_normals(recipe, options.normal)
 
 
