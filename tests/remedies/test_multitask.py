@@ -11,6 +11,9 @@ import evenhand
 from evenhand import EvenhandError
 from evenhand.data.sequences.cells import as_table
 from evenhand.data.splits import Split
+from evenhand.measure.results import Interval
+from evenhand.measure.screening import ScreenedPair
+from evenhand.report.networks.screening import screening_blocks
 from evenhand.store.scorers import Batch
 from tests.support import run
 
@@ -101,6 +104,12 @@ def test_the_report_has_the_methods_charts_and_keeps_names_as_text(result, folde
     assert WARD not in (folder / "report.html").read_text(encoding="utf-8")
     sheet = openpyxl.load_workbook(folder / "tables.xlsx")["Multi-task network"]
     assert WARD in {cell.value for row in sheet.iter_rows() for cell in row}
+
+
+def test_the_screen_has_a_scale_where_every_ratio_is_near_one():
+    near = Interval(1.0, 0.9, 1.1)
+    axis = screening_blocks([ScreenedPair("y", "g", "a", "b", near, near, near, near)], "")[0].draw().axes[0]
+    assert sorted(axis.get_xticks()) == [0.8, 1, 1.2]
 
 
 def test_without_leave_to_infer_the_groups_nothing_is_steered_and_the_seed_fixes_the_result():

@@ -71,6 +71,9 @@ def _draw(pairs: Sequence[ScreenedPair]) -> "Figure":
         axis.set_xscale("log", base=2)
         axis.xaxis.set_major_formatter("{x:.2g}")
         axis.set(title=charts.label(target), xlabel="DIR")
+    low, high = axes[0].get_xlim()
+    if high / low < 4:  # Of the powers of two, such an axis may hold only 1.
+        axes[0].set_xticks([tick for tick in (0.3, 0.5, *ACCEPTABLE, 1, 2, 3) if low <= tick <= high])
     axes[0].set_yticks(range(len(names)), [charts.label(name) for name in names])
     axes[0].set_ylim(len(names) - 0.4, -0.6)
     return figure
