@@ -23,6 +23,7 @@ from evenhand.decide.problem import Problem
 from evenhand.estimators.base import Given, Wrapper
 from evenhand.estimators.scoring import PRECOMPUTED, held_out_chances, mean_chances
 from evenhand.measure.counts import Counts, sums_by
+from evenhand.measure.goal_names import check_goal_names
 from evenhand.measure.grouping import group_name
 from evenhand.measure.verdicts import Criteria
 from evenhand.store.rules import Evidence, OneThreshold, Rule
@@ -70,6 +71,7 @@ class Deciding(Wrapper, ABC):
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
         asked = {name: getattr(self, name) for name in ("goal", "maximize", "capacity", "confidence", "min_group")}
         options = MitigateOptions(**{n: MitigateOptions._parse(n, v) for n, v in asked.items() if v is not None})
+        check_goal_names(options.goals)
         if options.objective == "tpr" and not options.capacity:
             raise EvenhandError(
                 "Selecting everybody gives the highest tpr. Give a capacity, or maximize another metric."

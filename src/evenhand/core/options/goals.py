@@ -1,21 +1,16 @@
 """A fairness goal, as it is typed and as it is understood."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from evenhand.core.errors import listing, quoted, suggestion
 from evenhand.core.options import parsers
 
-# The metrics that a decision rule can move.
-GOAL_METRICS = (
-    "selection_rate", "favourable_rate", "tpr", "fpr", "fnr", "tnr", "ppv", "npv", "accuracy", "balanced_accuracy",
-    "f1", "precision_weighted", "recall_weighted", "f1_weighted",
-)  # fmt: skip
 Kind = Literal["gap", "ratio", "dir", "floor"]
-_NAMES: dict[str, tuple[Kind, tuple[str, ...]]] = {
-    **{f"{metric}_gap": ("gap", (metric,)) for metric in GOAL_METRICS},
-    **{f"min_{metric}": ("floor", (metric,)) for metric in GOAL_METRICS if metric not in ("fpr", "fnr")},
+# Every other goal is METRIC_gap or min_METRIC. Which metrics there are is checked by `measure.goal_names`.
+SPECIAL: dict[str, tuple[Kind, tuple[str, ...]]] = {
     "odds_gap": ("gap", ("tpr", "fpr")),
     "selection_ratio": ("ratio", ("selection_rate",)),
     "favourable_ratio": ("ratio", ("favourable_rate",)),
@@ -38,20 +33,35 @@ class Goal:
     @classmethod
     def named(cls, name: str) -> "Goal":
         """Without limits, to be measured only."""
-        return cls(name, *_NAMES[name])
+        return cls(name, *_form(name, ""))
 
     def __str__(self) -> str:
         least, most = (repr(limit).removesuffix(".0") for limit in (self.least, self.most))
         return self.name + {"gap": f"<={most}", "dir": f"={least}..{most}"}.get(self.kind, f">={least}")
 
 
+def no_such_goal(name: str, known: Iterable[str]) -> str:
+    return f"has no {quoted(name)}.{suggestion(name, known)} Goals look like {listing(_EXAMPLES)}"
+
+
+def _form(name: str, sign: str) -> tuple[Kind, tuple[str, ...]]:
+    if name in SPECIAL:
+        return SPECIAL[name]
+    if name.endswith("_gap"):
+        return "gap", (name.removesuffix("_gap"),)
+    if name.startswith("min_"):
+        return "floor", (name.removeprefix("min_"),)
+    if sign[:1] in ("<", ">"):
+        # A misspelt name is refused where the metrics are known, so that the nearest one can be offered.
+        return "gap" if sign[0] == "<" else "floor", ()
+    raise ValueError(no_such_goal(name, SPECIAL))
+
+
 def parse_goal(text: str) -> Goal:
     """Raises `ValueError` with the end of a sentence that starts with the option's name."""
     typed = re.sub(r"\s", "", text.casefold()).replace("\u2264", "<=").replace("\u2265", ">=")
     name, sign, limits = re.split(r"([<>]=?|=|$)", typed, maxsplit=1)
-    if name not in _NAMES:
-        raise ValueError(f"has no {quoted(name)}.{suggestion(name, _NAMES)} Goals look like {listing(_EXAMPLES)}")
-    kind, metrics = _NAMES[name]
+    kind, metrics = _form(name, sign)
     ends = limits.split("..")
     if sign[:1] != _FORMS[kind][0] or len(ends) != 1 + (kind == "dir") or not all(ends):
         raise ValueError(f"is written as {quoted(name + _FORMS[kind])}, in quotes, not as {quoted(text)}")

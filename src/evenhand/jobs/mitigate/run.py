@@ -17,6 +17,7 @@ from evenhand.jobs.mitigate.testing import Audited, candidate_results
 from evenhand.jobs.mitigate.verdict import verdict_of
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
+from evenhand.measure.goal_names import check_goal_names
 from evenhand.measure.levelling import levelled_down
 from evenhand.measure.paired import GroupChange, group_changes
 from evenhand.measure.sharing import round_count
@@ -99,6 +100,7 @@ class Searched:
 def run_search(
     data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter, events: Any = None
 ) -> Searched:
+    check_goal_names(options.goals)
     remedies = remedies_for(options)
     field = gather(prepare(data, test, events, options, learners, fitter), remedies)
     return Searched(field, *candidate_results(field))
