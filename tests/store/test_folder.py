@@ -108,3 +108,11 @@ def test_saving_again_removes_only_the_earlier_models_files(copy):
     (copy / "parts" / "notes.txt").write_text("mine")
     scored(TRAIN, out=copy.parent)
     assert sorted(path.suffix for path in (copy / "parts").iterdir()) == [".json", ".txt"]
+
+
+def test_trees_are_refused_by_an_older_xgboost_and_read_by_a_newer(saved, monkeypatch):
+    monkeypatch.setattr("xgboost.__version__", "2.1.4")
+    with pytest.raises(evenhand.EvenhandError, match=r"saved by XGBoost \d+\.\d+, and version 2\.1\.4"):
+        evenhand.load(saved[1])
+    monkeypatch.setattr("xgboost.__version__", "99.0.0")
+    assert evenhand.predict(saved[1], NEW).table.equals(saved[0].model.predict(NEW).table)
