@@ -14,7 +14,6 @@ from evenhand.core.options.predict import PredictOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.reading import read_parts
-from evenhand.data.sequences import EventLayout
 from evenhand.data.sequences.tables import check_events, read_measurements
 from evenhand.data.tables import Table
 from evenhand.decide.rules import capacity_threshold
@@ -68,7 +67,7 @@ def predict_batches(
         if name_key(name) in (SCORE, DECISION):
             raise EvenhandError(f"--keep cannot copy {quoted(name)}: the output has its own column of that name.")
     layout = model.recipe.layout if model.recipe else None
-    check_events(events, wanted=isinstance(layout, EventLayout))
+    check_events(events, wanted=model.reads_events)
     measurements = read_measurements(layout, events, [data], options) if layout else None
     wanted = [*model.columns(options.score), *options.keep]
     tables = read_parts(data, wanted, options, every_column=bool(model.about.exclude) or not wanted)

@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.data.header import name_key
-from evenhand.data.sequences import Recipe
+from evenhand.data.sequences import EventLayout, Recipe
 from evenhand.store.groups import KnownGroups
 from evenhand.store.rules import Evidence, Rule
 from evenhand.store.scorers import Batch, Scorer
@@ -59,6 +59,10 @@ class Model:
     @cached_property
     def recipe(self) -> Recipe | None:
         return None if self.about.sequences is None else Recipe.from_dict(self.about.sequences)
+
+    @property
+    def reads_events(self) -> bool:
+        return self.recipe is not None and isinstance(self.recipe.layout, EventLayout)
 
     def columns(self, score: str | None = None) -> tuple[str, ...]:
         """The columns that a table must hold. `score` is the name that the user gave for the column of scores."""

@@ -208,3 +208,8 @@ def test_a_variable_coded_as_numbers_scores_as_the_same_in_words():
         for events, options in [(worded, {}), (coded, {"coded_variables": "rhythm"})]
     ]
     np.testing.assert_allclose(*scores)
+
+
+def test_the_report_says_that_a_model_of_events_needs_them(ward, diary):
+    assert "a table of events (--events)." in ward[0].to_html()
+    assert "a table of events" not in diary.to_html()

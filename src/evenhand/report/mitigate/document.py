@@ -11,6 +11,7 @@ from evenhand.report.mitigate.summary import summary_sections
 from evenhand.report.mitigate.view import View
 from evenhand.report.networks.sections import network_section
 from evenhand.report.settings import settings_table
+from evenhand.store.model import Model
 
 _MOST_ROWS = 60
 _MOST_DRAWN = 30
@@ -81,8 +82,13 @@ def _method_blocks(view: View) -> list[Block]:
         f"{scores} A largest gap is biased upward by noise, most of all with small groups. Its interval runs from the "
         f"bound that could show a failure to the one-sided {confidence} bound that could confirm the goal. Other "
         "intervals are 95%. All this holds for new rows that are like these, with outcomes as they were recorded. "
-        f"The rule is in model/rule.txt, and needs {in_words(view.result.models[0].columns()) or 'only a score'}."
+        f"The rule is in model/rule.txt, and needs {_needs(view.result.models[0])}."
     )
     inferred = [Paragraph(text)] if (text := wording.inference_sentence(view)) else []
     left_out = [left_out_table(view.findings.rows)] if view.findings.rows.left_out else []
     return [Bullets(statuses), Bullets(uses), *inferred, Paragraph(method), *left_out, settings_table(options)]
+
+
+def _needs(model: Model) -> str:
+    events = ["a table of events (--events)"] if model.reads_events else []
+    return in_words([*model.columns(), *events]) or "only a score"
