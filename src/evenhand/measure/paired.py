@@ -26,10 +26,10 @@ class Change:
     lost: int
     net: Interval
 
-    def rounded(self) -> Self:
-        gained, lost = round_count(self.gained), round_count(self.lost)
-        ends = (None if end is None else round_count(end) for end in self.net)
-        return type(self)(round_count(self.rows), gained, lost, Interval(*ends))
+    def rounded(self, coarser: float) -> Self:
+        rows, gained, lost = (round_count(each, coarser) for each in (self.rows, self.gained, self.lost))
+        ends = (None if end is None else round_count(end, coarser) for end in self.net)
+        return type(self)(rows, gained, lost, Interval(*ends))
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class GroupChange:
     everybody: Change
     with_outcome: Change
 
-    def rounded(self) -> Self:
-        return replace(self, everybody=self.everybody.rounded(), with_outcome=self.with_outcome.rounded())
+    def rounded(self, coarser: float) -> Self:
+        return replace(self, everybody=self.everybody.rounded(coarser), with_outcome=self.with_outcome.rounded(coarser))
 
 
 def group_changes(sample: Sample, before: Ints, after: Ints, shown: Bools) -> tuple[GroupChange, ...]:

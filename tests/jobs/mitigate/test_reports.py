@@ -83,3 +83,34 @@ def test_readmission_under_a_capacity(data_dir, tmp_path):
     kept = kept.with_columns(pl.col("decision").replace("<30", "yes"), y=pl.col("readmitted").replace("<30", "yes"))
     assert counts(kept, kept["decision"]) == group(record)["counts"]
     assert counts(kept, kept["decision"], race="?") == group(record, None)["counts"]
+
+
+def shared_candidates(folder):
+    """By id, the workbook's validation and test figures."""
+    rows = [[cell.value for cell in row] for row in cells_of(folder)["Candidates"]]
+    header, *rows = rows[[row[0] for row in rows].index("Candidate") :]
+    gap = [index for index, name in enumerate(header) if name == "tpr_gap"]
+    return {row[0]: [row[index] for index in gap] for row in rows}
+
+
+def test_gains_and_losses_are_rounded_by_the_size_of_a_hidden_person(tmp_path):
+    table = cohort(3_000, seed=1).with_columns(who=pl.int_range(pl.len()))
+    frequent = table.head(1).with_columns(g=pl.lit("rare"), who=pl.lit(-1, pl.Int64), y=pl.lit("yes"))
+    train = cohort().with_columns(who=pl.int_range(pl.len()) + 10_000)
+    scored(train, test=pl.concat([table, *[frequent] * 30]), cluster="who", out=tmp_path)
+    rows = [[cell.value for cell in row] for row in cells_of(tmp_path)["Gains and losses"]]
+    shown = [count for row in rows if row[0] in ("All", "g a") for count in row[2:]]
+    assert len(shown) == 24
+    assert all(count % 80 == 0 for count in shown)
+
+
+def test_a_rate_that_rounding_withholds_never_makes_a_shared_gap_look_smaller(tmp_path):
+    """The largest group covers for the hidden one, has few events, and is the one that the score misses."""
+    sizes = [("a", 0.1, "no", 300), ("a", 0.1, "yes", 14), ("a", 0.9, "yes", 4), ("rare", 0.5, "no", 3)]
+    sizes += [(name, *each) for name in "bc" for each in ((0.1, "no", 100), (0.9, "yes", 50), (0.2, "no", 5))]
+    table = pl.DataFrame([row for *row, count in sizes for _ in range(count)], ["g", "s", "y"], orient="row")
+    result = scored(table, test=table, goal="tpr_gap<=0.1", threshold=0.5, remedies="none", out=tmp_path)
+    assert result.candidates["test_tpr_gap"].to_list() == [pytest.approx(14 / 18)]
+    validation, test = shared_candidates(tmp_path)[result.chosen]
+    assert validation == 0.78
+    assert not isinstance(test, int | float)

@@ -19,8 +19,9 @@ from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
 from evenhand.measure.goal_names import check_goal_names
 from evenhand.measure.levelling import levelled_down
+from evenhand.measure.measurement import GroupKey
 from evenhand.measure.paired import GroupChange, group_changes
-from evenhand.measure.sharing import round_count
+from evenhand.measure.sharing import Blur, round_count
 from evenhand.remedies.shared.registry import remedies_for
 from evenhand.remedies.shared.search import Search
 from evenhand.store.groups import KnownGroups
@@ -50,7 +51,9 @@ class Searched:
         shared = replace(exact, rows=rows.shared_copy(after.exact), candidates=self.shared)
         if after.exact.hidden:
             audits = start.shared, before.shared, after.shared
-            changes = tuple(each.rounded() for each in changes)
+            blur, keys = Blur.of(after.measurement, testing.criteria), after.measurement.keys
+            coarser = {key: blur.coarseness(group).max() for group, key in enumerate(keys)}
+            changes = tuple(each.rounded(coarser[GroupKey(each.attributes, each.values)]) for each in changes)
             shared = Findings(
                 shared.rows, round_count(sizes[0]), round_count(sizes[1]), self.shared, *audits, changes, True
             )

@@ -15,10 +15,12 @@ from evenhand.jobs.mitigate.result import CandidateResult, Figures
 from evenhand.jobs.mitigate.verdict import judged_conditions
 from evenhand.measure.conditions import Condition
 from evenhand.measure.evaluation import evaluate
+from evenhand.measure.intervals import Estimates
 from evenhand.measure.measurement import Measurement
 from evenhand.measure.metrics import Setting, are_probabilities, metrics_for
 from evenhand.measure.results import Basis, Evaluation, Interval
 from evenhand.measure.sharing import Blur, _blurred, shared_copy
+from evenhand.measure.standing import standing
 from evenhand.measure.verdicts import Criteria
 from evenhand.remedies.shared.candidate import Candidate
 from evenhand.remedies.shared.search import Search
@@ -38,8 +40,15 @@ def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[
         exact = figures_of(measured, area, goals, asked, search.options.confidence)
         if not (blur := Blur.of(measured, problem.criteria)).groups.any():
             return [exact, exact]
-        area = Interval(*(end and round(end, 3) for end in area))
-        return [exact, figures_of(_blurred(measured, blur), area, goals, asked, search.options.confidence)]
+        area, blurred = Interval(*(end and round(end, 3) for end in area)), _blurred(measured, blur)
+        shared = {**figures_of(blurred, area, goals, asked, search.options.confidence)}
+        for goal in goals:
+            # No group's own rate on the validation rows is shared, so one rough figure gives no count back.
+            may_be_rough = problem is not testing and goal in training.goals
+            if withheld := _withheld(goal, asked, measured, blurred):
+                others = standing(goal, asked, {**measured.estimates, **withheld}, search.options.confidence).figure
+                shared[goal.name] = _despite_withholding(exact[goal.name], shared[goal.name], others, may_be_rough)
+        return [exact, shared]
 
     exact, shared = [], []
     for index, entry in enumerate(field.entries):
@@ -52,6 +61,24 @@ def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[
         exact.append(CandidateResult(*about, *flags, validation[0], test[0]))
         shared.append(replace(exact[-1], validation=validation[1], test=test[1]))
     return tuple(exact), tuple(shared)
+
+
+def _withheld(goal: Goal, asked: Sequence[Condition], exact: Measurement, blurred: Measurement) -> dict[str, Estimates]:
+    """The goal's rates that rounding withholds in some compared group: exact, but undefined in those groups."""
+    found = {}
+    for condition in (each for each in asked if each.goal.name == goal.name):
+        rates = exact.estimates[name := condition.metric.name]
+        lost = np.isnan(blurred.estimates[name].value) & ~np.isnan(rates.value)
+        if lost[condition.groups].any():
+            found[name] = replace(rates, value=np.where(lost, np.nan, rates.value))
+    return found
+
+
+def _despite_withholding(exact: Interval, blurred: Interval, others: Interval, may_be_rough: bool) -> Interval:
+    """`others` leaves the withheld groups out, which must never make a candidate look fairer than it is."""
+    if others.value == exact.value:
+        return Interval(blurred.value)
+    return Interval(exact.value and round(exact.value, 2)) if may_be_rough else Interval()
 
 
 @dataclass(frozen=True, eq=False)

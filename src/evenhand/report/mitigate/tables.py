@@ -50,7 +50,7 @@ def _figure(interval: Interval, with_interval: bool) -> Cell:
 
 def rule_blocks(view: View, most: int) -> list[Block]:
     """Steering, and thresholds for several columns, are too long to show."""
-    rule, groups = view.result.models[0].rule, view.findings.start.groups[1:]
+    rule, groups = view.result.models[0].rule, view.result.exact.start.groups[1:]
     if isinstance(rule, OneThreshold):
         return [Paragraph(f"The rule: select a score of {rule.threshold:.4g} or more.")]
     if not isinstance(rule, ThresholdByGroup) or len(view.options.protected) > 1 or len(groups) > most:

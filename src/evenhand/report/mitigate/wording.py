@@ -42,7 +42,7 @@ def headline(view: View) -> str:
         return "Not met: no candidate meets the goal. This is the nearest one."
     if verdict.status == "not_met":
         return "Not met: the model met the goal on the validation rows, but the test rows show that it fails."
-    if any(view.chosen.test[goal.name].value is None for goal in view.goals):
+    if any(view.result.exact.candidates[view.result.chosen].test[goal.name].value is None for goal in view.goals):
         return "Estimate only: the test rows are too few to measure the goal."
     seen = "meets the goal" if verdict.is_met else "clearly misses the goal" if verdict.refuted else "misses the goal"
     if basis == "user":
