@@ -109,8 +109,7 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
     kind, held = combine(keys, [int(each.max()) + 1 for each in keys])
     if len(held) > MOST_KINDS_OF_ROW:
         raise _too_varied(table, max(reduction.labels, key=lambda name: table.column(name).cells.n_unique()))
-    first = np.full(len(held), len(kind))
-    np.minimum.at(first, kind, np.arange(len(kind)))
+    first = _first_rows(kind, len(held))
     order = np.argsort(first)
     kind, first = np.argsort(order).take(kind), first[order]
     # A number is kept as it was read, since a few cells alone may not show what their commas mean.
@@ -122,6 +121,12 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
         repeats=np.bincount(kind, table.repeats).astype(float),
     )
     return _Sorted(kind, kinds, score, weight)
+
+
+def _first_rows(kind: Ints, kinds: int) -> Ints:
+    """Most tables show every kind near their top."""
+    found, first = np.unique(kind[: len(kind) // 32], return_index=True)
+    return first if len(found) == kinds else np.unique(kind, return_index=True)[1]
 
 
 def _label_codes(column: Column) -> Ints:

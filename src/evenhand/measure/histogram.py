@@ -58,7 +58,7 @@ class Histogram:
     def of_rows(cls, kind: Ints, score: Floats, weight: Floats | None, grid: Grid) -> Self:
         dropped = grid.bits_to_drop(grid.keys(score[:: len(score) // _SAMPLE + 1]))
         square = None if weight is None else weight**2
-        rows = cls(dropped, score, score, score, np.empty(0, np.intp), kind, np.ones(len(kind)), weight, square)
+        rows = cls(dropped, score, score, score, np.empty(0, np.intp), kind, np.empty(0), weight, square)
         return rows._pooled(grid, dropped, bin_per_entry=True)._within(grid)
 
     @classmethod
@@ -115,6 +115,7 @@ class Histogram:
         return self._pooled(grid, dropped) if dropped > self.dropped_bits else self
 
     def _pooled(self, grid: Grid, dropped: int, bin_per_entry: bool = False) -> Self:
+        """With `bin_per_entry`, each entry is one row with a bin of its own, and `bin` and `rows` are not read."""
         keys = grid.keys(self.low)
         keys >>= np.uint64(dropped)
         bins, new_bin = numbered(keys)
@@ -122,12 +123,14 @@ class Histogram:
         np.minimum.at(low, new_bin, self.low)
         np.maximum.at(high, new_bin, self.high)
         kinds = int(self.kind.max(initial=0)) + 1
-        key: Ints = (new_bin if bin_per_entry else new_bin[self.bin]) * kinds + self.kind
+        key: Ints = (new_bin if bin_per_entry else new_bin[self.bin]) * kinds
+        key += self.kind
         entries, key = (None, key) if len(bins) * kinds <= 4 * len(key) else numbered(key)
-        held = np.flatnonzero(rows := sums_by(key, self.rows))
+        held = np.flatnonzero(rows := np.bincount(key) if bin_per_entry else sums_by(key, self.rows))
         weight, square = (None if sums is None else sums_by(key, sums)[held] for sums in (self.weight, self.square))
         bin_, kind = np.divmod(held if entries is None else entries, kinds)
-        return type(self)(dropped, low, high, sums_by(new_bin, self.score_sum), bin_, kind, rows[held], weight, square)
+        score_sum = sums_by(new_bin, self.score_sum)
+        return type(self)(dropped, low, high, score_sum, bin_, kind, rows[held].astype(float), weight, square)
 
 
 def _places(score: Floats) -> Ints:
@@ -141,7 +144,9 @@ def _places(score: Floats) -> Ints:
 
 def _ordered_bits(score: Floats) -> Ints:
     bits = (score + 0.0).view(np.int64)  # Adding zero turns -0.0 into 0.0.
-    bits ^= (bits >> 63) | np.int64(-(2**63))
+    if bits.min(initial=0) < 0:
+        bits ^= (bits >> 63) & np.int64(2**63 - 1)
+    bits ^= np.int64(-(2**63))
     return bits.view(np.uint64)
 
 
