@@ -4,12 +4,17 @@ import json
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
+from functools import reduce
+from itertools import product
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import evenhand
+from evenhand.store.folder import _checksum
 from tests.mitigations import cohort, scored, trained
 
 TRAIN, NEW = cohort(1_500), cohort(200, seed=1)
@@ -116,3 +121,33 @@ def test_trees_are_refused_by_an_older_xgboost_and_read_by_a_newer(saved, monkey
         evenhand.load(saved[1])
     monkeypatch.setattr("xgboost.__version__", "99.0.0")
     assert evenhand.predict(saved[1], NEW).table.equals(saved[0].model.predict(NEW).table)
+
+
+def places(saved, at=()):
+    for key in saved if isinstance(saved, dict) else range(len(saved[:1])) if isinstance(saved, list) else ():
+        yield (*at, key)
+        yield from places(saved[key], (*at, key))
+
+
+@pytest.mark.parametrize("remedy", ["steer", "group-thresholds"])
+def test_a_rewritten_description_with_a_right_checksum_gives_no_traceback(remedy, tmp_path):
+    scored(TRAIN, remedies=remedy, features="x,hint", learners="logistic", folds=2, out=tmp_path)
+    file, refused = tmp_path / "model" / "model.json", 0
+    whole = json.loads(file.read_text())
+    whole["candidates"][1:] = []
+    del whole["checksum"]
+    for (*path, last), value in product(places(whole), (None, "x", [])):
+        changed = deepcopy(whole)
+        reduce(getitem, path, changed)[last] = value
+        file.write_text(json.dumps(changed | {"checksum": _checksum(changed)}))
+        try:
+            repr(evenhand.predict(tmp_path, NEW))
+        except evenhand.EvenhandError:
+            refused += 1
+    assert refused > 80
+
+
+def test_decisions_do_not_replace_the_searchs_own_results(saved):
+    for name in ("result.json", "report.html", "plan.toml", "tables.xlsx"):
+        with pytest.raises(evenhand.EvenhandError, match="CSV or Parquet"):
+            evenhand.predict(saved[1], NEW, out=saved[1].parent / name)

@@ -14,7 +14,7 @@ from evenhand.data.sources import parquet
 
 def write_decisions(file: Path, batches: Iterable[pl.DataFrame], inputs: Sequence[Path]) -> None:
     """Parquet if the name ends in .parquet, and otherwise CSV."""
-    if file.suffix.casefold() in (".xlsx", ".xls", ".gz"):
+    if file.suffix.casefold() in (".xlsx", ".xls", ".gz", ".json", ".html", ".toml"):
         raise EvenhandError(f"Decisions are written as CSV or Parquet. Give a name such as {file.stem}.csv")
     if any(each.is_dir() and file.resolve().is_relative_to(each.resolve()) for each in inputs):
         raise EvenhandError(f"Writing {str(file)!r} would add to the input folder. Choose another --out.")

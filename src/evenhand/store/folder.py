@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.store.checks import is_whole
 from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
 from evenhand.store.rules import rule_from_dict, rule_to_dict
@@ -57,7 +58,7 @@ def load_model(path: Path, candidate: str | None = None) -> Model:
     with _reading(folder):
         description = _description(folder)
         saved = {each["about"]["id"]: each for each in description["candidates"]}
-        if (wanted := candidate or description["chosen"]) not in saved:
+        if (wanted := str(candidate or description["chosen"])) not in saved:
             raise EvenhandError(
                 f"The model has no candidate {quoted(wanted)}.{suggestion(wanted, saved)} It has {listing(saved, 40)}."
             )
@@ -69,7 +70,11 @@ def load_model(path: Path, candidate: str | None = None) -> Model:
             **entry["about"] | {name: tuple(entry["about"][name]) for name in ("goals", "classes", "missing")}
         )
         groups = tuple(map(KnownGroups.from_dict, entry["groups"]))
-        return Model(about, scorer, rule_from_dict(entry["rule"]), tuple(estimators), groups)
+        model = Model(about, scorer, rule_from_dict(entry["rule"]), tuple(estimators), groups)
+        if not is_whole(model):
+            raise ValueError(wanted)
+        model.text()  # It reads every part that deciding does, such as the recipe of a time series.
+        return model
 
 
 def model_folder(path: Path) -> Path:
