@@ -114,3 +114,14 @@ def test_a_rate_that_rounding_withholds_never_makes_a_shared_gap_look_smaller(tm
     validation, test = shared_candidates(tmp_path)[result.chosen]
     assert validation == 0.78
     assert not isinstance(test, int | float)
+
+
+def test_the_front_says_that_the_choice_is_inside_the_goal_only_where_it_is():
+    assert "lies inside the band" in scored(cohort()).to_html()
+    assert "lies inside the band" not in scored(cohort(), remedies="none").to_html()
+
+
+def test_a_test_set_that_was_large_enough_is_not_just_told_to_grow():
+    result = scored(cohort(2_000), test=cohort(1_500, seed=1).with_columns(pl.col("s") * 0.55))
+    assert result.to_dict()["rows_to_confirm"]["rows"] < 1_500
+    assert "unlucky or is unlike the training rows" in result.to_html()

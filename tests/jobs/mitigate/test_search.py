@@ -205,6 +205,7 @@ def test_a_plan_repeats_the_search(tmp_path):
         ({"remedies": "stear"}, "Did you mean 'steer'"),
         ({"positive": "no"}, "reversed"),
         ({"min_group": 2_000}, "--min-group"),
+        ({"threshold": 20}, "--threshold 20 selects nobody"),
         ({"confidence": 90}, "probability"),
     ],
 )
@@ -216,3 +217,17 @@ def test_a_mistake_is_named(options, words):
 def test_constant_scores_give_no_model():
     with pytest.raises(evenhand.EvenhandError, match="nobody, everybody"):
         scored(TRAIN.with_columns(s=0.5))
+
+
+def test_a_gap_that_closes_because_the_test_scores_are_on_another_scale_is_not_confirmed():
+    result = scored(TRAIN, test=TEST.with_columns(pl.col("s") * 20), goal="selection_rate_gap<=0.15")
+    tested = candidate(result.to_dict())["test"]
+    assert tested["selection_rate_gap"]["high"] < 0.15
+    assert 0.9 < tested["selection_rate"]["value"] < 1
+    assert result.status == "estimate_only"
+    assert "on the same scale" in " ".join(repr(result).split())
+
+
+def test_choosing_by_a_number_names_the_front(everything):
+    with pytest.raises(evenhand.EvenhandError, match="The front is"):
+        everything.choose(3)

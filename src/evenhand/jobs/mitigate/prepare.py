@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.cohort import Cohort, Predictions
@@ -48,6 +49,7 @@ def prepare(
         reference_pairs(search.problem(rows).census, problem.criteria)
     if cohort.score is not None:
         _refuse_reversed(search)
+        _refuse_stray_threshold(cohort.score[split.train], options)
     elif not search.inputs.columns:
         raise EvenhandError("Only protected columns are left to learn from. Add others, or give a score with --score.")
     return search
@@ -94,4 +96,17 @@ def _refuse_reversed(search: Search) -> None:
         raise EvenhandError(
             f"{quoted(search.options.score)} looks reversed: it does worse than chance (AUC {value[0]:.3f}). It may "
             f"predict the opposite of {quoted(search.cohort.classes[1])}, as a survival score does. Check --positive."
+        )
+
+
+def _refuse_stray_threshold(score: Floats, options: MitigateOptions) -> None:
+    """Every gain and loss would be counted against a rule that selects nobody, or everybody."""
+    # For net benefit it is also an exchange rate, which need not lie among the scores.
+    if options.threshold is None or options.objective == "net_benefit":
+        return
+    if not score.min() < options.threshold <= score.max():
+        who = "nobody" if options.threshold > score.max() else "everybody"
+        raise EvenhandError(
+            f"--threshold {options.threshold:g} selects {who}. "
+            f"Give it on the scale of {quoted(options.score)}, which runs from {score.min():.3g} to {score.max():.3g}."
         )

@@ -46,6 +46,7 @@ class Verdict:
     status: Status
     is_met: bool  # By the test rows' estimates.
     refuted: bool
+    collapsed: bool  # It selects a far smaller or larger share of the test rows than it did when it was chosen.
     rows_to_confirm: RowsToConfirm | None
     not_fitted: tuple[GroupKey, ...]  # Too few training rows or events for the search to aim at.
     not_judged: tuple[GroupKey, ...]  # Too few test rows.

@@ -44,7 +44,9 @@ class Searched:
         start = Audited.of(search, unmitigated.candidate, "validation", "test")
         before, after = (Audited.of(search, each.candidate, "test") for each in (unmitigated, entry))
         pooled = Audited.of(search, entry.candidate, "validation", "test").measurement
-        verdict = verdict_of(training, testing, after.measurement, pooled, basis, search.options.confidence)
+        verdict = verdict_of(
+            training, testing, after.measurement, pooled, entry.assessment.selected, basis, search.options.confidence
+        )
         rows = cohort.rows.without_small_groups(start.exact, search.options.min_group)
         sizes, changes = (len(search.split.train), len(search.split.test)), _changes(search, unmitigated, entry)
         exact = Findings(rows, *sizes, self.exact, start.exact, before.exact, after.exact, changes)
@@ -94,7 +96,7 @@ class Searched:
         if wanted not in offered:
             front = [name for name, index in offered.items() if field.choice.on_front[index]]
             raise EvenhandError(
-                f"No candidate {quoted(wanted)} is on offer.{suggestion(wanted, offered)} "
+                f"No candidate {quoted(wanted)} is on offer.{suggestion(str(wanted), offered)} "
                 f"The front is {listing(front, 40)}."
             )
         return offered[wanted], "user"

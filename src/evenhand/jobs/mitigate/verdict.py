@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from evenhand.core.arrays import Floats
 from evenhand.core.options.goals import Goal
-from evenhand.decide.choice import POWER, Basis
+from evenhand.decide.choice import LEAST_SHARE_KEPT, POWER, Basis
 from evenhand.decide.problem import Problem
 from evenhand.jobs.mitigate.result import RowsToConfirm, Status, Verdict
 from evenhand.measure.conditions import Condition, conditions_of, standard_error
@@ -23,12 +23,20 @@ def judged_conditions(training: Problem, testing: Problem, goals: Sequence[Goal]
 
 
 def verdict_of(
-    training: Problem, testing: Problem, tested: Measurement, pooled: Measurement, basis: Basis, confidence: float
+    training: Problem,
+    testing: Problem,
+    tested: Measurement,
+    pooled: Measurement,
+    selected: float,
+    basis: Basis,
+    confidence: float,
 ) -> Verdict:
-    """`pooled` measures the model on its validation rows and the test rows together."""
+    """`selected` is the model's share of its validation rows. `pooled` measures it on those and the test rows."""
     conditions = judged_conditions(training, testing, training.goals)
     standings = [standing(goal, conditions, tested.estimates, confidence) for goal in training.goals]
-    selects_some = 0 < tested.estimates["selection_rate"].value[0] < 1
+    # Selecting next to nobody, or next to everybody, closes any gap.
+    share = tested.estimates["selection_rate"].value[0]
+    collapsed = not LEAST_SHARE_KEPT * selected < share < 1 - LEAST_SHARE_KEPT * (1 - selected)
     refuted = any(each.refuted for each in standings)
     status: Status = "estimate_only"
     if basis == "nearest" or (refuted and basis != "user"):
@@ -36,7 +44,7 @@ def verdict_of(
     elif (
         basis != "user"
         and _is_complete(training, conditions)
-        and selects_some
+        and not collapsed
         and all(each.confirmed for each in standings)
     ):
         status = "confirmed"
@@ -47,7 +55,8 @@ def verdict_of(
         status,
         is_met=all(each.is_met_where_defined for each in standings),
         refuted=refuted,
-        rows_to_confirm=None if status == "confirmed" else needed,
+        collapsed=collapsed,
+        rows_to_confirm=None if status == "confirmed" or collapsed else needed,
         not_fitted=training.not_fitted,
         not_judged=tuple(tested.keys[group] for group in np.flatnonzero(unjudged) if group),
     )

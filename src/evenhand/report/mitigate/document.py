@@ -35,8 +35,9 @@ def mitigate_document(result: MitigateResult) -> Document:
 def _front_blocks(view: View) -> list[Block]:
     caption = (
         "Every candidate on the validation rows. The green band meets the goal. Large points are the front: no other "
-        "candidate is both better and fairer. The choice lies inside the band by its sampling error."
+        "candidate is both better and fairer."
     )
+    caption += " The choice lies inside the band by its sampling error." * view.chosen.holds
     listed = [*view.references, view.unmitigated, *(each for each in view.front if each is not view.unmitigated)]
     how = (
         f"A candidate holds if it meets the goal on the validation rows with {100 * view.options.confidence:g}% "

@@ -14,6 +14,7 @@ class View:
     def __init__(self, result: MitigateResult, findings: Findings) -> None:
         self.result, self.findings, self.options = result, findings, result.options
         self.candidates = findings.candidates
+        self._exact = {each.id: each for each in result.exact.candidates}
         self.chosen, self.unmitigated = self.candidates[result.chosen], self.candidates[result.unmitigated]
         self.goals, self.objective = self.options.goals, self.options.objective
         self.labels = {**findings.after.labels, **_OBJECTIVES}
@@ -32,8 +33,8 @@ class View:
         return sorted(listed, key=self.shortfall)
 
     def shortfall(self, candidate: CandidateResult) -> float:
-        """Sorts the best objective first."""
-        return -(candidate.validation[self.objective].value or 0)
+        """Sorts the best objective first, by the exact figures: rounding would shuffle the front."""
+        return -(self._exact[candidate.id].validation[self.objective].value or 0)
 
     @property
     def references(self) -> list[CandidateResult]:

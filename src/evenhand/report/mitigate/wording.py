@@ -44,6 +44,14 @@ def headline(view: View) -> str:
         return "Not met: the model met the goal on the validation rows, but the test rows show that it fails."
     if any(view.result.exact.candidates[view.result.chosen].test[goal.name].value is None for goal in view.goals):
         return "Estimate only: the test rows are too few to measure the goal."
+    if verdict.collapsed:
+        new, old = (
+            cells.percent_text(each["selection_rate"].value) for each in (view.chosen.test, view.chosen.validation)
+        )
+        return (
+            f"Estimate only: the model selects {new} of the test rows, against {old} of the validation rows, so they "
+            "cannot confirm it. Check that both are alike, with any score on the same scale."
+        )
     seen = "meets the goal" if verdict.is_met else "clearly misses the goal" if verdict.refuted else "misses the goal"
     if basis == "user":
         return (
@@ -135,6 +143,9 @@ def rows_sentence(view: View) -> str:
     if (needed := view.result.verdict.rows_to_confirm) is None or view.result.verdict.status == "confirmed":
         return ""
     has = f"this one has {cells.count_text(view.findings.test_rows, view.findings.rounded)}"
+    was_enough = needed.rows <= view.result.exact.test_rows and not needed.if_no_gap
+    if was_enough and view.result.verdict.status == "estimate_only" and view.result.basis != "user":
+        has += ", so it was unlucky or is unlike the training rows"
     if needed.if_no_gap:
         return f"Even with no gap at all, confirming would take a test set of about {needed.rows:,} new rows; {has}."
     return f"To confirm it, four times in five, would take a test set of about {needed.rows:,} new rows; {has}."
