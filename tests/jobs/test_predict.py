@@ -84,5 +84,5 @@ def test_a_formula_stays_text_and_no_input_is_overwritten(by_group, tmp_path):
     evenhand.predict(by_group, data, keep="note,x").save(tmp_path / "out.csv")
     written = pl.read_csv(tmp_path / "out.csv")
     assert (written["note"][0], written["x"].to_list()) == ("'=SUM(A1)", NEW["x"].to_list())
-    for target in (data, by_group / "model" / "model.json"):
+    for target in (data, by_group / "model" / "rule.txt"):
         assert "overwrite" in run("predict", by_group, data, "--out", target).err
