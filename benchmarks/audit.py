@@ -55,7 +55,9 @@ def timings():
         frame = scored_table(rows).to_pandas()
         frame["both"] = frame["race"] + " " + frame["sex"]
         job, ours = f"audit, Python, {rows:,} rows", best_of(partial(audit, frame), 5)
-        yield Timing(job, ours, "MetricFrame", best_of(partial(metric_frame, frame, ["race", "sex"]), 1))
+        frames = [best_of(partial(metric_frame, frame, each), 1) for each in (["race"], ["sex"], ["race", "sex"])]
+        yield Timing(job, ours, "MetricFrame, the same groups", sum(frames))
+        yield Timing(job, ours, "MetricFrame, the intersection alone", frames[-1])
         yield Timing(job, ours, "OxonFair, the same groups", oxonfair_seconds(frame, ["race", "sex", "both"]))
         yield Timing(job, ours, "OxonFair, the intersection alone", oxonfair_seconds(frame, ["both"]))
     for name, column in {"weight": "weight", "cluster": "person"}.items():
