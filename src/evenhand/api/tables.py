@@ -55,6 +55,6 @@ def threshold_frame(sheets: Iterable[ThresholdSheet]) -> pl.DataFrame:
             index == sheet.winner,
         )
         for sheet in sheets
-        for index, candidate in enumerate([*sheet.candidates, *([sheet.search] if sheet.search else [])])
+        for index, candidate in enumerate(sheet.with_search)
     )
     return tidy_frame(rows, "protected candidate", "threshold difference", is_fairness_threshold=pl.Boolean)

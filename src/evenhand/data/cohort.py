@@ -120,7 +120,7 @@ def _exclusions(table: Table, options: CohortOptions) -> tuple[dict[str, Bools],
     for name, values in options.exclude.items():
         found = labels(table.column(name))
         notes += absent_values(name, found, values, "--exclude", needed=1)
-        rows = found.is_among([index for value in values if (index := found.find(value)) is not None])
+        rows = found.is_any_of(values)
         excluded[f"excluded by {name}"] = rows & ~earlier
         earlier |= rows
     return excluded, notes

@@ -1,6 +1,5 @@
 """A protected column's groups: its labels, or bands of its numbers, after any merges."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,13 +11,12 @@ from evenhand.core.limits import MOST_GROUPS_IN_A_COLUMN
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.bands import band_names, banded, quartile_edges, ranges
 from evenhand.data.header import name_key
+from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
 from evenhand.data.labels import Labels, TooManyLabelsError, labels
 from evenhand.data.tables import Column
 from evenhand.measure.grouping import NOT_RECORDED, Attribute, group_name
 
 MOST_NUMBERS_AS_GROUPS = 12
-FEWEST_ROWS_TO_SEE_AN_ID = 50
-ID_NAME = re.compile(r"(^|[\s_.-])(id|mrn|nbr|key)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

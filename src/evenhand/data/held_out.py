@@ -1,6 +1,5 @@
 """One cohort of training and test rows, whether the test rows are drawn from the table or come in their own file."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.header import name_key
+from evenhand.data.ids import FEWEST_PEOPLE, PERSON_NAME
 from evenhand.data.labels import labels
 from evenhand.data.people import read_clusters
 from evenhand.data.reading import read_table
@@ -20,12 +20,6 @@ from evenhand.data.splits import Split, hold_out, strata_of
 from evenhand.data.tables import Column, Table
 
 _IS_TEST = "\0test"  # No file's header holds this name.
-PERSON_NAME = re.compile(
-    r"(patient|pat|subject|person|member|participant|client|customer|user|applicant|employee|student)"
-    r"[\s_.-]?(id|nbr|no|num|number|key)?|mrn",
-    re.IGNORECASE,
-)
-FEWEST_PEOPLE = 20  # A column of such a name with fewer values holds kinds of people, not ids.
 _MOST_NEW_OUTCOMES = 0.05
 _MOST_COPIES = 0.6  # Chance alone matches at most 37% of new rows with a row that occurs once.
 

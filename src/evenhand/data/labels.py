@@ -60,6 +60,10 @@ class Labels:
     def is_among(self, levels: Sequence[int]) -> Bools:
         return np.isin(np.arange(len(self.levels)), levels)[self.codes]
 
+    def is_any_of(self, typed: Sequence[str]) -> Bools:
+        """The rows that hold any of the values that a user typed."""
+        return self.is_among([index for value in typed if (index := self.find(value)) is not None])
+
     def renamed(self, names: Sequence[str | None]) -> Self:
         """Gives each level a new name; levels with one name are joined."""
         levels = tuple(sorted(dict.fromkeys(names), key=lambda name: name is None))

@@ -22,8 +22,7 @@ class Numbers(NamedTuple):
 def numbers(column: Column) -> Floats:
     """Finite numbers, with NaN for the missing ones. Any other cell is an error."""
     values, unreadable = try_numbers(column)
-    if unreadable.any():
-        raise column.fault(int(unreadable.argmax()), "which is not a number. If it means missing, add it to --missing.")
+    refuse_unreadable(column, unreadable)
     refuse_infinite(column, values)
     return values
 
@@ -39,6 +38,16 @@ def scores(column: Column) -> Floats:
 
 def is_huge(values: Floats) -> Bools:
     return (values > MOST_SCORE) | (values < -MOST_SCORE)
+
+
+def missing_spellings(column: Column) -> list[str]:
+    """The usual ones and the user's own, in lower case."""
+    return [*MISSING_NUMBERS, *(spelling.lower() for spelling in column.missing)]
+
+
+def refuse_unreadable(column: Column, unreadable: Bools) -> None:
+    if unreadable.any():
+        raise column.fault(int(unreadable.argmax()), "which is not a number. If it means missing, add it to --missing.")
 
 
 def refuse_infinite(column: Column, values: Floats) -> None:
@@ -65,7 +74,7 @@ def _from_text(column: Column, text: pl.Series) -> Numbers:
     # The slower tidying is done once for each distinct cell that did not parse as it stood.
     odd = text.filter(parsed.is_null()).drop_nulls().unique()
     tidy = odd.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.replace("\u2212", "-")
-    is_missing = tidy.is_in([*MISSING_NUMBERS, *(spelling.lower() for spelling in column.missing)])
+    is_missing = tidy.is_in(missing_spellings(column))
     tidy = _without_commas(column, text, odd, tidy.str.replace(r"\s*%$", "e-2"))
     tidied = tidy.cast(pl.Float64, strict=False).scatter(is_missing.arg_true(), np.nan)
     parsed = parsed.fill_null(text.replace_strict(odd, tidied, default=None))

@@ -5,7 +5,7 @@ import polars as pl
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.data.numbers import MISSING_NUMBERS, numbers
+from evenhand.data.numbers import missing_spellings, numbers
 from evenhand.data.tables import Column
 
 
@@ -45,4 +45,4 @@ def _ids(column: Column) -> pl.Series:
     if not column.missing and (whole := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
         return whole
     text = text.str.strip_chars().str.to_lowercase().str.replace(r"^(\d+)\.0*$", "${1}")
-    return text.set(text.is_in([*MISSING_NUMBERS, *(each.lower() for each in column.missing)]).fill_null(False), None)
+    return text.set(text.is_in(missing_spellings(column)).fill_null(False), None)

@@ -108,7 +108,7 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
     ]
     kind, held = combine(keys, [int(each.max()) + 1 for each in keys])
     if len(held) > MOST_KINDS_OF_ROW:
-        raise _too_varied(table, max(reduction.labels, key=lambda name: table.column(name).cells.n_unique()))
+        raise _too_varied(max(reduction.labels, key=lambda name: table.column(name).cells.n_unique()))
     first = _first_rows(kind, len(held))
     order = np.argsort(first)
     kind, first = np.argsort(order).take(kind), first[order]
@@ -161,7 +161,7 @@ def _as_read(column: Column, found: Numbers, rows: Ints) -> pl.Series:
     return parsed.zip_with(pl.Series(np.isfinite(found.values[rows])), column.cells.gather(rows).cast(pl.String))
 
 
-def _too_varied(table: Table, name: str) -> EvenhandError:
+def _too_varied(name: str) -> EvenhandError:
     return EvenhandError(
         f"Column {quoted(name)} has too many distinct values for a table of this size: with the other columns it "
         f"makes over {MOST_KINDS_OF_ROW:,} kinds of row. Cut it into bands with --bins. "

@@ -77,7 +77,7 @@ class Table:
 
     def column(self, name: str) -> Column:
         cells = self.frame.get_column(name if name in self.frame else self.column_name(name))
-        if _is_opaque(cells.dtype):
+        if is_opaque(cells.dtype):
             raise EvenhandError(f"Column {quoted(name)} holds {cells.dtype} values. It must hold text or numbers.")
         return Column(name, cells, self.row_numbers, self.missing, self.repeats)
 
@@ -88,7 +88,7 @@ class Table:
         return replace(self, frame=self.frame.filter(keep), row_numbers=self.row_numbers[keep], repeats=repeats)
 
 
-def _is_opaque(dtype: pl.DataType) -> bool:
+def is_opaque(dtype: pl.DataType) -> bool:
     return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
 
 
@@ -98,7 +98,7 @@ def _typed_alike(frames: list[pl.DataFrame], source: str) -> list[pl.DataFrame]:
     for name, *dtypes in zip(frames[0].columns, *(frame.dtypes for frame in frames), strict=True):
         kinds = set(dtypes) - {pl.Null()}
         if len(kinds) > 1 and not all(kind.is_numeric() or kind == pl.Boolean for kind in kinds):
-            if any(_is_opaque(kind) or kind == pl.Duration for kind in kinds):
+            if any(is_opaque(kind) or kind == pl.Duration for kind in kinds):
                 raise EvenhandError(f"Column {quoted(name)} has different types in the files of {source}.")
             as_text.append(name)
     return [frame.cast(dict.fromkeys(as_text, pl.String)) for frame in frames] if as_text else frames

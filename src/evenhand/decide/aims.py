@@ -8,8 +8,8 @@ import numpy as np
 
 from evenhand.core.arrays import Floats
 from evenhand.core.options.goals import Goal
-from evenhand.measure.conditions import ROUNDING, Condition, standard_error
-from evenhand.measure.intervals import Estimates
+from evenhand.measure.conditions import Condition, standard_error
+from evenhand.measure.intervals import ROUNDING, Estimates
 from evenhand.measure.standing import standing
 
 # A margin leaves this share of what the goal allows. Where it would leave less, no rule is safe anyway.

@@ -10,8 +10,9 @@ from evenhand.decide.problem import Problem
 from evenhand.decide.rules import Threshold, capacity_threshold
 from evenhand.decide.threshold_sheet import ThresholdSheets
 from evenhand.decide.youden import TIE
-from evenhand.measure.conditions import ROUNDING, Condition
+from evenhand.measure.conditions import Condition
 from evenhand.measure.counts import Counts
+from evenhand.measure.intervals import ROUNDING
 from evenhand.measure.metrics import Rate
 
 MOST_THRESHOLDS = 1024

@@ -60,6 +60,10 @@ class ThresholdSheet:
     search_is_exact: bool = True
 
     @property
+    def with_search(self) -> tuple[ThresholdCandidate, ...]:
+        return (*self.candidates, *([self.search] if self.search else []))
+
+    @property
     def fairness_threshold(self) -> float | None:
         return None if self.winner is None else self.candidates[self.winner].threshold
 

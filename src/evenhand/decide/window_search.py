@@ -9,8 +9,8 @@ from evenhand.decide.aims import margins, window_ends
 from evenhand.decide.prices import Options
 from evenhand.decide.problem import Problem
 from evenhand.decide.windows import Picks, Windows
-from evenhand.measure.conditions import ROUNDING, Condition
-from evenhand.measure.intervals import Estimates
+from evenhand.measure.conditions import Condition
+from evenhand.measure.intervals import ROUNDING, Estimates
 from evenhand.measure.metrics import CountMetric
 
 

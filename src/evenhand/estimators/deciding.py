@@ -70,7 +70,7 @@ class Deciding(Wrapper, ABC):
 
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
         asked = {name: getattr(self, name) for name in ("goal", "maximize", "capacity", "confidence", "min_group")}
-        options = MitigateOptions(**{n: MitigateOptions._parse(n, v) for n, v in asked.items() if v is not None})
+        options = MitigateOptions(**{n: MitigateOptions.parse_one(n, v) for n, v in asked.items() if v is not None})
         check_goal_names(options.goals)
         if options.objective == "tpr" and not options.capacity:
             raise EvenhandError(

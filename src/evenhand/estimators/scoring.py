@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError
-from evenhand.learn.models import from_logits
+from evenhand.learn.classifiers import own_chances
 from evenhand.store.scorers.folds import average
 
 PRECOMPUTED = "precomputed"
@@ -19,12 +19,7 @@ def chances(classifier: Any, X: Any, classes: Any) -> Floats:
     """[row, class], in the order of `classes`. A class that the classifier never saw has no chance."""
     if isinstance(classifier, str):
         return _given_scores(X)
-    if hasattr(classifier, "predict_proba"):
-        found = classifier.predict_proba(X)
-    elif hasattr(classifier, "decision_function"):
-        found = from_logits(np.asarray(classifier.decision_function(X)))
-    else:
-        found = np.asarray(classifier.predict(X))[:, None] == classifier.classes_
+    found = own_chances(classifier, X)
     if not np.isin(classifier.classes_, classes).all():
         raise EvenhandError(f"The classifier was fitted to the classes {classifier.classes_}, but y has {classes}.")
     every = np.zeros((len(found), len(classes)))

@@ -90,7 +90,7 @@ def _excluded(model: Model, table: Table) -> Bools:
     for name, values in model.about.exclude.items():
         if name_key(name) in held:
             found = labels(replace(table.column(name), missing=model.about.missing))
-            rows |= found.is_among([index for value in values if (index := found.find(value)) is not None])
+            rows |= found.is_any_of(values)
     return rows
 
 

@@ -4,13 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
-from evenhand.data.groups import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
-from evenhand.data.held_out import FEWEST_PEOPLE, PERSON_NAME
-from evenhand.data.tables import Table
+from evenhand.data.ids import FEWEST_PEOPLE, FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, PERSON_NAME
+from evenhand.data.tables import Table, is_opaque
 from evenhand.learn.features import Feature, Features
 from evenhand.learn.kinds import holds_times, numbers_or_levels
 
@@ -46,7 +44,7 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
     for cells in table.frame:
         if cells.name not in offered:
             continue
-        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        if is_opaque(cells.dtype):
             unused.append(UnusedColumn(cells.name, NESTED))
             continue
         column, trusted = table.column(cells.name), cells.name in (*named, *protected)

@@ -49,18 +49,22 @@ class Classifier:
 
     def scores(self, matrix: Matrix) -> Floats:
         matrix, scores = _dense(matrix), np.zeros((matrix.shape[0], self.classes))
-        if hasattr(self.fitted, "predict_proba"):
-            scores[:, self.fitted.classes_] = self.fitted.predict_proba(matrix)
-        elif hasattr(self.fitted, "decision_function"):
-            scores[:, self.fitted.classes_] = from_logits(self.fitted.decision_function(matrix))
-        else:
-            scores[np.arange(len(scores)), self.fitted.predict(matrix)] = 1
+        scores[:, self.fitted.classes_] = own_chances(self.fitted, matrix)
         if not np.isfinite(scores).all():
             raise EvenhandError(f"{type(self.fitted).__name__} gave scores that are not numbers. Check its settings.")
         return scores
 
     def to_bytes(self) -> bytes:
         raise EvenhandError(f"A {type(self.fitted).__name__} could only be saved as a pickle. Use a built-in learner.")
+
+
+def own_chances(fitted: Any, rows: Any) -> Floats:
+    """[row, class], in the order of its `classes_`, by the best means that the classifier has."""
+    if hasattr(fitted, "predict_proba"):
+        return fitted.predict_proba(rows)
+    if hasattr(fitted, "decision_function"):
+        return from_logits(np.asarray(fitted.decision_function(rows)))
+    return np.asarray(fitted.predict(rows))[:, None] == fitted.classes_
 
 
 def _train(classifier: Any, examples: Examples) -> Classifier:

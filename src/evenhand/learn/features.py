@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.bands import ranges
 from evenhand.data.labels import label_key, labels
-from evenhand.data.numbers import MISSING_NUMBERS
+from evenhand.data.numbers import MISSING_NUMBERS, missing_spellings, refuse_unreadable
 from evenhand.data.sequences.times import DAY, read_times
 from evenhand.data.tables import Column
 from evenhand.learn.amounts import as_plain_numbers
@@ -46,10 +46,7 @@ class Feature:
     def of_numbers(cls, column: Column, unit: str = "") -> Self:
         """An open-ended cell, such as the age ">89", counts as its finite end."""
         found = ranges(as_plain_numbers(column, unit))
-        if found.unreadable.any():
-            raise column.fault(
-                int(found.unreadable.argmax()), "which is not a number. If it means missing, add it to --missing."
-            )
+        refuse_unreadable(column, found.unreadable)
         return cls(column.name, found.nearest, None, column.missing, unit=unit)
 
     @classmethod
@@ -65,7 +62,7 @@ class Feature:
         """Dates as days since 1970, and elapsed times as days."""
         cells = column.cells
         if cells.dtype == pl.String:
-            blanks = [*MISSING_NUMBERS, *(spelling.lower() for spelling in column.missing)]
+            blanks = missing_spellings(column)
             cells = cells.set(cells.str.strip_chars().str.to_lowercase().is_in(blanks).fill_null(False), None)
         days = np.full(len(cells), np.nan)
         try:

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.bands import ranges
-from evenhand.data.groups import ID_NAME, MOST_NUMBERS_AS_GROUPS
-from evenhand.data.numbers import MISSING_NUMBERS
+from evenhand.data.groups import MOST_NUMBERS_AS_GROUPS
+from evenhand.data.ids import ID_NAME
+from evenhand.data.numbers import missing_spellings
 from evenhand.data.tables import Column
 from evenhand.learn.amounts import as_plain_numbers, unit_of
 from evenhand.learn.features import Feature
@@ -60,7 +61,7 @@ def numbers_or_levels(column: Column) -> Feature:
 
 def _recorded(column: Column, cells: pl.Series) -> pl.Series:
     text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
-    return text.filter(~text.is_in([*MISSING_NUMBERS, *(spelling.lower() for spelling in column.missing)]))
+    return text.filter(~text.is_in(missing_spellings(column)))
 
 
 def _is_plainly_text(distinct: pl.Series) -> bool:

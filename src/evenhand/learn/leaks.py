@@ -17,14 +17,6 @@ _MOST_CHANGES = 0.04
 _FEWEST_EXPECTED, _ENOUGH_EXPECTED = 12, 2_000
 
 
-def gives_away(feature: Feature, outcome: Ints, rows: Ints) -> bool:
-    """A runs test: with the rows sorted by the column, the outcome hardly ever changes from one to the next.
-
-    That finds a recoded outcome, the number that it was cut from, and a column that is filled for one class only.
-    """
-    return _gives_away(feature, outcome, _sample(outcome, rows))
-
-
 def without_leaks(choice: FeatureChoice, cohort: Cohort, rows: Ints, options: TrainingOptions) -> FeatureChoice:
     """Judged on `rows`, the training rows. A column that the user named stays, with a note."""
     if cohort.outcome is None:
@@ -62,6 +54,10 @@ def _chance_of_change(outcome: Ints) -> float:
 
 
 def _gives_away(feature: Feature, outcome: Ints, sample: Ints) -> bool:
+    """A runs test: with the rows sorted by the column, the outcome hardly ever changes from one to the next.
+
+    That finds a recoded outcome, the number that it was cut from, and a column that is filled for one class only.
+    """
     in_order = outcome[sample][np.argsort(feature.values[sample], kind="stable")]
     expected, changes = len(sample) * _chance_of_change(in_order), np.count_nonzero(np.diff(in_order))
     classes = np.count_nonzero(np.bincount(in_order))

@@ -12,9 +12,6 @@ from evenhand.measure.intervals import Estimates
 from evenhand.measure.measurement import Measurement
 from evenhand.measure.metrics import CountMetric
 
-# A gap of 0.30 less 0.25 must meet a limit of 0.05.
-ROUNDING = 1e-12
-
 
 class Inequalities(NamedTuple):
     """`up * rate[first] - down * rate[second] <= limit`, entry by entry."""

@@ -16,8 +16,7 @@ from evenhand.measure.ranking import auc_of_rows
 from evenhand.measure.results import Interval, finite
 
 RATES = (TPR, FPR, PPV, SELECTION_RATE)
-BELOW, TIED, ABOVE = range(3)
-_KINDS = (2, 2, 3)  # Outcome, first decision, and side of the second score's cut.
+_KINDS = (2, 2, 3)  # Outcome, first decision, and whether the second score is below, at or above its cut.
 
 
 class Paired(NamedTuple):

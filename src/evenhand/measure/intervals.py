@@ -11,6 +11,8 @@ from evenhand.measure.counts import divide
 from evenhand.measure.metrics import Scale
 
 LEVEL = 0.95
+# A gap of 0.30 less 0.25 must meet a limit of 0.05.
+ROUNDING = 1e-12
 
 
 class Bounds(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.measure.conditions import Condition
 from evenhand.measure.grouping import Values
 from evenhand.measure.measurement import Measurement
-from evenhand.measure.verdicts import Criteria, _harm
+from evenhand.measure.verdicts import Criteria, harm_sign
 
 # The part of the closing that comes from the top.
 ONLY, MOSTLY = 0.9, 2 / 3
@@ -30,7 +30,9 @@ def levelled_down(
 ) -> Iterator[Levelling]:
     for condition in conditions:
         name, groups = condition.metric.name, condition.groups
-        old, new = (-_harm(condition.metric, criteria) * each.estimates[name].value[groups] for each in (before, after))
+        old, new = (
+            -harm_sign(condition.metric, criteria) * each.estimates[name].value[groups] for each in (before, after)
+        )
         was_met = condition.inequalities().slack(before.estimates[name].value).min() >= 0
         if condition.goal.kind == "floor" or was_met or np.isnan(old + new).any():
             continue

@@ -58,13 +58,16 @@ class Blur:
         step = STEP * self.row_weight * self.coarseness(group)[1]
         return step * np.round(weight / step) if self.groups[group] else weight
 
+    def of_every_group(self, weight: Floats) -> Floats:
+        return np.array([self(group, each) for group, each in enumerate(weight)])
+
 
 def shared_copy(exact: Evaluation, measurement: Measurement, criteria: Criteria) -> Evaluation:
     """The exact evaluation itself where no group is hidden. Verdicts are always the exact ones."""
     if not exact.hidden:
         return exact
     blur = Blur.of(measurement, criteria)
-    blurred = evaluate(_blurred(measurement, blur), criteria, reference_pairs(measurement, criteria))
+    blurred = evaluate(from_rounded_counts(measurement, blur), criteria, reference_pairs(measurement, criteria))
     return replace(
         blurred,
         groups=tuple(map(_shared_group, exact.groups, blurred.groups, blur.groups.tolist())),
@@ -75,9 +78,9 @@ def shared_copy(exact: Evaluation, measurement: Measurement, criteria: Criteria)
     )
 
 
-def _blurred(measurement: Measurement, blur: Blur) -> Measurement:
+def from_rounded_counts(measurement: Measurement, blur: Blur) -> Measurement:
     exact = measurement.confusion
-    weight = np.array([blur(group, each) for group, each in enumerate(exact.weight)])
+    weight = blur.of_every_group(exact.weight)
     coarser = np.array([blur.coarseness(group) for group in range(len(weight))])
     step = STEP * coarser[:, 0, None, None]
     rows = np.where(blur.groups[:, None, None], step * np.round(exact.rows / step), exact.rows)

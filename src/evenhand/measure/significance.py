@@ -24,10 +24,10 @@ def p_values(group: Estimates, reference: Estimates, tests: int) -> Floats:
 
 
 def holm(p: Floats) -> Floats:
-    """P-values corrected so that the chance of any false finding among them is at most the level."""
-    order = np.argsort(p)
-    corrected = np.empty(len(p))
-    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    """P-values corrected so that the chance of any false finding is at most the level. NaN is no test."""
+    order = np.argsort(p, axis=None)[: np.count_nonzero(~np.isnan(p))]
+    corrected = np.full(p.shape, np.nan)
+    corrected.flat[order] = np.maximum.accumulate(p.flat[order] * np.arange(len(order), 0, -1))
     return np.minimum(corrected, 1)
 
 

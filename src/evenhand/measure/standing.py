@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from evenhand.core.options.goals import Goal
-from evenhand.measure.conditions import ROUNDING, Condition
-from evenhand.measure.intervals import LEVEL, Bounds, Estimates
+from evenhand.measure.conditions import Condition
+from evenhand.measure.intervals import LEVEL, ROUNDING, Bounds, Estimates
 from evenhand.measure.results import Interval, finite
 from evenhand.measure.verdicts import Pairs, contrast
 

@@ -11,7 +11,7 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.measure import significance
 from evenhand.measure.counts import Counts
-from evenhand.measure.intervals import LEVEL, Bounds, Estimates, difference, ratio
+from evenhand.measure.intervals import LEVEL, ROUNDING, Bounds, Estimates, difference, ratio
 from evenhand.measure.measurement import Measurement
 from evenhand.measure.metrics import Metric, Rate
 from evenhand.measure.results import Basis, Judgement, Verdict, finite, intervals
@@ -19,7 +19,6 @@ from evenhand.measure.results import Basis, Judgement, Verdict, finite, interval
 FAIR_RATIOS = (0.8, 1.25)
 OK_LEVEL = 0.9
 RATIO_NAMES = {"favourable_ratio": "favourable_rate", "selection_ratio": "selection_rate"}
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,7 @@ def judge(measurement: Measurement, pairs: Pairs, criteria: Criteria) -> dict[st
         1, sum(int(np.isfinite(e.value[pairs.group] + e.value[pairs.reference]).sum()) for e in tested.values())
     )
     p = np.array([significance.p_values(e[pairs.group], e[pairs.reference], tests) for e in tested.values()])
-    p[np.isfinite(p)] = significance.holm(p[np.isfinite(p)])
-    corrected = dict(zip(tested, p, strict=True))
+    corrected = dict(zip(tested, significance.holm(p), strict=True))
     return {
         name: _judgements(measurement, metrics[name], pairs, criteria, criteria.judged[test], corrected[test], tests)
         for name, test in tested_as.items()
@@ -97,7 +95,7 @@ def excludes_parity(bounds: Bounds, basis: Basis) -> Bools:
 
 
 def is_within(low: Floats, high: Floats, band: tuple[float, float]) -> Bools:
-    return (low >= band[0] - _ROUNDING) & (high <= band[1] + _ROUNDING)
+    return (low >= band[0] - ROUNDING) & (high <= band[1] + ROUNDING)
 
 
 def _judgements(
@@ -123,7 +121,7 @@ def _judgements(
     beyond = tolerated + special.ndtri(significance.POWER) * np.sqrt(group.variance + reference.variance)
     detectable = np.maximum(significance.detectable(group, reference, tests), beyond)
     among = metric.among(Counts(measurement.confusion.rows))[pairs.group] if isinstance(metric, Rate) else np.nan
-    affected, harm = np.abs(apart) * among, _harm(metric, criteria) * np.nan_to_num(apart)
+    affected, harm = np.abs(apart) * among, harm_sign(metric, criteria) * np.nan_to_num(apart)
     verdicts: list[Verdict] = np.select([is_gap, is_ok], ["gap", "ok"], "unclear").tolist()
     return [
         Judgement(
@@ -141,7 +139,7 @@ def _judgements(
     ]
 
 
-def _harm(metric: Metric, criteria: Criteria) -> int:
+def harm_sign(metric: Metric, criteria: Criteria) -> int:
     """1 where a higher value is bad for a group, -1 where it is good, and 0 where it is neither."""
     of_selection = -1 if criteria.selection_is_favourable else 1
     return {"more selected": of_selection, "fewer selected": -of_selection, "better": -1, "worse": 1}.get(

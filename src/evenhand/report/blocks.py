@@ -27,6 +27,9 @@ class Cell:
     detail: str = ""  # Smaller text under the cell, such as an interval. Only the HTML shows it.
 
 
+Row = list[str | Cell]
+
+
 @dataclass(frozen=True)
 class Table:
     title: str

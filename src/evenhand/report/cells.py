@@ -60,8 +60,8 @@ def percent(share: float | None, digits: int = 1, mark: Mark | None = None) -> C
     return Cell(percent_text(share, digits), round(share, digits + 2), f"0.{'0' * digits}%" if digits else "0%", mark)
 
 
-def with_interval(interval: Interval, as_percent: bool, digits: int = 1) -> Cell:
-    value, low, high = (percent(each, digits) if as_percent else decimal(each) for each in interval)
+def with_interval(interval: Interval, as_percent: bool, decimals: int = 3) -> Cell:
+    value, low, high = (percent(each) if as_percent else decimal(each, decimals) for each in interval)
     detail = "" if None in interval else f"{low.text.removesuffix('%')} to {high.text.removesuffix('%')}"
     return Cell(value.text, value.number, value.number_format, value.mark, detail)
 

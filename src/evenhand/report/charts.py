@@ -14,6 +14,7 @@ from evenhand.report.blocks import Chart, printable
 
 WIDTH = 9.0
 INK, QUIET = "#1d2733", "#7a8592"
+BAND = "#e2f2e7"  # What is within the tolerance, or meets the goal.
 VERDICT_COLOURS = {"gap": "#b3261e", "ok": "#1b6e3c", "unclear": "#8a6100"}
 VERDICT_MARKERS = {"gap": "D", "ok": "o", "unclear": "s"}
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes and markers do the same in print.

@@ -4,7 +4,7 @@ from evenhand.core.errors import in_words
 from evenhand.data.rows import LeftOut, Rows
 from evenhand.measure.results import Evaluation
 from evenhand.report import cells
-from evenhand.report.blocks import Item, Table
+from evenhand.report.blocks import Block, Item, Table
 
 MOST_NAMED = 8
 ROUNDING_NOTE = (
@@ -25,18 +25,23 @@ def left_out_items(rows: Rows) -> list[Item]:
     ]
 
 
+def left_out_sentences(rows: Rows) -> list[str]:
+    return [f"{item.lead} {item.text}".strip() for item in left_out_items(rows)]
+
+
 def hidden_sentence(evaluation: Evaluation, min_group: int) -> str:
     names = [cells.group_label(group.attributes, group.values) for group in evaluation.hidden]
     return f"Fewer than {min_group} people, so not shown or judged: {some_of(names)}." if names else ""
 
 
-def left_out_table(rows: Rows) -> Table:
+def left_out_table(rows: Rows) -> list[Block]:
+    """No block where no row was left out."""
     body = [
         [each.reason, cells.group_label(attributes, values), "hidden" if n is None else cells.count(n)]
         for each in rows.left_out
         for attributes, values, n in [((), (), each.n), *((g.attributes, g.values, g.n) for g in each.groups)]
     ]
-    return Table("Rows left out, by group", ["Reason", "Group", "Rows"], body)
+    return [Table("Rows left out, by group", ["Reason", "Group", "Rows"], body)] if body else []
 
 
 def _rows_text(n: int, rounded: bool) -> str:

@@ -1,6 +1,5 @@
 """The thesis's thresholds as tables and as the three performance-boundary plots."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -68,7 +67,7 @@ def candidate_table(sheet: ThresholdSheet) -> Table:
             cells.decimal(candidate.difference, 4, "blue" if index == sheet.winner else None),
             Cell("\u25c0 fairness threshold", mark="blue") if index == sheet.winner else "",
         ]
-        for index, candidate in enumerate(_with_search(sheet))
+        for index, candidate in enumerate(sheet.with_search)
     ]
     return Table(
         f"Candidate thresholds for {cells.column_label(sheet.attributes)}",
@@ -86,10 +85,6 @@ def boundary_chart(sheet: ThresholdSheet, name: str) -> Chart:
     return Chart(name, caption, partial(_draw_boundaries, sheet))
 
 
-def _with_search(sheet: ThresholdSheet) -> Sequence[ThresholdCandidate]:
-    return [*sheet.candidates, *([sheet.search] if sheet.search else [])]
-
-
 def _points(candidate: ThresholdCandidate) -> str:
     return cells.UNDEFINED if candidate.difference is None else f"{100 * candidate.difference:.1f} points"
 
@@ -99,7 +94,7 @@ def _draw_boundaries(sheet: ThresholdSheet) -> "Figure":
 
     from evenhand.report import charts
 
-    everything = _with_search(sheet)
+    everything = sheet.with_search
     # With many groups, keep the first few, the winner, and the five that summarise them.
     kept = [i for i in range(len(everything)) if i < _MOST_DRAWN - 5 or i >= len(everything) - 5 or i == sheet.winner]
     figure, axes = charts.panels(len(PERFORMANCE), 0.7 + 0.2 * len(kept), sharey=True)

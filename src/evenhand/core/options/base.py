@@ -57,7 +57,7 @@ class Options:
                 raise EvenhandError(f"A plan cannot set {quoted(name)}. Remove that line, and give {flag_of(name)}.")
         overridden = {name for rivals in cls.alternatives if set(rivals) & set(given) for name in rivals}
         values = {name: value for name, value in (planned or {}).items() if name not in overridden} | given
-        options = cls(**{name: cls._parse(name, value) for name, value in values.items()})
+        options = cls(**{name: cls.parse_one(name, value) for name, value in values.items()})
         for rivals in cls.alternatives:
             if len(both := [flag_of(name) for name in rivals if name in values]) > 1:
                 raise EvenhandError(f"Give {' or '.join(both)}, not both.")
@@ -65,7 +65,7 @@ class Options:
         return options
 
     @classmethod
-    def _parse(cls, name: str, value: Any) -> Any:
+    def parse_one(cls, name: str, value: Any) -> Any:
         declarations = cls.declarations()
         if name not in declarations:
             raise EvenhandError(f"There is no option {quoted(name)}.{suggestion(name, declarations)}")

@@ -81,10 +81,6 @@ def one_of(*choices: str) -> Callable[[Any], str]:
     return parse
 
 
-def some_of(*choices: str) -> Callable[[Any], tuple[str, ...]]:
-    return lambda value: names([one_of(*choices)(name) for name in names(value)])
-
-
 def scheduler(value: Any) -> Any:
     if hasattr(value, "scheduler_info") or (isinstance(value, str) and value.strip()):
         return value

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.cohort import Cohort
@@ -107,9 +107,7 @@ def _groups(grouping: Grouping, rows: Ints) -> Iterator[tuple[tuple[str, ...], V
 
 def _with_verdicts(groups: list[PairedGroup]) -> list[PairedGroup]:
     reach = [group.metrics.get("tpr", Paired()) for group in groups]
-    p: Floats = np.array([each.p_value for each in reach], dtype=float)
-    tested: Bools = np.isfinite(p)
-    p[tested] = holm(p[tested])
+    p = holm(np.array([each.p_value for each in reach], dtype=float))
     return [
         replace(group, reaches_more="first" if (each.difference.value or 0) > 0 else "second") if clear else group
         for group, each, clear in zip(groups, reach, p <= ALPHA, strict=True)

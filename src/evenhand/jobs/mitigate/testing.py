@@ -19,7 +19,7 @@ from evenhand.measure.intervals import Estimates
 from evenhand.measure.measurement import Measurement
 from evenhand.measure.metrics import Setting, are_probabilities, metrics_for
 from evenhand.measure.results import Basis, Evaluation, Interval
-from evenhand.measure.sharing import Blur, _blurred, shared_copy
+from evenhand.measure.sharing import Blur, from_rounded_counts, shared_copy
 from evenhand.measure.standing import standing
 from evenhand.measure.verdicts import Criteria
 from evenhand.remedies.shared.candidate import Candidate
@@ -40,7 +40,7 @@ def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[
         exact = figures_of(measured, area, goals, asked, search.options.confidence)
         if not (blur := Blur.of(measured, problem.criteria)).groups.any():
             return [exact, exact]
-        area, blurred = Interval(*(end and round(end, 3) for end in area)), _blurred(measured, blur)
+        area, blurred = Interval(*(end and round(end, 3) for end in area)), from_rounded_counts(measured, blur)
         shared = {**figures_of(blurred, area, goals, asked, search.options.confidence)}
         for goal in goals:
             # No group's own rate on the validation rows is shared, so one rough figure gives no count back.

@@ -8,16 +8,15 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.decide.rules import Threshold
-from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.result import Category
-from evenhand.measure.counts import Counts, divide, sums_by
+from evenhand.jobs.scan.sharing import rounded_counts, shared_intervals
+from evenhand.measure.counts import divide, sums_by
 from evenhand.measure.grouping import Attribute, Partition
-from evenhand.measure.intervals import Estimates
 from evenhand.measure.measurement import Measurement, measure
-from evenhand.measure.metrics import AUC, BASE_RATE, PERFORMANCE, SELECTION_RATE, TPR, Metric, Rate, ScoreMetric
+from evenhand.measure.metrics import AUC, BASE_RATE, PERFORMANCE, SELECTION_RATE, TPR, Metric
 from evenhand.measure.residuals import Residuals
 from evenhand.measure.results import Interval, finite, intervals
-from evenhand.measure.sharing import FEWEST_ROWS_TO_BLUR, STEP, Blur, round_count
+from evenhand.measure.sharing import round_count
 from evenhand.measure.tally import Tally
 
 METRICS: tuple[Metric, ...] = (BASE_RATE, SELECTION_RATE, TPR, AUC, *PERFORMANCE)
@@ -62,7 +61,7 @@ class Scored:
         )
         rounded = rounded_counts(measurement, self.coarser)
         exact = {name: intervals(estimates.bounds()) for name, estimates in measurement.estimates.items()}
-        shared = {each.name: _shared_intervals(each, measurement, self.coarser) for each in measurement.metrics}
+        shared = {each.name: shared_intervals(each, measurement, self.coarser) for each in measurement.metrics}
         counted = np.column_stack([rows, people]).astype(int)
         blurred = np.vectorize(round_count)(counted, [self.coarser, 1])
         blurred[:, 0] = blurred.max(axis=1)  # Never fewer rows than people.
@@ -90,43 +89,6 @@ def occupied(attribute: Attribute) -> Attribute:
 
 def partition_of(attribute: Attribute) -> Partition:
     return Partition((attribute.name,), tuple((each,) for each in attribute.levels), np.arange(len(attribute.levels)))
-
-
-def coarseness(protected: Sequence[Attribute], design: Residuals, min_group: int) -> int:
-    """Rounding to 5 would not hide a small group whose people have many rows each, or large weights."""
-    people, most = People.of(design.cluster, len(design.weight)), 1.0
-    for each in protected:
-        count = people.by_code(each.codes, len(each.levels))
-        size = np.maximum(np.bincount(each.codes), sums_by(each.codes, design.weight))
-        most = max(most, (size / count / 2)[count < min_group].max(initial=1))
-    return int(np.exp2(np.ceil(np.log2(most))))
-
-
-def blur_of(measurement: Measurement, coarser: int) -> Blur:
-    """Rounds every group. The weights of a scan average 1."""
-    return Blur(np.ones(len(measurement.keys), dtype=bool), float(coarser))
-
-
-def rounded_counts(measurement: Measurement, coarser: int) -> Counts:
-    return Counts(blur_of(measurement, coarser)(0, measurement.confusion.weight))
-
-
-def shared_values(metric: Metric, measurement: Measurement, coarser: int) -> Floats:
-    """From rounded counts, and withheld where those are too few."""
-    rounded, step = rounded_counts(measurement, coarser), STEP * coarser
-    value = measurement.estimates[metric.name].value.round(2) if isinstance(metric, ScoreMetric) else metric(rounded)
-    rows = Counts(step * np.round(measurement.confusion.rows / step))
-    behind = metric.among(rows) if isinstance(metric, Rate) else rows.total
-    # An AUC of a few events tells where those people's scores lie.
-    few_events = isinstance(metric, ScoreMetric) & (rows.actual.min(axis=1) < 2 * step)
-    return np.where((behind < FEWEST_ROWS_TO_BLUR * coarser) | few_events, np.nan, value)
-
-
-def _shared_intervals(metric: Metric, measurement: Measurement, coarser: int) -> list[Interval]:
-    exact, step = measurement.estimates[metric.name], STEP * coarser
-    trials = np.maximum(step * np.round(exact.trials / step), 1)
-    bounds = Estimates(exact.scale, shared_values(metric, measurement, coarser), exact.variance, trials, exact.freedom)
-    return intervals(bounds.bounds())
 
 
 def _categories(

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.data.groups import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, MOST_NUMBERS_AS_GROUPS
+from evenhand.data.groups import MOST_NUMBERS_AS_GROUPS
+from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
 from evenhand.data.labels import labels
 from evenhand.data.tables import Column
 from evenhand.learn.features import Feature

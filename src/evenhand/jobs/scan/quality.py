@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.core.arrays import Bools
-from evenhand.jobs.scan.categories import Both, Scored, partition_of, rounded_counts, shared_values
+from evenhand.jobs.scan.categories import Both, Scored, partition_of
 from evenhand.jobs.scan.columns import POOLED, Cut, People
 from evenhand.jobs.scan.result import Blanks, Leak
+from evenhand.jobs.scan.sharing import rounded_counts, shared_values
 from evenhand.jobs.scan.unknown import heterogeneity_p
 from evenhand.measure.counts import divide
 from evenhand.measure.grouping import Attribute, group_name

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from evenhand.decide.rules import Threshold
-from evenhand.jobs.scan.categories import Both, Scored, blur_of, partition_of, shared_values
+from evenhand.jobs.scan.categories import Both, Scored, partition_of
 from evenhand.jobs.scan.result import Figures, ReachGap, ScannedColumn
+from evenhand.jobs.scan.sharing import blur_of, shared_values
 from evenhand.measure.explanations import Why
 from evenhand.measure.grouping import Attribute, Partition, group_name
 from evenhand.measure.measurement import measure

@@ -13,12 +13,13 @@ from evenhand.data.held_out import split_cohort
 from evenhand.data.splits import Split
 from evenhand.jobs.audit.rule import cut_for
 from evenhand.jobs.audit.warnings import input_warnings
-from evenhand.jobs.scan.categories import Scored, coarseness
+from evenhand.jobs.scan.categories import Scored
 from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.inputs import Inputs, choose_inputs
 from evenhand.jobs.scan.quality import blanks_by_group
 from evenhand.jobs.scan.reach import reach_gaps
 from evenhand.jobs.scan.result import Figures, Proxies, ScanResult
+from evenhand.jobs.scan.sharing import coarseness
 from evenhand.jobs.scan.subgroups import find_subgroups
 from evenhand.jobs.scan.unknown import scan_columns
 from evenhand.learn.fitter import Progress

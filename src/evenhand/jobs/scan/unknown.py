@@ -24,7 +24,7 @@ def scan_columns(
     found = [_scanned(each, each.name in protected, scored, len(attributes)) for each in attributes]
     p = np.array([each.exact.p_value for each in found], dtype=float)
     order, tested = np.argsort(p, kind="stable"), np.isfinite(p)
-    p[tested] = holm(p[tested])
+    p = holm(p)
 
     def corrected(column: ScannedColumn, index: int) -> ScannedColumn:
         return replace(column, p_value=float(p[index]), flagged=bool(p[index] <= ALPHA)) if tested[index] else column

@@ -78,9 +78,7 @@ def _summary(bench: Bench, readings: Readings) -> Summary:
 
 
 def _corrected(shifts: Sequence[Shift]) -> list[Direction]:
-    p_values = np.array([shift.p_value[0] for shift in shifts], dtype=float)
-    if (tested := ~np.isnan(p_values)).any():
-        p_values[tested] = holm(p_values[tested])
+    p_values = holm(np.array([shift.p_value[0] for shift in shifts], dtype=float))
     return [direction(shift.value[0], p_value) for shift, p_value in zip(shifts, p_values, strict=True)]
 
 

@@ -142,7 +142,6 @@ class ColumnStudy:
 class StudyResult:
     options: StudyOptions
     source: str | None
-    has_test_file: bool
     classes: tuple[str, ...]
     learners: tuple[str, ...]
     rows: Rows

@@ -32,7 +32,6 @@ def run_study(data: Any, test: Any, options: StudyOptions, learners: Sequence[Le
     return StudyResult(
         options=options,
         source=cohort.table.file_name,
-        has_test_file=test is not None,
         classes=cohort.classes,
         learners=tuple(learner.name for learner in learners),
         rows=rows,

@@ -44,8 +44,7 @@ def _shareable_counts(measurement: Measurement, criteria: Criteria) -> Counts:
     counts = measurement.confusion.counts
     if not measurement.rows[~shown_groups(measurement, criteria)].any():
         return counts
-    blur = Blur.of(measurement, criteria)
-    return Counts(np.array([blur(group, each) for group, each in enumerate(counts.matrix)]))
+    return Counts(Blur.of(measurement, criteria).of_every_group(counts.matrix))
 
 
 def _worst(pairs: Pairs, selected: Floats, fnr: Floats, fpr: Floats) -> tuple[float | None, float | None, float | None]:

@@ -48,5 +48,5 @@ class Proposal:
     candidates: Sequence[Candidate] = ()
     notes: Sequence[str] = ()
     inferences: Sequence[Inference] = ()
-    # Given the chosen candidate, any findings of the remedy's own, for `report/mitigate/extras/<its module>.py`.
+    # Given the chosen candidate, any findings of the remedy's own, which go into the JSON under its name.
     extra: Callable[[Candidate], Any] | None = None

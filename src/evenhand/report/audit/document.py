@@ -134,5 +134,5 @@ def _method_blocks(view: View) -> list[Block]:
         "fare differently; the parts under Why describe it and name no cause, and the outcomes are taken as they "
         "were recorded."
     )
-    left_out = [left_out_table(view.figures.rows)] if view.figures.rows.left_out else []
+    left_out = left_out_table(view.figures.rows)
     return [Bullets(wording.verdict_key(view)), Paragraph(method), *left_out, settings_table(options)]

@@ -21,7 +21,7 @@ def draw_intervals(view: View, attributes: tuple[str, ...], groups: Sequence[Val
     figure, axes = _grid(len(judged), 0.85 + 0.24 * len(groups), sharey=True)
     for axis, (name, basis) in zip(axes, judged.items(), strict=True):
         scale = 100 if basis == "difference" and view.is_share(name) else 1
-        axis.axvspan(*np.multiply(view.result.criteria.band(basis), scale), color="#e2f2e7", linewidth=0)
+        axis.axvspan(*np.multiply(view.result.criteria.band(basis), scale), color=charts.BAND, linewidth=0)
         axis.axvline(float(basis == "ratio"), color=charts.QUIET, linewidth=1)
         for comparison, judgement in view.judged_on(name, attributes):
             if comparison.values in groups:
@@ -72,7 +72,7 @@ def draw_sweep(view: View, curves: Curves, reference: GroupCurves, groups: Seque
     figure, axes = _grid(len(judged), 2.9)
     handles = {}
     for axis, (name, basis) in zip(axes, judged.items(), strict=True):
-        axis.axhspan(*view.result.criteria.band(basis), color="#e2f2e7", linewidth=0)
+        axis.axhspan(*view.result.criteria.band(basis), color=charts.BAND, linewidth=0)
         axis.axvline(view.result.rule.threshold or 0, color=charts.INK, linewidth=0.8)
         for index, group in enumerate(groups):
             if group is not reference:

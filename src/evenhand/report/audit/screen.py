@@ -8,7 +8,7 @@ from evenhand.report.audit.verdict_tables import verdict_table
 from evenhand.report.audit.view import View
 from evenhand.report.audit.why import why_screen
 from evenhand.report.blocks import Block, Paragraph
-from evenhand.report.left_out import hidden_sentence, left_out_items, some_of
+from evenhand.report.left_out import hidden_sentence, left_out_sentences, some_of
 
 _MOST_ROWS = 14
 
@@ -17,7 +17,7 @@ def audit_screen(result: AuditResult) -> list[Block]:
     view = View(result, result.exact)
     opening = [wording.cohort_sentence(view), wording.rule_sentence(view), wording.performance_sentence(view)]
     closing = [
-        *(f"{item.lead} {item.text}".strip() for item in left_out_items(result.exact.rows)),
+        *left_out_sentences(result.exact.rows),
         hidden_sentence(view.evaluation, result.options.min_group),
         *result.notes,
         _fairness_thresholds(result),

@@ -9,12 +9,10 @@ from evenhand.report.audit.second_score import second_score_sheet
 from evenhand.report.audit.summary import summary_sections
 from evenhand.report.audit.view import View
 from evenhand.report.audit.why import why_sheet
-from evenhand.report.blocks import Block, Bullets, Cell, Heading, Sheet, Table
+from evenhand.report.blocks import Block, Bullets, Heading, Row, Sheet, Table
 from evenhand.report.left_out import left_out_table, some_of
 from evenhand.report.settings import settings_table
 from evenhand.report.thresholds import candidate_table, youden_table
-
-Row = list[str | Cell]
 
 
 def audit_sheets(result: AuditResult) -> list[Sheet]:
@@ -38,7 +36,7 @@ def audit_sheets(result: AuditResult) -> list[Sheet]:
         Sheet("Comparisons", [_comparisons(view)]),
         Sheet("Spread", [_spread(view)]),
         Sheet("Thresholds", thresholds),
-        Sheet("Left out", [left_out_table(view.figures.rows)] if view.figures.rows.left_out else []),
+        Sheet("Left out", left_out_table(view.figures.rows)),
         Sheet("Settings", [settings_table(result.options)]),
     ]
     return [sheet for sheet in sheets if sheet.blocks]

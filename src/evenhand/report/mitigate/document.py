@@ -86,7 +86,7 @@ def _method_blocks(view: View) -> list[Block]:
         f"The rule is in model/rule.txt, and needs {_needs(view.result.models[0])}."
     )
     inferred = [Paragraph(text)] if (text := wording.inference_sentence(view)) else []
-    left_out = [left_out_table(view.findings.rows)] if view.findings.rows.left_out else []
+    left_out = left_out_table(view.findings.rows)
     return [Bullets(statuses), Bullets(uses), *inferred, Paragraph(method), *left_out, settings_table(options)]
 
 

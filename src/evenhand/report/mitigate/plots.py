@@ -86,4 +86,4 @@ def _points(view: View, goal: Goal, candidates: Sequence[CandidateResult]) -> li
 def _shade(axis: Axes, goal: Goal) -> None:
     least = 0 if goal.kind == "gap" else goal.least
     most = goal.most if np.isfinite(goal.most) else max(axis.get_xlim()[1], min(least + 0.02, 1))
-    axis.axvspan(least, most, color="#e2f2e7", linewidth=0, zorder=0)
+    axis.axvspan(least, most, color=charts.BAND, linewidth=0, zorder=0)

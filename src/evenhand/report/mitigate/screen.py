@@ -2,7 +2,7 @@
 
 from evenhand.jobs.mitigate.result import CandidateResult, MitigateResult
 from evenhand.report.blocks import Block, Paragraph
-from evenhand.report.left_out import left_out_items
+from evenhand.report.left_out import left_out_sentences
 from evenhand.report.mitigate import tables, wording
 from evenhand.report.mitigate.view import View
 
@@ -13,7 +13,7 @@ _MOST_GROUPS = 12
 def mitigate_screen(result: MitigateResult) -> list[Block]:
     view = View(result, result.exact)
     closing = [
-        *(f"{item.lead} {item.text}".strip() for item in left_out_items(result.exact.rows)),
+        *left_out_sentences(result.exact.rows),
         *result.notes,
         *wording.unjudged_sentences(view),
         wording.chosen_sentence(view),

@@ -2,11 +2,10 @@
 
 from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.report import cells
-from evenhand.report.blocks import Heading, Sheet, Table
+from evenhand.report.blocks import Heading, Row, Sheet, Table
 from evenhand.report.left_out import left_out_table
 from evenhand.report.mitigate import tables
 from evenhand.report.mitigate.summary import summary_sections
-from evenhand.report.mitigate.tables import Row
 from evenhand.report.mitigate.view import View
 from evenhand.report.networks.sections import network_sheet
 from evenhand.report.settings import settings_table
@@ -25,7 +24,7 @@ def mitigate_sheets(result: MitigateResult) -> list[Sheet]:
         Sheet("Groups", [_groups(view)]),
         Sheet("With no remedy", [tables.start_table(view)]),
         *map(network_sheet, result.networks),
-        *([Sheet("Left out", [left_out_table(view.findings.rows)])] if view.findings.rows.left_out else []),
+        *([Sheet("Left out", left_out_table(view.findings.rows))] if view.findings.rows.left_out else []),
         Sheet("Settings", [settings_table(result.options)]),
     ]
 

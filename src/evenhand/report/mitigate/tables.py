@@ -7,11 +7,9 @@ from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.measure.paired import Change
 from evenhand.measure.results import Evaluation, Interval
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Paragraph, Table
+from evenhand.report.blocks import Block, Cell, Paragraph, Row, Table
 from evenhand.report.mitigate.view import View, by_group
 from evenhand.store.rules import OneThreshold, ThresholdByGroup
-
-Row = list[str | Cell]
 
 
 def candidate_table(view: View, title: str, candidates: Sequence[CandidateResult], intervals: bool = False) -> Table:

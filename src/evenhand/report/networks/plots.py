@@ -12,7 +12,7 @@ from evenhand.remedies.networks.findings import ColumnFindings, SaliencyMaps, sh
 from evenhand.report import charts
 
 MOST_FEATURES = 45
-_BAND = {"color": "#e2f2e7", "linewidth": 0}
+_BAND = {"color": charts.BAND, "linewidth": 0}
 
 
 def draw_front(found: ColumnFindings, metric: str, metric_label: str) -> Figure:

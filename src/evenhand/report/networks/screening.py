@@ -63,7 +63,7 @@ def _draw(pairs: Sequence[ScreenedPair]) -> "Figure":
     names = list(dict.fromkeys(map(_pair_name, pairs)))[:_MOST_DRAWN]
     figure, axes = charts.panels(len(targets), 1.0 + 0.27 * len(names), sharex=True, sharey=True)
     for axis, target in zip(axes, targets, strict=True):
-        axis.axvspan(*ACCEPTABLE, color="#e2f2e7", linewidth=0)
+        axis.axvspan(*ACCEPTABLE, color=charts.BAND, linewidth=0)
         axis.axvline(1, color=charts.QUIET, linewidth=1)
         for pair in pairs:
             if pair.target == target and _pair_name(pair) in names:

@@ -4,7 +4,7 @@ from functools import partial
 
 from evenhand.jobs.scan.result import LISTED, ScannedColumn, ScanResult
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Bullets, Chart, Document, Heading, Item, Paragraph, Section, Sheet, Table
+from evenhand.report.blocks import Block, Bullets, Chart, Document, Heading, Item, Paragraph, Row, Section, Sheet, Table
 from evenhand.report.left_out import left_out_items, left_out_table
 from evenhand.report.scan import plots, tables, wording
 from evenhand.report.settings import settings_table
@@ -25,7 +25,7 @@ _METHOD = (
 
 def scan_document(result: ScanResult) -> Document:
     figures = result.shared
-    left_out = [left_out_table(figures.rows)] if figures.rows.left_out else []
+    left_out = left_out_table(figures.rows)
     sections = [
         *_summary(result),
         Section("Who is reached", _reach(result), new_page=True),
@@ -51,7 +51,7 @@ def scan_sheets(result: ScanResult) -> list[Sheet]:
         Sheet("Why", _gaps(result)),
         Sheet("Proxies", _proxy_table(result)),
         Sheet("Missing", tables.every_blank(figures)),
-        Sheet("Left out", [left_out_table(figures.rows)] if figures.rows.left_out else []),
+        Sheet("Left out", left_out_table(figures.rows)),
         Sheet("Settings", [settings_table(result.options)]),
     ]
     return [sheet for sheet in sheets if sheet.blocks]
@@ -99,7 +99,7 @@ def _proxies(result: ScanResult) -> list[Block]:
 
 
 def _proxy_table(result: ScanResult) -> list[Block]:
-    rows: list[tables.Row] = [
+    rows: list[Row] = [
         [
             each.protected,
             cells.decimal(each.auc.value, 2),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.jobs.scan.result import ScanResult
 from evenhand.report.blocks import Block, Bullets, Heading, Item, Paragraph
-from evenhand.report.left_out import left_out_items
+from evenhand.report.left_out import left_out_sentences
 from evenhand.report.scan import tables, wording
 
 _MOST = 5
@@ -14,7 +14,7 @@ def scan_screen(result: ScanResult) -> list[Block]:
     figures = result.exact
     subgroups = [wording.subgroup_item(each, rounded=False) for each in figures.subgroups if each.confirmed]
     closing = [
-        *(f"{item.lead} {item.text}".strip() for item in left_out_items(figures.rows)),
+        *left_out_sentences(figures.rows),
         wording.unconfirmed_sentence(result),
         wording.hidden_sentence(result),
         *wording.unused_sentences(result),

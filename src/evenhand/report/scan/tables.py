@@ -6,10 +6,9 @@ from evenhand.jobs.scan.result import LISTED, Blanks, Category, Figures, Scanned
 from evenhand.measure.grouping import group_name
 from evenhand.measure.results import Interval
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Table
+from evenhand.report.blocks import Block, Cell, Row, Table
 from evenhand.report.scan.wording import label
 
-Row = list[str | Cell]
 NAMES = dict(zip(LISTED, ("True positive rate", "AUC", "Precision", "Recall", "F1"), strict=True))
 
 
@@ -103,17 +102,7 @@ def _blank_ends(blanks: Blanks) -> Row:
 
 
 def _figure(category: Category, metric: str) -> Cell:
-    interval = category.metrics.get(metric, Interval())
-    if metric != "auc":
-        return cells.with_interval(interval, as_percent=True)
-    value, low, high = (cells.decimal(each, 2) for each in interval)
-    return Cell(
-        value.text,
-        value.number,
-        value.number_format,
-        value.mark,
-        "" if None in interval else f"{low.text} to {high.text}",
-    )
+    return cells.with_interval(category.metrics.get(metric, Interval()), as_percent=metric != "auc", decimals=2)
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Row], most: int) -> list[Block]:

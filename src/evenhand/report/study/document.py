@@ -28,7 +28,7 @@ def study_document(result: StudyResult) -> Document:
         Section(f"By {cells.column_label(column.attributes)}", _column_blocks(result, column), new_page=True)
         for column in result.columns
     ]
-    left_out = [left_out_table(result.shared_rows)] if result.shared_rows.left_out else []
+    left_out = left_out_table(result.shared_rows)
     return Document(
         f"Fairness study of {result.options.outcome}",
         f"{result.source or 'A table in memory'}, by {', '.join(result.options.protected)}",

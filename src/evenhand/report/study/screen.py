@@ -3,7 +3,7 @@
 from evenhand.jobs.study.result import Candidate, ColumnStudy, StudyResult, Verdict
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Mark, Paragraph, Table
-from evenhand.report.left_out import left_out_items
+from evenhand.report.left_out import left_out_sentences
 from evenhand.report.study import wording
 from evenhand.report.study.summary import hidden_sentence
 
@@ -18,7 +18,7 @@ _MARKS: dict[Verdict, Mark] = {
 
 def study_screen(result: StudyResult) -> list[Block]:
     closing = [
-        *(f"{item.lead} {item.text}".strip() for item in left_out_items(result.rows)),
+        *left_out_sentences(result.rows),
         hidden_sentence(result),
         *result.notes,
     ]
