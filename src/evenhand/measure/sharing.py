@@ -6,6 +6,7 @@ hidden one, and the largest shown part of each blurred group, where rounding cha
 Where a hidden person has many rows, or a large weight, the rounding is coarser by as much.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -50,6 +51,18 @@ class Blur:
         coarser = np.exp2(np.ceil(np.log2(np.maximum(per_person / 2, 1))))
         return cls(per_person.any(axis=1) & shown, row_weight, coarser)
 
+    @classmethod
+    def of_pooled(cls, pooled: Measurement, parts: Sequence[Measurement], criteria: Criteria) -> Self:
+        """Pooled figures less one part's are the other's, so what is hidden or blurred in a part is blurred here."""
+        own = cls.of(pooled, criteria)
+        groups, coarser = own.groups, np.asarray(own.coarser)
+        for part in parts:
+            blur, hidden = cls.of(part, criteria), ~shown_groups(part, criteria) & (part.rows > 0)
+            groups = groups | ((blur.groups | hidden) & shown_groups(pooled, criteria))
+            steps = np.asarray(blur.coarser)
+            coarser = np.maximum(coarser, np.where(hidden[:, None], steps.max(axis=0), steps))
+        return cls(groups, own.row_weight, coarser)
+
     def coarseness(self, group: int) -> Floats:
         return np.ones(2) if self.coarser is None else self.coarser[group]
 
@@ -62,11 +75,13 @@ class Blur:
         return np.array([self(group, each) for group, each in enumerate(weight)])
 
 
-def shared_copy(exact: Evaluation, measurement: Measurement, criteria: Criteria) -> Evaluation:
-    """The exact evaluation itself where no group is hidden. Verdicts are always the exact ones."""
-    if not exact.hidden:
+def shared_copy(
+    exact: Evaluation, measurement: Measurement, criteria: Criteria, blur: Blur | None = None
+) -> Evaluation:
+    """The exact evaluation itself where no group is hidden or blurred. Verdicts are always the exact ones."""
+    if not (exact.hidden or (blur and blur.groups.any())):
         return exact
-    blur = Blur.of(measurement, criteria)
+    blur = blur or Blur.of(measurement, criteria)
     blurred = evaluate(from_rounded_counts(measurement, blur), criteria, reference_pairs(measurement, criteria))
     return replace(
         blurred,

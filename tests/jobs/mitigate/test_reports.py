@@ -125,3 +125,24 @@ def test_a_test_set_that_was_large_enough_is_not_just_told_to_grow():
     result = scored(cohort(2_000), test=cohort(1_500, seed=1).with_columns(pl.col("s") * 0.55))
     assert result.to_dict()["rows_to_confirm"]["rows"] < 1_500
     assert "unlucky or is unlike the training rows" in result.to_html()
+
+
+@pytest.mark.parametrize("small_in", ["test", "training"])
+def test_a_group_hidden_in_one_part_cannot_be_had_from_the_pooled_rates(small_in, tmp_path):
+    """The group is the worst served, so `min_tpr` gives its exact rate in the part where it is shown."""
+
+    def table(selected, missed, negatives):
+        sizes = [("a", 0.9, "yes", 160), ("a", 0.2, "yes", 40), ("a", 0.1, "no", 300)]
+        sizes += [("b", 0.9, "yes", 80), ("b", 0.2, "yes", 20), ("b", 0.1, "no", 100)]
+        sizes += [("c", 0.9, "yes", selected), ("c", 0.2, "yes", missed), ("c", 0.1, "no", negatives)]
+        return pl.DataFrame([row for *row, count in sizes for _ in range(count)], ["g", "s", "y"], orient="row")
+
+    def pooled_rates(selected):
+        parts = table(20, 30, 40), table(selected, 3 - selected, 2)
+        train, test = parts if small_in == "test" else parts[::-1]
+        scored(train, test=test, goal="tpr_gap<=0.1", threshold=0.5, remedies="none", out=tmp_path)
+        return [[cell.value for cell in row] for row in cells_of(tmp_path)["With no remedy"]]
+
+    one = pooled_rates(1)
+    assert any(row[1] == "g c" and row[3] == pytest.approx(21 / 53, abs=0.05) for row in one)
+    assert one == pooled_rates(2)

@@ -50,7 +50,7 @@ class Searched:
         rows = cohort.rows.without_small_groups(start.exact, search.options.min_group)
         sizes, changes = (len(search.split.train), len(search.split.test)), _changes(search, unmitigated, entry)
         exact = Findings(rows, *sizes, self.exact, start.exact, before.exact, after.exact, changes)
-        shared = replace(exact, rows=rows.shared_copy(after.exact), candidates=self.shared)
+        shared = replace(exact, rows=rows.shared_copy(after.exact), candidates=self.shared, start=start.shared)
         if after.exact.hidden:
             audits = start.shared, before.shared, after.shared
             blur, keys = Blur.of(after.measurement, testing.criteria), after.measurement.keys

@@ -104,7 +104,9 @@ class Audited:
         )
         measurement = search.sample.take(rows).measure(decision, metrics_for(setting), score)
         exact = evaluate(measurement, criteria)
-        return cls(setting, measurement, exact, shared_copy(exact, measurement, criteria))
+        censuses = [search.problem(rows_of(search, candidate.scores, part)).census for part in parts]
+        blur = Blur.of_pooled(measurement, censuses, criteria) if len(parts) > 1 else None
+        return cls(setting, measurement, exact, shared_copy(exact, measurement, criteria, blur))
 
 
 def audit_criteria(criteria: Criteria, goals: Sequence[Goal]) -> Criteria:

@@ -132,6 +132,7 @@ def start_table(view: View, most: int | None = None) -> Table:
         for each, judgement in judged[:most]
     ]
     note = "On the validation and test rows together, each scored by a model that did not learn from it."
+    note += " Some rates come from rounded counts, to protect a small group." * any(g.blurred for g in start.groups)
     note += f" {len(judged) - len(rows):,} more in the workbook." if len(rows) < len(judged) else ""
     header = ["Verdict", "Group", "Measure", "Rate", "Reference", "Its rate", "Against the reference"]
     return Table(f"With no remedy ({view.unmitigated.id})", header, rows, note)
