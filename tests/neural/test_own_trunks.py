@@ -5,7 +5,7 @@ import pytest
 from torch import nn
 
 from evenhand.core.errors import EvenhandError
-from evenhand.neural import GRU, Dense, fit_single_task, predict
+from evenhand.neural import GRU, Dense, Training, fit_single_task, predict
 from tests.neural.cases import DeepLSTM, cohort, made, quick
 
 
@@ -42,3 +42,10 @@ def test_numbers_and_flags_may_come_as_objects():
     mixed[:, 0] = inputs[:, 0] = inputs[:, 0] > 0
     network = fit_single_task(Dense(), mixed, target, options=quick()).network(-1)
     np.testing.assert_array_equal(predict(network, mixed).targets, predict(network, inputs).targets)
+
+
+def test_batch_norm_on_one_row_at_a_time_names_the_batch_size():
+    inputs = np.random.default_rng(0).normal(size=(20, 3))
+    trunk = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
+    with pytest.raises(EvenhandError, match="batch_size of 2 or more"):
+        fit_single_task(trunk, inputs, inputs[:, 0] > 0, options=Training(epochs=1, batch_size=1, device="cpu"))

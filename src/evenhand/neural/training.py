@@ -1,6 +1,7 @@
 """The one training loop: steps 1 and 2 for a single network, and step 4 for a stack of checkpoints."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -65,7 +66,8 @@ def run_epochs(
     used = rows - 1 if rows % size == 1 else rows
     while True:
         for chosen in torch.from_numpy(random.permutation(rows)[:used]).split(stretch):
-            learner.learn(chosen, random)
+            with _lone_rows_explained():
+                learner.learn(chosen, random)
         stack = learner.stack()
         # Any overflow in the trunk reaches the head within a step.
         if not stack["head.weight"].isfinite().all():
@@ -80,3 +82,14 @@ def _stack_size(network: Network, examples: Examples, options: Training) -> int:
     rows = min(options.batch_size, len(examples.inputs))
     # A weight comes with its gradient and Adam's two averages.
     return how_many_fit(4 * weights + rows * network.numbers_per_row, network.device)
+
+
+@contextmanager
+def _lone_rows_explained() -> Iterator[None]:
+    """Only a trial tells: over the steps of a sequence, batch norm does train on one row."""
+    try:
+        yield
+    except ValueError as error:
+        if "more than 1 value per channel" not in str(error):
+            raise
+        raise EvenhandError("Batch norm cannot train on one row at a time. Give a batch_size of 2 or more.") from error
