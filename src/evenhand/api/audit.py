@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from evenhand.api import explained, tables
-from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.keywords import Out, Plan, parse_options, takes
 from evenhand.api.result import Result
 from evenhand.core.options.audit import AuditOptions
 from evenhand.jobs.audit.result import AuditResult
@@ -84,10 +84,11 @@ class Audit(Result):
 
 
 @takes(AuditOptions)
-def audit(data: Any, *, plan: Plan = None, **options: Any) -> Audit:
+def audit(data: Any, *, out: Out = None, plan: Plan = None, **options: Any) -> Audit:
     """Compares how a model's predictions, or the outcomes alone, differ between groups.
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
-    return Audit(run_audit(data, parse_options(AuditOptions, options, plan)), [data])
+    return Audit(run_audit(data, parse_options(AuditOptions, options, plan)), [data]).saved_to(out)

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from evenhand.api.audit import Audit
+from evenhand.api.keywords import Out
 from evenhand.api.mitigate import Mitigation, mitigate
 from evenhand.api.predict import Prediction
 from evenhand.core.files import write_files
@@ -57,12 +58,16 @@ class Demo(Audit):
         return super().save(folder)
 
 
-def demo() -> Demo:
-    """Audits a seeded, synthetic cohort with known gaps, fixes one, and applies the fix. It needs no network."""
+def demo(*, out: Out = None) -> Demo:
+    """Audits a seeded, synthetic cohort with known gaps, fixes one, and applies the fix. It needs no network.
+
+    out: A folder to save the result in.
+    """
     with TemporaryDirectory() as folder:
         # The file's name heads each report.
         demo_cohort().write_parquet(cohort := Path(folder, "synthetic cohort.parquet"))
         found = run_audit(cohort, AuditOptions.parsed(_PROGRAMME | _AUDIT))
         fix = mitigate(cohort, **(_PROGRAMME | _FIX))
     note = f"This cohort is synthetic: nobody in it is real. {PLANTED}"
-    return Demo(replace(found, notes=(note, *found.notes)), fix, fix.model.predict(demo_cohort(2000, seed=1)))
+    result = Demo(replace(found, notes=(note, *found.notes)), fix, fix.model.predict(demo_cohort(2000, seed=1)))
+    return result.saved_to(out)

@@ -12,6 +12,7 @@ from evenhand.core.plan import read_plan
 Function = TypeVar("Function", bound=Callable[..., Any])
 CommandOptions = TypeVar("CommandOptions", bound=Options)
 Plan = str | PathLike[str] | None
+Out = str | PathLike[str] | None
 
 
 def parse_options(kind: type[CommandOptions], given: Mapping[str, Any], plan: Plan) -> CommandOptions:

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from evenhand.api.keywords import Plan, parse_options
-from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.training import LearnerOptions
 from evenhand.learn.classifiers import learners_of
 from evenhand.learn.learners import Learner
 
-WithLearners = TypeVar("WithLearners", StudyOptions, MitigateOptions)
+WithLearners = TypeVar("WithLearners", bound=LearnerOptions)
 
 
 def options_and_learners(

@@ -9,7 +9,7 @@ from typing import Any, Self
 import polars as pl
 
 from evenhand.api import tables
-from evenhand.api.keywords import Plan, takes
+from evenhand.api.keywords import Out, Plan, takes
 from evenhand.api.learners import options_and_learners
 from evenhand.api.predict import SavedModel
 from evenhand.api.result import Result
@@ -136,7 +136,7 @@ def mitigate(
     test: Any = None,
     events: Any = None,
     learners: Any = None,
-    out: str | PathLike[str] | None = None,
+    out: Out = None,
     plan: Plan = None,
     **options: Any,
 ) -> Mitigation:
@@ -152,7 +152,4 @@ def mitigate(
     parsed, chosen = options_and_learners(MitigateOptions, options, learners, plan)
     with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
         searched = run_search(data, test, parsed, chosen, fitter, events)
-        result = Mitigation(searched, parsed.choose, [data, test, events])
-        if out is not None:
-            result.save(out)
-    return result
+        return Mitigation(searched, parsed.choose, [data, test, events]).saved_to(out)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.keywords import Out, Plan, parse_options, takes
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.predict import PredictOptions
 from evenhand.jobs.predict import Account, predict_batches
@@ -81,11 +81,13 @@ class SavedModel:
         """The columns that a table must hold."""
         return self._model.columns()
 
-    def predict(self, data: Any, *, events: Any = None, out: File | None = None, **options: Any) -> Prediction:
+    def predict(
+        self, data: Any, *, events: Any = None, out: Out = None, plan: Plan = None, **options: Any
+    ) -> Prediction:
         """Takes the options of `evenhand.predict`."""
-        return self._predict(data, events, out, PredictOptions.parsed(options))
+        return self._predict(data, events, out, parse_options(PredictOptions, options, plan))
 
-    def _predict(self, data: Any, events: Any, out: File | None, options: PredictOptions) -> Prediction:
+    def _predict(self, data: Any, events: Any, out: Out, options: PredictOptions) -> Prediction:
         if options.candidate not in (None, self.about.id):
             if self._folder is None:
                 raise EvenhandError("To use another candidate, take it from the result: result.choose(id).model")
@@ -125,7 +127,7 @@ def predict(
     data: Any,
     *,
     events: Any = None,
-    out: File | None = None,
+    out: Out = None,
     plan: Plan = None,
     **options: Any,
 ) -> Prediction:
@@ -135,6 +137,7 @@ def predict(
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
     events: For a model that reads events, the rows' measurements, in any of those forms.
     out: A CSV or Parquet file. The decisions go straight there, so the table may be larger than memory.
+    plan: A `plan.toml` for `predict`, whose options apply unless they are given here.
     """
     parsed = parse_options(PredictOptions, options, plan)
     saved = model if isinstance(model, SavedModel) else load(model, parsed.candidate)

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.keywords import Out, Plan, parse_options, takes
 from evenhand.api.result import Result
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.jobs.reproduce.result import Reproduction
@@ -53,12 +53,13 @@ class Reproduced(Result):
 
 
 @takes(ReproduceOptions)
-def reproduce(name: str, *, plan: Plan = None, **options: Any) -> Reproduced:
+def reproduce(name: str, *, out: Out = None, plan: Plan = None, **options: Any) -> Reproduced:
     """Repeats an experiment of the two papers on real data.
 
     name: The experiment, such as "pima" or "compas".
+    out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     name, parsed = str(name).strip().casefold(), parse_options(ReproduceOptions, options, plan)
     with progress_bar("Repeats") as progress:
-        return Reproduced(name, run_reproduction(name, parsed, progress), parsed)
+        return Reproduced(name, run_reproduction(name, parsed, progress), parsed).saved_to(out)

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+from evenhand.api.keywords import Out
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.files import write_files
 from evenhand.core.options.base import Options
@@ -50,6 +51,12 @@ class Result(ABC):
         folder = Path(folder).expanduser()
         write_files(folder, self._files(), self._inputs)
         return folder / "report.html"
+
+    def saved_to(self, folder: Out) -> Self:
+        """This result, saved first where a folder is given."""
+        if folder is not None:
+            self.save(folder)
+        return self
 
     @property
     def plots(self) -> list[str]:

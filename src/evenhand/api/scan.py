@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Plan, parse_options, takes
+from evenhand.api.keywords import Out, Plan, parse_options, takes
 from evenhand.api.result import Result
 from evenhand.api.tables import tidy_frame
 from evenhand.core.options.scan import ScanOptions
@@ -110,12 +110,13 @@ class Scan(Result):
 
 
 @takes(ScanOptions)
-def scan(data: Any, *, plan: Plan = None, **options: Any) -> Scan:
+def scan(data: Any, *, out: Out = None, plan: Plan = None, **options: Any) -> Scan:
     """Looks for badly served groups that nobody named, for proxies, and for faults in the data.
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     parsed = parse_options(ScanOptions, options, plan)
     with progress_bar("Scanning") as progress:
-        return Scan(run_scan(data, parsed, progress), [data])
+        return Scan(run_scan(data, parsed, progress), [data]).saved_to(out)

@@ -1,13 +1,12 @@
 """`evenhand.study`."""
 
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any
 
 import polars as pl
 
 from evenhand.api import study_tables
-from evenhand.api.keywords import Plan, takes
+from evenhand.api.keywords import Out, Plan, takes
 from evenhand.api.learners import options_and_learners
 from evenhand.api.result import Result
 from evenhand.core.options.study import StudyOptions
@@ -78,7 +77,7 @@ def study(
     *,
     test: Any = None,
     learners: Any = None,
-    out: str | PathLike[str] | None = None,
+    out: Out = None,
     plan: Plan = None,
     **options: Any,
 ) -> Study:
@@ -92,7 +91,4 @@ def study(
     """
     parsed, chosen = options_and_learners(StudyOptions, options, learners, plan)
     with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
-        result = Study(run_study(data, test, parsed, chosen, fitter), [data, test])
-        if out is not None:
-            result.save(out)
-    return result
+        return Study(run_study(data, test, parsed, chosen, fitter), [data, test]).saved_to(out)

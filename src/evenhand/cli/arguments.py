@@ -24,6 +24,10 @@ def add_data(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="A CSV, TSV, Parquet, Excel, SAS, Stata or SPSS file.")
 
 
+def add_test(parser: ArgumentParser) -> None:
+    parser.add_argument("--test", metavar="FILE", help="The test rows; by default a share of DATA is held out.")
+
+
 def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
     columns, own = map(parser.add_argument_group, ("columns", kind.command))
     sections: dict[str, Any] = {}

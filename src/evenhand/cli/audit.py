@@ -1,11 +1,10 @@
 """`evenhand audit`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 import evenhand
 from evenhand.cli.arguments import add_data, add_options, given_options
-from evenhand.cli.output import CANNOT_TELL, FAILED, PASSED, add_output, deliver
+from evenhand.cli.output import add_output, deliver, exit_status
 from evenhand.core.options.audit import AuditOptions
 
 
@@ -16,11 +15,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    result = evenhand.audit(arguments.data, **given_options(arguments, AuditOptions))
+    result = evenhand.audit(arguments.data, out=arguments.out, **given_options(arguments, AuditOptions))
     deliver(result, arguments)
-    if not arguments.check:
-        return PASSED
-    from evenhand.report.terminal import show
-
-    show(result.check(), sys.stderr)
-    return {"ok": PASSED, "gap": FAILED, "unclear": CANNOT_TELL}[result.verdict]
+    return exit_status(result, arguments, result.verdict)

@@ -12,5 +12,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    deliver(evenhand.demo(), arguments, f"The fix: {Path(arguments.out, 'fix', 'report.html')}")
+    deliver(evenhand.demo(out=arguments.out), arguments, f"The fix: {Path(arguments.out, 'fix', 'report.html')}")
     return PASSED

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evenhand.api.audit import Audit
+    from evenhand.api.mitigate import Mitigation
+    from evenhand.api.predict import Prediction
     from evenhand.api.result import Result
 
 PASSED, FAILED, CANNOT_TELL = 0, 1, 3
@@ -15,24 +18,36 @@ def add_output(parser: ArgumentParser, check: str = "", out: str | None = None) 
     """`check` is the help of `--check`, for a command that has it."""
     group = parser.add_argument_group("output")
     where = "Write report.html, tables.xlsx, result.json and plan.toml here." + (f" Default: {out}." if out else "")
-    group.add_argument("--out", metavar="DIR", default=out, help=where)
+    group.add_argument("--out", metavar="DIR", type=lambda typed: typed or out, default=out, help=where)
     group.add_argument("--json", action="store_true", help="Print the result as JSON, and nothing else.")
     if check:
         group.add_argument("--check", action="store_true", help=check)
 
 
-def deliver(result: "Result", arguments: Namespace, next_step: str = "", saved: bool = False) -> None:
-    """`saved` says that the job has already written its files to `--out`."""
-    from evenhand.report.blocks import Paragraph
+def deliver(result: "Result", arguments: Namespace, next_step: str = "") -> None:
+    """The job has already written its files to `--out`."""
+    report = f"Report: {Path(arguments.out, 'report.html')}" if arguments.out else "For a report, add --out DIR"
+    print_result(result, arguments, "     ".join(filter(None, [report, next_step])))
 
-    report = arguments.out and (Path(arguments.out, "report.html") if saved else result.save(arguments.out))
+
+def print_result(result: "Result | Prediction", arguments: Namespace, closing: str) -> None:
     if arguments.json:
         from evenhand.report.records import json_text
 
         sys.stdout.write(json_text(result.to_dict()))
         sys.stdout.flush()
         return
+    from evenhand.report.blocks import Paragraph
     from evenhand.report.terminal import show
 
-    closing = [f"Report: {report}" if report else "For a report, add --out DIR", next_step]
-    show([*result.screen(), Paragraph("     ".join(filter(None, closing)))])
+    show([*result.screen(), Paragraph(closing)])
+
+
+def exit_status(result: "Audit | Mitigation", arguments: Namespace, finding: str) -> int:
+    """`finding` is an audit's verdict or a mitigation's status, which count only under `--check`."""
+    if not arguments.check:
+        return PASSED
+    from evenhand.report.terminal import show
+
+    show(result.check(), sys.stderr)
+    return {"ok": PASSED, "confirmed": PASSED, "gap": FAILED, "not_met": FAILED}.get(finding, CANNOT_TELL)

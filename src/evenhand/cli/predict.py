@@ -1,11 +1,10 @@
 """`evenhand predict`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 import evenhand
 from evenhand.cli.arguments import add_data, add_options, given_options
-from evenhand.cli.output import PASSED
+from evenhand.cli.output import PASSED, print_result
 from evenhand.core.options.predict import PredictOptions
 
 
@@ -21,16 +20,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from evenhand.report.blocks import Paragraph
-    from evenhand.report.records import json_text
-    from evenhand.report.terminal import show
 
     options = given_options(arguments, PredictOptions)
     prediction = evenhand.predict(
         arguments.model, arguments.data, events=arguments.events, out=arguments.out, **options
     )
-    if arguments.json:
-        sys.stdout.write(json_text(prediction.to_dict()))
-    else:
-        show([*prediction.screen(), Paragraph(f"Decisions: {arguments.out}")])
+    print_result(prediction, arguments, f"Decisions: {arguments.out}")
     return PASSED

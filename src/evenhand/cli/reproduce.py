@@ -17,5 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    deliver(evenhand.reproduce(arguments.name, **given_options(arguments, ReproduceOptions)), arguments)
+    deliver(
+        evenhand.reproduce(arguments.name, out=arguments.out, **given_options(arguments, ReproduceOptions)), arguments
+    )
     return PASSED

@@ -15,5 +15,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    deliver(evenhand.scan(arguments.data, **given_options(arguments, ScanOptions)), arguments)
+    deliver(evenhand.scan(arguments.data, out=arguments.out, **given_options(arguments, ScanOptions)), arguments)
     return PASSED

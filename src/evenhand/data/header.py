@@ -38,6 +38,16 @@ def header_fit(cells: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]:
     return held, 0 if held else sum(bool(cell.strip()) for cell in cells)
 
 
+def file_names(header: Sequence[str], wanted: Sequence[str], source: str) -> list[str]:
+    """`checked_names` for a file, whose first row may be no header at all."""
+    try:
+        return checked_names(header, wanted, source)
+    except EvenhandError as error:
+        if header_fit(header, wanted)[0] or not any(re.match(r"\s*[-+.]?\d", cell) for cell in header):
+            raise
+        raise EvenhandError(f"{error} If the file has no header, name its columns with --names.") from None
+
+
 def checked_names(header: Sequence[str], wanted: Sequence[str], source: str) -> list[str]:
     """Distinct names for a header's cells, once each wanted column is known to be there exactly once."""
     if len(header) > MOST_COLUMNS:

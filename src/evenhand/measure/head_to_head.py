@@ -72,7 +72,7 @@ def paired_metrics(rows: PairedRows, tied_share: float) -> tuple[dict[str, Paire
     return found, (first, second)
 
 
-def _unit_counts(outcome: Ints, chance: Floats) -> Counts:
+def _unit_counts(outcome: Ints, chance: Floats | Ints) -> Counts:
     return Counts.of(
         tp=outcome * chance, fp=(1 - outcome) * chance, fn=outcome * (1 - chance), tn=(1 - outcome) * (1 - chance)
     )

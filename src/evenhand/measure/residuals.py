@@ -112,7 +112,7 @@ class Residuals:
             return float((np.bincount(cluster, by_row) ** 2).sum() - (by_row**2).sum())
 
         seen, most = (cross_products(each, self.cluster) for each in (self.residual, np.sqrt(self.variance)))
-        correlation = np.clip(seen / most, 0, 1) if most > 1e-9 else 0
+        correlation = float(np.clip(seen / most, 0, 1)) if most > 1e-9 else 0.0
         return 1 + correlation * (np.bincount(self.cluster)[self.cluster] - 1)
 
     def _by_person(self, category: Ints, categories: int) -> sparse.csr_array:

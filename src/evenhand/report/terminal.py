@@ -27,21 +27,32 @@ def plain_text(blocks: Iterable[Block]) -> str:
 
 
 def show(blocks: Iterable[Block], file: IO[str] | None = None) -> None:
-    Console(file=file, soft_wrap=True, highlight=False).print(Text("\n").join(_lines(blocks)))
+    """A terminal gets its lines broken between words. A pipe gets them whole, to be searched."""
+    console = Console(file=file, soft_wrap=True, highlight=False)
+    lines = list(_lines(blocks, console.width if console.is_terminal else None))
+    if console.is_terminal:
+        lines = [part for line in lines for part in _wrapped(line, console)]
+    console.print(Text("\n").join(lines))
 
 
-def _lines(blocks: Iterable[Block]) -> Iterator[Text]:
+def _wrapped(line: Text, console: Console) -> Iterator[Text]:
+    for part in line.wrap(console, console.width, overflow="fold"):
+        part.rstrip()
+        yield part
+
+
+def _lines(blocks: Iterable[Block], room: int | None = None) -> Iterator[Text]:
     """Paragraphs follow each other closely; everything else stands between empty lines."""
     previous: Block | None = None
     for block in blocks:
         close = isinstance(previous, Heading) or (isinstance(block, Paragraph) and isinstance(previous, Paragraph))
         if previous is not None and not close:
             yield Text()
-        yield from _block_lines(block)
+        yield from _block_lines(block, room)
         previous = block
 
 
-def _block_lines(block: Block) -> Iterator[Text]:
+def _block_lines(block: Block, room: int | None) -> Iterator[Text]:
     match block:
         case Paragraph(text, style):
             yield Text(("WARNING: " if style == "warning" else "") + printable(text), _STYLES.get(style, ""))
@@ -52,10 +63,10 @@ def _block_lines(block: Block) -> Iterator[Text]:
                 lead = (printable(item.lead) + " " if item.lead else "", "bold")
                 yield Text.assemble("- ", lead, printable(f"{item.text} {item.detail}".strip()))
         case Table():
-            yield from _table_lines(block)
+            yield from _table_lines(block, room)
 
 
-def _table_lines(table: Table) -> Iterator[Text]:
+def _table_lines(table: Table, room: int | None) -> Iterator[Text]:
     if table.title:
         yield Text(printable(table.title), "bold")
     rows = [[Cell(name, mark="quiet") for name in table.header], *table.cells()]
@@ -68,6 +79,13 @@ def _table_lines(table: Table) -> Iterator[Text]:
             padding = " " * (width - cell_len(text))
             line.append(f"{padding}{text}  " if to_right else f"{text}{padding}  ", _STYLES.get(cell.mark or "", ""))
         line.rstrip()
-        yield line
+        if room and line.cell_len > room and not numeric[-1]:
+            # A remark that does not fit goes under its row, so that the figures stay in their columns.
+            remark = line[len(line) - len(row_texts[-1]) :]
+            line = line[: len(line) - len(remark)]
+            line.rstrip()
+            yield from [line, Text("    ") + remark] if remark else [line]
+        else:
+            yield line
     if table.note:
         yield Text(printable(table.note), "dim")

@@ -1,6 +1,6 @@
 """Whether what was read from a folder is a whole model. A checksum finds damage, but not a file that was rewritten."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
@@ -9,7 +9,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from evenhand.store.model import Model
 from evenhand.store.rules import Steered, ThresholdByGroup
 
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def is_whole(model: Model) -> bool:

@@ -9,7 +9,7 @@ from evenhand.core.options.base import option
 from evenhand.core.options.goals import Goal, goals, parse_goal
 from evenhand.core.options.networks import NetworkOptions
 from evenhand.core.options.sequences import SequenceOptions
-from evenhand.core.options.training import TrainingOptions
+from evenhand.core.options.training import LearnerOptions
 
 OBJECTIVES = ("balanced_accuracy", "accuracy", "f1", "tpr", "net_benefit", "auc")
 # Each allows all that those before it allow.
@@ -23,7 +23,7 @@ def confidence(value: Any) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MitigateOptions(NetworkOptions, SequenceOptions, TrainingOptions):
+class MitigateOptions(NetworkOptions, SequenceOptions, LearnerOptions):
     command = "mitigate"
     alternatives = (("threshold", "capacity"),)
 
@@ -51,10 +51,6 @@ class MitigateOptions(NetworkOptions, SequenceOptions, TrainingOptions):
     remedies: tuple[str, ...] = option(
         parsers.names, "LIST", "By default the quick ones that apply; all adds multitask.", (), "commas"
     )
-    learners: tuple[str, ...] = option(
-        parsers.names, "LIST", "By default logistic,forest,xgboost.", ("logistic", "forest", "xgboost"), "commas"
-    )
-    trees: int = option(parsers.whole(1, 10_000), "N", "Trees in each forest, and rounds of boosting.", 100)
     attribute_use: str = option(
         parsers.one_of(*ATTRIBUTE_USES),
         "USE",
@@ -82,18 +78,13 @@ class MitigateOptions(NetworkOptions, SequenceOptions, TrainingOptions):
         return (*super().columns(), *([self.score] if self.score else []), *self.also_predict, *self.window_columns())
 
     def check(self) -> None:
-        if not self.outcome:
-            raise EvenhandError("Name the column that holds what really happened, such as --outcome readmitted")
-        if not self.protected:
-            raise EvenhandError("Name the columns whose groups to compare, such as --protected race,sex")
+        super().check()
         if not self.goal:
             raise EvenhandError("Say what would be fair enough, such as --goal 'tpr_gap<=0.05'")
         self.check_sequences()
         if self.id and self.score:
             raise EvenhandError("--id builds a new model's inputs, and --score mends a given score. Leave one out.")
         self.check_networks({"multitask", "all"} & {name.casefold() for name in self.remedies} != set())
-        if not self.learners:
-            raise EvenhandError("Name at least one learner, such as --learners xgboost")
         if self.objective == "tpr" and not self.capacity:
             raise EvenhandError(
                 "Selecting everybody gives the highest tpr. Add --capacity, or maximize another metric."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evenhand.core.errors import EvenhandError
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
 from evenhand.core.options.cohort import CohortOptions
@@ -16,3 +17,21 @@ class TrainingOptions(CohortOptions):
 
     def columns(self) -> tuple[str, ...]:
         return (*super().columns(), *self.features, *self.drop)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerOptions(TrainingOptions):
+    """For the jobs that compare several learners between groups."""
+
+    learners: tuple[str, ...] = option(
+        parsers.names, "LIST", "By default logistic,forest,xgboost.", ("logistic", "forest", "xgboost"), "commas"
+    )
+    trees: int = option(parsers.whole(1, 10_000), "N", "Trees in each forest, and rounds of boosting.", 100)
+
+    def check(self) -> None:
+        if not self.outcome:
+            raise EvenhandError("Name the column that holds what really happened, such as --outcome readmitted")
+        if not self.protected:
+            raise EvenhandError("Name the columns whose groups to compare, such as --protected race,sex")
+        if not self.learners:
+            raise EvenhandError("--learners names no learner. Choose from logistic, forest and xgboost.")

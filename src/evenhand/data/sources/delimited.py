@@ -12,7 +12,7 @@ import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import FileOptions
-from evenhand.data.header import ROWS_SEARCHED, checked_names, header_fit
+from evenhand.data.header import ROWS_SEARCHED, file_names, header_fit
 from evenhand.data.sources.blocks import text_blocks
 
 SEPARATORS = ",;\t|"
@@ -66,7 +66,7 @@ def delimited_blocks(path: Path, wanted: Sequence[str], options: FileOptions, he
     for content, is_last in text_blocks(path, options.encoding, held_whole):
         if layout is None:
             layout = find_layout(content[:_HEAD_BYTES].decode(errors="ignore"), wanted, options.names, source)
-            layout = layout._replace(header=checked_names(layout.header, wanted, source))
+            layout = layout._replace(header=file_names(layout.header, wanted, source))
         skipped = 0 if lines else layout.lines_above_rows
         yield Block(content, skipped, lines + skipped + 1, is_last, layout, source)
         lines += 0 if is_last else int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))

@@ -11,7 +11,7 @@ import polars as pl
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.limits import MOST_EMPTY_CELLS, MOST_UNPACKED_BYTES
 from evenhand.core.options.cohort import FileOptions
-from evenhand.data.header import ROWS_SEARCHED, checked_names, header_fit, name_key
+from evenhand.data.header import ROWS_SEARCHED, file_names, header_fit, name_key
 
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*><(?!/)')
@@ -39,7 +39,7 @@ def read_workbook(path: Path, wanted: Sequence[str], options: FileOptions) -> tu
     above, header = (0, list(options.names)) if options.names else _header(text, wanted)
     if len(header) != frame.width:
         raise EvenhandError(f"--names has {len(header)} names, but {source} has {frame.width} columns.")
-    frame.columns = checked_names(header, wanted, source)
+    frame.columns = file_names(header, wanted, source)
     return frame.slice(above), above + 1
 
 
