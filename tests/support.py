@@ -1,4 +1,4 @@
-"""Small helpers that many tests share."""
+"""What many tests share."""
 
 import contextlib
 import io

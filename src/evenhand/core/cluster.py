@@ -1,4 +1,4 @@
-"""Where tasks run: on this machine's threads, or on a user's Dask cluster."""
+"""Where tasks run: on local threads, or on a user's Dask cluster."""
 
 import os
 import warnings

@@ -1,4 +1,4 @@
-"""The fitter that a job's options call for: on this machine's cores or on a cluster, and able to resume."""
+"""The fitter that a job's options call for: on local cores or on a cluster, and able to resume."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -129,7 +129,7 @@ def test_a_test_set_that_was_large_enough_is_not_just_told_to_grow():
 
 @pytest.mark.parametrize("small_in", ["test", "training"])
 def test_a_group_hidden_in_one_part_cannot_be_had_from_the_pooled_rates(small_in, tmp_path):
-    """The group is the worst served, so `min_tpr` gives its exact rate in the part where it is shown."""
+    """The group is the worst served, so `min_tpr` gives its exact rate in the part where it is large."""
 
     def table(selected, missed, negatives):
         sizes = [("a", 0.9, "yes", 160), ("a", 0.2, "yes", 40), ("a", 0.1, "no", 300)]
