@@ -9,8 +9,6 @@ import pytest
 import evenhand
 from tests.support import audit, from_counts, group, workbook_cells
 
-CELLS = ("tp", "fp", "fn", "tn")
-
 
 def shared(data, folder, **options):
     evenhand.audit(data, outcome="y", protected="g", **options).save(folder)

@@ -32,8 +32,8 @@ class Prediction:
         options: PredictOptions,
         inputs: Sequence[Path],
     ) -> None:
-        self._table, self._rows = table, account.rows
-        self._summary, self._inputs = (about, account, options.capacity), inputs
+        self._table, self._inputs = table, inputs
+        self._about, self._account, self._capacity = about, account, options.capacity
 
     @property
     def table(self) -> pl.DataFrame:
@@ -45,14 +45,14 @@ class Prediction:
         return self.table[column]
 
     def __len__(self) -> int:
-        return self._rows
+        return self._account.rows
 
     def to_dict(self) -> Record:
         """How many rows were selected, and what was odd about them."""
-        return predict_record(*self._summary)
+        return predict_record(self._about, self._account, self._capacity)
 
     def screen(self) -> list[Block]:
-        return predict_screen(*self._summary)
+        return predict_screen(self._about, self._account, self._capacity)
 
     def save(self, file: File) -> Path:
         """Writes Parquet if the name ends in .parquet, and otherwise CSV."""
@@ -101,8 +101,10 @@ class SavedModel:
                 accounts.append(account)
                 yield frame
 
-        table = pl.concat(batches(), how="vertical_relaxed") if out is None else None
-        if out is not None:
+        table = None
+        if out is None:
+            table = pl.concat(batches(), how="vertical_relaxed")
+        else:
             write_decisions(Path(out).expanduser(), batches(), inputs)
         return Prediction(table, self.about, sum(accounts, Account()), options, inputs)
 

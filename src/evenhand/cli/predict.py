@@ -20,7 +20,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-
     options = given_options(arguments, PredictOptions)
     prediction = evenhand.predict(
         arguments.model, arguments.data, events=arguments.events, out=arguments.out, **options

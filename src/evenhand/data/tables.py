@@ -26,7 +26,7 @@ class Column:
         return self.cells.dt.to_string("polars") if self.cells.dtype == pl.Duration else self.cells.cast(pl.String)
 
     def rows(self, among: Bools | slice = slice(None)) -> int:
-        return len(self.row_numbers[among]) if self.repeats is None else round(self.repeats[among].sum())
+        return _rows(self.row_numbers, self.repeats, among)
 
     def fault(self, position: int, problem: str) -> EvenhandError:
         """An error that names the column, the row and the value."""
@@ -66,7 +66,7 @@ class Table:
         return quoted(self.file_name) if self.file_name else SOURCE
 
     def rows(self, among: Bools | slice = slice(None)) -> int:
-        return Column("", pl.Series(), self.row_numbers, repeats=self.repeats).rows(among)
+        return _rows(self.row_numbers, self.repeats, among)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -86,6 +86,10 @@ class Table:
             return self
         repeats = None if self.repeats is None else self.repeats[keep]
         return replace(self, frame=self.frame.filter(keep), row_numbers=self.row_numbers[keep], repeats=repeats)
+
+
+def _rows(row_numbers: Ints, repeats: Floats | None, among: Bools | slice) -> int:
+    return len(row_numbers[among]) if repeats is None else round(repeats[among].sum())
 
 
 def is_opaque(dtype: pl.DataType) -> bool:

@@ -27,6 +27,8 @@ def as_plain_numbers(column: Column, unit: str) -> Column:
         return column
     text = column.cells.cast(pl.String)
     odd = text.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
+    if odd.is_empty():
+        return column
     is_negative = pl.any_horizontal(pl.col("sign", "close").is_not_null())
     is_paired = pl.col("open").is_not_null() == (pl.col("close") == ")").fill_null(False)
     number = pl.col("number").str.replace_all(r"[\s']", "")

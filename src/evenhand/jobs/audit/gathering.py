@@ -40,10 +40,11 @@ def gather(data: Any, options: AuditOptions) -> Gathered:
     needs_rows = bool(options.cluster or len(options.score) > 1 or options.compare)
     parts = partial(parts_of, data, options.columns(), options, held_whole=needs_rows)
     with workers(options.scheduler) as run:
-        rest, head = parts(), list[Table]()
+        rest, head, rows = parts(), list[Table](), 0
         for part in rest:
             head += run([part.read])
-            if not needs_rows and sum(map(len, head)) > MOST_ROWS_HELD:
+            rows += len(head[-1])
+            if not needs_rows and rows > MOST_ROWS_HELD:
                 return _summarised(_Stream(head, rest, parts, run), options)
     cohort = _cohort(with_rows(Table.joined(head)), options)
     grouping = Grouping.of(cohort.attributes, options.intersect)

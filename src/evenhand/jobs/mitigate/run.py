@@ -13,7 +13,7 @@ from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.mitigate.field import Entry, Field, decisions, gather, protected_read
 from evenhand.jobs.mitigate.prepare import prepare
 from evenhand.jobs.mitigate.result import CandidateResult, Findings, MitigateResult, Status
-from evenhand.jobs.mitigate.testing import Audited, candidate_results
+from evenhand.jobs.mitigate.testing import Audited, candidate_results, measured_on
 from evenhand.jobs.mitigate.verdict import verdict_of
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
@@ -43,7 +43,7 @@ class Searched:
         entry, unmitigated = field.entries[chosen], field.entries[field.unmitigated]
         start = Audited.of(search, unmitigated.candidate, "validation", "test")
         before, after = (Audited.of(search, each.candidate, "test") for each in (unmitigated, entry))
-        pooled = Audited.of(search, entry.candidate, "validation", "test").measurement
+        _, pooled = measured_on(search, entry.candidate, "validation", "test")
         verdict = verdict_of(
             training, testing, after.measurement, pooled, entry.assessment.selected, basis, search.options.confidence
         )

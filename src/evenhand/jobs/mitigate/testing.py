@@ -92,21 +92,25 @@ class Audited:
 
     @classmethod
     def of(cls, search: Search, candidate: Candidate, *parts: Part) -> Self:
-        rows = np.concatenate([rows_of(search, candidate.scores, part) for part in parts])
-        score = np.concatenate([score_of(candidate.scores, part) for part in parts])
-        decision = np.concatenate([decisions(search, candidate, part) for part in parts])
+        setting, measurement = measured_on(search, candidate, *parts)
         criteria = audit_criteria(search.problem(search.split.train).criteria, search.options.goals)
-        setting = Setting(
-            search.cohort.classes,
-            scores=True,
-            probabilities=are_probabilities(score),
-            selection_is_favourable=criteria.selection_is_favourable,
-        )
-        measurement = search.sample.take(rows).measure(decision, metrics_for(setting), score)
         exact = evaluate(measurement, criteria)
         censuses = [search.problem(rows_of(search, candidate.scores, part)).census for part in parts]
         blur = Blur.of_pooled(measurement, censuses, criteria) if len(parts) > 1 else None
         return cls(setting, measurement, exact, shared_copy(exact, measurement, criteria, blur))
+
+
+def measured_on(search: Search, candidate: Candidate, *parts: Part) -> tuple[Setting, Measurement]:
+    rows = np.concatenate([rows_of(search, candidate.scores, part) for part in parts])
+    score = np.concatenate([score_of(candidate.scores, part) for part in parts])
+    decision = np.concatenate([decisions(search, candidate, part) for part in parts])
+    setting = Setting(
+        search.cohort.classes,
+        scores=True,
+        probabilities=are_probabilities(score),
+        selection_is_favourable=search.cohort.selection_is_favourable,
+    )
+    return setting, search.sample.take(rows).measure(decision, metrics_for(setting), score)
 
 
 def audit_criteria(criteria: Criteria, goals: Sequence[Goal]) -> Criteria:
