@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 from scipy.special import expit
 
-from evenhand.measure.metrics import PERFORMANCE
-from evenhand.measure.shifts import Panel
+from evenhand.inference.shifts import Panel
+from evenhand.metrics.definitions import PERFORMANCE
 
 SIMULATIONS = 500
 # Rows, the groups' shares, the outcome's log odds, and the noise of both models in each group.

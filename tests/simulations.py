@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import expit, ndtri
 
-from evenhand.measure.evaluation import reference_pairs
-from evenhand.measure.grouping import Attribute, Grouping
-from evenhand.measure.measurement import measure
-from evenhand.measure.metrics import FPR, TPR, Setting, metrics_for
-from evenhand.measure.tally import Tally
-from evenhand.measure.verdicts import Criteria, contrast, judge
+from evenhand.inference.evaluation import reference_pairs
+from evenhand.inference.measurement import measure
+from evenhand.inference.verdicts import Criteria, contrast, judge
+from evenhand.metrics.definitions import FPR, TPR, Setting, metrics_for
+from evenhand.metrics.grouping import Attribute, Grouping
+from evenhand.metrics.tally import Tally
 
 
 def measured(group, outcome, metrics, decide=None, **columns):

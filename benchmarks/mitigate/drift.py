@@ -14,7 +14,7 @@ import polars as pl
 
 from benchmarks.mitigate.cohorts import COHORTS, start_search
 from benchmarks.mitigate.log import print_table
-from evenhand.decide.group_thresholds import group_thresholds
+from evenhand.policy.group_thresholds import group_thresholds
 
 
 def drift(search):

@@ -59,12 +59,12 @@ def readmission(folder, more):
     command("predict", out, test, "--out", out / "decisions.csv")
     raw, decided = (pl.read_csv(each, infer_schema=False) for each in (test, out / "decisions.csv"))
     rows = raw.hstack(decided).filter(~pl.col("discharge_disposition_id").is_in(codes.split(",")))
-    happened, selected = pl.col("readmitted") == "<30", pl.col("decision") == "<30"
+    y_true, selected = pl.col("readmitted") == "<30", pl.col("decision") == "<30"
     cells = {
-        "tp": happened & selected,
-        "fp": ~happened & selected,
-        "fn": happened & ~selected,
-        "tn": ~happened & ~selected,
+        "tp": y_true & selected,
+        "fp": ~y_true & selected,
+        "fn": y_true & ~selected,
+        "tn": ~y_true & ~selected,
     }
     for group in result["groups"]:
         if group["attributes"] in ([], ["race"]):

@@ -19,8 +19,8 @@ from benchmarks.mitigate import toolkits
 from benchmarks.mitigate.cohorts import COHORTS, arrays_of, start_search
 from benchmarks.mitigate.log import add_to_log, read_log
 from benchmarks.mitigate.standings import print_standings
-from evenhand.decide.choice import choose
 from evenhand.jobs.mitigate.field import decisions, gather
+from evenhand.policy.choice import choose
 from evenhand.remedies.shared.registry import remedies_for
 
 LIMITS = (0.05, 0.1)

@@ -17,13 +17,13 @@ from benchmarks.mitigate.cohorts import adult, arrays_of, start_search
 from benchmarks.timing import EVENHAND, Timing, best_of, flags, process, show
 from evenhand.core.options.goals import parse_goal
 from evenhand.datasets.demo import demo_cohort
-from evenhand.decide.aims import Aim
-from evenhand.decide.choice import Caution
-from evenhand.decide.group_thresholds import group_thresholds
-from evenhand.decide.problem import Problem
+from evenhand.inference.sample import Sample
 from evenhand.learn.learners import built_in
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.sample import Sample
+from evenhand.metrics.grouping import Attribute
+from evenhand.policy.aims import Aim
+from evenhand.policy.choice import SafetyMargin
+from evenhand.policy.group_thresholds import group_thresholds
+from evenhand.policy.problem import Problem
 
 
 def scored(rows, groups):
@@ -54,7 +54,7 @@ def thresholds():
         rows, job = scored(size, groups), f"group thresholds, {goal}, {groups} groups, {size:,} rows"
         theirs = best_of(partial(their_thresholds, rows, goal), 1 if groups > 2 or size > 10_000 else 5)
         yield Timing(job, best_of(partial(our_thresholds, rows, goal, [Aim()])), "OxonFair", theirs)
-        front = Caution().aims(size)
+        front = SafetyMargin().aims(size)
         yield Timing(
             f"the same, a front of {len(front)} searches",
             best_of(partial(our_thresholds, rows, goal, front)),

@@ -11,8 +11,8 @@ import evenhand
 from evenhand import EvenhandError
 from evenhand.data.sequences.cells import as_table
 from evenhand.data.splits import Split
-from evenhand.measure.results import Interval
-from evenhand.measure.screening import ScreenedPair
+from evenhand.inference.results import Interval
+from evenhand.inference.screening import ScreenedPair
 from evenhand.report.networks.screening import screening_blocks
 from evenhand.store.scorers import Batch
 from tests.support import run

@@ -9,9 +9,9 @@ from evenhand.api import explained, tables
 from evenhand.api.keywords import Out, Plan, parse_options, takes
 from evenhand.api.result import Result
 from evenhand.core.options.audit import AuditOptions
+from evenhand.inference.results import Verdict
 from evenhand.jobs.audit.result import AuditResult
 from evenhand.jobs.audit.run import run_audit
-from evenhand.measure.results import Verdict
 from evenhand.report.audit.record import audit_record
 from evenhand.report.audit.screen import audit_screen, check_screen
 from evenhand.report.audit.sheets import audit_sheets

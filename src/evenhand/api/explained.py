@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import polars as pl
 
 from evenhand.api.tables import tidy_frame, who
+from evenhand.inference.explanations import Explanation
 from evenhand.jobs.audit.compare import SecondScore
-from evenhand.measure.explanations import Explanation
 
 
 def why_frame(explanations: Iterable[Explanation]) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.jobs.mitigate.result import Status
 from evenhand.jobs.mitigate.run import Searched, run_search
 from evenhand.learn.fitting import fitting
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Document, Sheet
 from evenhand.report.mitigate.record import mitigate_record

@@ -11,7 +11,7 @@ from evenhand.api.tables import tidy_frame
 from evenhand.core.options.scan import ScanOptions
 from evenhand.jobs.scan.result import LISTED, ScanResult
 from evenhand.jobs.scan.run import run_scan
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report.blocks import Block, Document, Sheet
 from evenhand.report.progress import progress_bar
 from evenhand.report.scan.record import scan_record

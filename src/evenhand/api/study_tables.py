@@ -6,7 +6,7 @@ import polars as pl
 
 from evenhand.api import tables
 from evenhand.jobs.study.result import Candidate, ColumnStudy, Experiment, StudyResult
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report.cells import column_label
 
 

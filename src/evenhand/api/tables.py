@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.decide.threshold_sheet import ThresholdSheet
-from evenhand.measure.grouping import Values, group_name
-from evenhand.measure.results import Evaluation
+from evenhand.inference.results import Evaluation
+from evenhand.metrics.grouping import Values, group_name
+from evenhand.policy.threshold_sheet import ThresholdSheet
 from evenhand.report.cells import column_label
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from evenhand.data.outcomes import Classes, read_decision, read_outcome, score_c
 from evenhand.data.people import read_clusters, read_weights
 from evenhand.data.rows import Rows
 from evenhand.data.tables import Table
-from evenhand.measure.grouping import Attribute
+from evenhand.inference.sample import Sample
+from evenhand.metrics.grouping import Attribute
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Cohort:
     selection_is_favourable: bool
     rows: Rows
     notes: tuple[str, ...]
+    intersect: bool = False
+
+    @cached_property
+    def sample(self) -> Sample:
+        """Without outcomes, every row is of class zero."""
+        outcome = np.zeros(len(self.table), dtype=np.int8) if self.outcome is None else self.outcome
+        return Sample.of(self.attributes, outcome, self.weight, self.cluster, self.intersect, len(self.classes))
 
 
 def build_cohort(
@@ -83,6 +92,7 @@ def build_cohort(
         selection_is_favourable=selection_is_favourable(options.favourable, sides),
         rows=Rows.counted(table, excluded | {why: _widened(rows, included) for why, rows in unusable.items()}, recipes),
         notes=(*table.notes, *notes, *cluster_notes),
+        intersect=options.intersect,
     )
 
 

@@ -14,7 +14,7 @@ from evenhand.data.header import name_key
 from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
 from evenhand.data.labels import Labels, TooManyLabelsError, labels
 from evenhand.data.tables import Column
-from evenhand.measure.grouping import NOT_RECORDED, Attribute, group_name
+from evenhand.metrics.grouping import NOT_RECORDED, Attribute, group_name
 
 MOST_NUMBERS_AS_GROUPS = 12
 

@@ -14,7 +14,7 @@ from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.data.numbers import MISSING_NUMBERS
 from evenhand.data.tables import Column
-from evenhand.measure.grouping import NOT_RECORDED, Values, numbered
+from evenhand.metrics.grouping import NOT_RECORDED, Values, numbered
 
 # A leading zero marks a code, such as a postcode, which stays as it is written.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.]\d*|,\d{1,2}|,\d{4,})?(e[+-]?\d{1,2})?")

@@ -9,9 +9,9 @@ import numpy as np
 from evenhand.core.arrays import Bools
 from evenhand.data.groups import GroupRecipe
 from evenhand.data.tables import Table
-from evenhand.measure.grouping import Values
-from evenhand.measure.results import Evaluation
-from evenhand.measure.sharing import round_count
+from evenhand.inference.results import Evaluation
+from evenhand.inference.sharing import round_count
+from evenhand.metrics.grouping import Values
 
 
 @dataclass(frozen=True)

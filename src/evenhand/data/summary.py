@@ -19,8 +19,8 @@ from evenhand.data.labels import distinct_cells, is_number, label_key
 from evenhand.data.numbers import MISSING_NUMBERS, Numbers, is_huge, try_numbers
 from evenhand.data.people import is_extreme
 from evenhand.data.tables import Column, Table
-from evenhand.measure.grouping import combine, numbered
-from evenhand.measure.histogram import Grid, Histogram
+from evenhand.metrics.grouping import combine, numbered
+from evenhand.metrics.histogram import Grid, Histogram
 
 MOST_BINS = 2**14
 _MOST_ENTRIES = 2**21

@@ -15,17 +15,17 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.splits import folds
-from evenhand.decide.aims import Aim
-from evenhand.decide.choice import Assessment, Caution, are_fixes, choose
-from evenhand.decide.common_threshold import best_threshold
-from evenhand.decide.objectives import Objective
-from evenhand.decide.problem import Problem
 from evenhand.estimators.base import Given, Wrapper
 from evenhand.estimators.scoring import PRECOMPUTED, held_out_chances, mean_chances
-from evenhand.measure.counts import Counts, sums_by
-from evenhand.measure.goal_names import check_goal_names
-from evenhand.measure.grouping import group_name
-from evenhand.measure.verdicts import Criteria
+from evenhand.inference.constraints import check_goal_names
+from evenhand.inference.verdicts import Criteria
+from evenhand.metrics.counts import Counts, sums_by
+from evenhand.metrics.grouping import group_name
+from evenhand.policy.aims import Aim
+from evenhand.policy.choice import Assessment, SafetyMargin, are_fixes, choose
+from evenhand.policy.common_threshold import best_threshold
+from evenhand.policy.objectives import Objective
+from evenhand.policy.problem import Problem
 from evenhand.store.rules import Evidence, OneThreshold, Rule
 
 
@@ -95,7 +95,7 @@ class Deciding(Wrapper, ABC):
             )
         splits = self._splits(given)
         evidence = Evidence(self._held_out_score(given, splits)[rows], [each.codes for each in sample.attributes])
-        caution = Caution(options.confidence, folds=None if self._is_prefit else len(splits))
+        caution = SafetyMargin(options.confidence, folds=None if self._is_prefit else len(splits))
         aims = caution.aims(len(sample)) if problem.goals else (Aim(),)
         self._choose(problem, *self._rules(Fitting(given, splits, rows, problem, evidence, aims)), caution)
         self._objective = problem.maximize, problem.base_rate
@@ -160,7 +160,7 @@ class Deciding(Wrapper, ABC):
         ]
         return fitted, held_out_chances(fitted, given.X, classes, [held_out for _, held_out in splits])
 
-    def _choose(self, problem: Problem, rules: list[Rule], evidence: Evidence, caution: Caution) -> None:
+    def _choose(self, problem: Problem, rules: list[Rule], evidence: Evidence, caution: SafetyMargin) -> None:
         """With no goal, the first rule is the estimator's own answer."""
         usual = OneThreshold(best_threshold(problem, evidence.score))
         if not problem.goals:

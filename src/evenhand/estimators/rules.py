@@ -21,13 +21,13 @@ import numpy as np
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError
-from evenhand.decide.common_threshold import common_thresholds, thesis_thresholds
-from evenhand.decide.group_thresholds import group_thresholds
-from evenhand.decide.multipliers import steer
-from evenhand.decide.steering import GroupTarget, given_outcome
 from evenhand.estimators.base import protected_table
 from evenhand.estimators.deciding import Deciding, Fitting
 from evenhand.estimators.scoring import mean_chances
+from evenhand.policy.common_threshold import common_thresholds, thesis_thresholds
+from evenhand.policy.group_thresholds import group_thresholds
+from evenhand.policy.multipliers import steer
+from evenhand.policy.steering import GroupTarget, given_outcome
 from evenhand.store.rules import Evidence, OneThreshold, Rule, Steered, ThresholdByGroup
 
 

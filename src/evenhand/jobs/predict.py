@@ -16,8 +16,8 @@ from evenhand.data.labels import labels
 from evenhand.data.reading import read_parts
 from evenhand.data.sequences.tables import check_events, read_measurements
 from evenhand.data.tables import Table
-from evenhand.decide.rules import capacity_threshold
-from evenhand.measure.ranking import Ranking
+from evenhand.metrics.ranking import Ranking
+from evenhand.policy.rules import capacity_threshold
 from evenhand.store.model import Decided, Model
 from evenhand.store.scorers import Batch
 

@@ -55,9 +55,9 @@ def association(feature: Feature, group: Ints, rows: Ints, weight: Floats | None
     cells, cell = np.unique(first * shape[1] + second, return_inverse=True)
     expected = np.bincount(first, mass)[cells // shape[1]] * np.bincount(second, mass)[cells % shape[1]]
     phi_squared = (np.bincount(cell, mass) ** 2 / expected).sum() - 1
-    freedom = max(1 / (mass**2).sum() - 1, 1)
-    room = (shape - (shape - 1) ** 2 / freedom).min() - 1
-    return float(np.sqrt(np.clip((phi_squared - (shape - 1).prod() / freedom) / room, 0, 1))) if room > 0 else 0.0
+    dof = max(1 / (mass**2).sum() - 1, 1)
+    room = (shape - (shape - 1) ** 2 / dof).min() - 1
+    return float(np.sqrt(np.clip((phi_squared - (shape - 1).prod() / dof) / room, 0, 1))) if room > 0 else 0.0
 
 
 def _deciles(values: Floats) -> Ints:

@@ -1,6 +1,6 @@
 """One threshold for everybody: the thesis's, and the best ones that meet the goal."""
 
-from evenhand.decide.common_threshold import common_thresholds, thesis_thresholds
+from evenhand.policy.common_threshold import common_thresholds, thesis_thresholds
 from evenhand.remedies.shared.candidate import Candidate, Proposal
 from evenhand.remedies.shared.search import Remedy, Search
 from evenhand.store.rules import OneThreshold

@@ -1,6 +1,6 @@
 """A threshold for each group."""
 
-from evenhand.decide.group_thresholds import group_thresholds
+from evenhand.policy.group_thresholds import group_thresholds
 from evenhand.remedies.shared.candidate import Candidate, Proposal
 from evenhand.remedies.shared.search import Remedy, Search
 from evenhand.store.rules import ThresholdByGroup

@@ -3,8 +3,8 @@
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.inference.sample import Sample
 from evenhand.learn.sampling import reweighing_weights
-from evenhand.measure.sample import Sample
 from evenhand.remedies.shared.candidate import Proposal
 from evenhand.remedies.shared.search import Remedy, Search
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError
-from evenhand.decide.multipliers import steer
-from evenhand.decide.steering import GroupTarget, given_outcome
 from evenhand.learn.learners import Learner, built_in
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.ranking import class_weighted_auc
-from evenhand.measure.tally import Tally
+from evenhand.metrics.grouping import Attribute
+from evenhand.metrics.ranking import class_weighted_auc
+from evenhand.metrics.tally import Tally
+from evenhand.policy.multipliers import steer
+from evenhand.policy.steering import GroupTarget, given_outcome
 from evenhand.remedies.shared.candidate import Candidate, Inference, Proposal, Scores
 from evenhand.remedies.shared.search import Remedy, Search
 from evenhand.store.rules import Steered

@@ -1,7 +1,7 @@
 """Figures and names as a reader should see them."""
 
-from evenhand.measure.grouping import Values, group_name
-from evenhand.measure.results import Basis, Interval, Verdict
+from evenhand.inference.results import Basis, Interval, Verdict
+from evenhand.metrics.grouping import Values, group_name
 from evenhand.report.blocks import Cell, Mark
 
 UNDEFINED = "n/a"

@@ -2,7 +2,7 @@
 
 from evenhand.core.errors import in_words
 from evenhand.data.rows import LeftOut, Rows
-from evenhand.measure.results import Evaluation
+from evenhand.inference.results import Evaluation
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Item, Table
 

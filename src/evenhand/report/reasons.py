@@ -1,8 +1,8 @@
 """The reasons for a gap, in words. They describe the scores, and name no cause."""
 
-from evenhand.measure.explanations import Explanation
-from evenhand.measure.gap_parts import PARTS
-from evenhand.measure.results import Interval
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.gap_parts import PARTS
+from evenhand.inference.results import Interval
 from evenhand.report import cells
 
 NAMES = dict(zip(PARTS, ("outcome rates", "miscalibration", "ranking", "where the threshold sits"), strict=True))

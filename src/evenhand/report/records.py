@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from evenhand.data.rows import Rows
-from evenhand.decide.threshold_sheet import ThresholdSheet
-from evenhand.measure.results import Comparison, Evaluation, Group
+from evenhand.inference.results import Comparison, Evaluation, Group
+from evenhand.policy.threshold_sheet import ThresholdSheet
 
 RESULT_FORMAT = 1
 Record = dict[str, Any]

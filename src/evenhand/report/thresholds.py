@@ -3,9 +3,9 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from evenhand.decide.threshold_sheet import ThresholdCandidate, ThresholdSheet
-from evenhand.measure.grouping import group_name
-from evenhand.measure.metrics import PERFORMANCE
+from evenhand.metrics.definitions import PERFORMANCE
+from evenhand.metrics.grouping import group_name
+from evenhand.policy.threshold_sheet import ThresholdCandidate, ThresholdSheet
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Chart, Paragraph, Table
 

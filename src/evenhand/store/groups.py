@@ -11,7 +11,7 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.data.groups import GroupRecipe
 from evenhand.data.labels import label_key
 from evenhand.data.tables import Table
-from evenhand.measure.grouping import Attribute, Values, group_name
+from evenhand.metrics.grouping import Attribute, Values, group_name
 
 
 @dataclass(frozen=True)

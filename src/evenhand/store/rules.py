@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.decide.group_thresholds import GroupThresholds
-from evenhand.decide.link import Link
-from evenhand.decide.steering import Correction, Steering, given_outcome
-from evenhand.measure.grouping import combine, group_name
-from evenhand.measure.sample import Sample
+from evenhand.inference.sample import Sample
+from evenhand.metrics.grouping import combine, group_name
+from evenhand.policy.group_thresholds import GroupThresholds
+from evenhand.policy.link import PlattScaler
+from evenhand.policy.steering import Correction, Steering, given_outcome
 
 _EVERYBODY = -1e300  # JSON has no infinity.
 
@@ -113,4 +113,6 @@ def rule_from_dict(saved: Mapping[str, Any]) -> Rule:
     corrections = (
         Correction(**each | {"classes": tuple(map(tuple, each["classes"]))}) for each in steering["corrections"]
     )
-    return Steered(Steering(Link(**steering["link"]), tuple(corrections), steering["threshold"]), saved["outcomes"])
+    return Steered(
+        Steering(PlattScaler(**steering["link"]), tuple(corrections), steering["threshold"]), saved["outcomes"]
+    )

@@ -5,10 +5,10 @@ import pytest
 import torch
 from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_score
 
+from evenhand.inference.sample import Sample
+from evenhand.inference.verdicts import Criteria
 from evenhand.learn.network_inputs import NetworkInputs
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.sample import Sample
-from evenhand.measure.verdicts import Criteria
+from evenhand.metrics.grouping import Attribute
 from evenhand.neural import Dense, Training, predict
 from evenhand.remedies.networks.examination import Examination
 from evenhand.remedies.networks.findings import BASELINE, MOST_UNCERTAIN, PUBLISHED

@@ -9,7 +9,7 @@ from evenhand.core.errors import listing, quoted, suggestion
 from evenhand.core.options import parsers
 
 Kind = Literal["gap", "ratio", "dir", "floor"]
-# Every other goal is METRIC_gap or min_METRIC. Which metrics there are is checked by `measure.goal_names`.
+# Every other goal is METRIC_gap or min_METRIC. Which metrics there are is checked by `inference.constraints`.
 SPECIAL: dict[str, tuple[Kind, tuple[str, ...]]] = {
     "odds_gap": ("gap", ("tpr", "fpr")),
     "selection_ratio": ("ratio", ("selection_rate",)),

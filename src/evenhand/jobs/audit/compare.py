@@ -11,15 +11,15 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.numbers import numbers
-from evenhand.decide.rules import capacity_threshold
-from evenhand.measure.counts import Counts
-from evenhand.measure.grouping import Grouping, Values
-from evenhand.measure.head_to_head import RATES, Paired, PairedRows, paired_metrics
-from evenhand.measure.measurement import Decide
-from evenhand.measure.ranking import Ranking, auc
-from evenhand.measure.results import Interval, finite
-from evenhand.measure.sharing import FEWEST_ROWS_TO_BLUR, Blur
-from evenhand.measure.significance import ALPHA, holm
+from evenhand.inference.head_to_head import RATES, Paired, PairedRows, paired_metrics
+from evenhand.inference.measurement import Decide
+from evenhand.inference.results import Interval, finite
+from evenhand.inference.sharing import FEWEST_ROWS_TO_BLUR, Blur
+from evenhand.inference.significance import ALPHA, holm
+from evenhand.metrics.counts import Counts
+from evenhand.metrics.grouping import Grouping, Values
+from evenhand.metrics.ranking import Ranking, auc
+from evenhand.policy.rules import capacity_threshold
 
 Ahead = Literal["first", "second"]
 
@@ -57,13 +57,13 @@ def compare_scores(
     if not len(both := np.flatnonzero(~np.isnan(second))):
         raise EvenhandError(f"Column {quoted(options.compare)} has no values in the rows that are audited.")
     decision = np.asarray(decide(cohort.score) if decide and cohort.score is not None else cohort.decision)
-    happened, weight = cohort.outcome == 1, np.ones(len(second)) if cohort.weight is None else cohort.weight
+    y_true, weight = cohort.outcome == 1, np.ones(len(second)) if cohort.weight is None else cohort.weight
     share = float(np.average(decision[both], weights=weight[both]))
-    ranking, order = Ranking.of_rows(second[both], happened[both], weight[both])
+    ranking, order = Ranking.of_rows(second[both], y_true[both], weight[both])
     threshold, tied_share = _cut(ranking, share)
     side = (second >= threshold).astype(np.intp) + (second > threshold)
     kind = PairedRows.kinds(cohort.outcome, decision, side)
-    rows = PairedRows(kind, happened, cohort.score, second, weight, cohort.cluster)
+    rows = PairedRows(kind, y_true, cohort.score, second, weight, cohort.cluster)
     if len(both) < len(second):
         # The audit's figures less these would be those of the few rows that lack the second score.
         blur = replace(blur, groups=np.ones_like(blur.groups))

@@ -19,11 +19,11 @@ from evenhand.data.header import name_key
 from evenhand.data.reading import Part, parts_of, with_rows
 from evenhand.data.summary import Reduction, Summary
 from evenhand.data.tables import Table
-from evenhand.decide.rules import capacity_threshold
-from evenhand.measure.grouping import Grouping
-from evenhand.measure.histogram import BinningError
-from evenhand.measure.ranking import Ranking
-from evenhand.measure.tally import Tally
+from evenhand.metrics.grouping import Grouping
+from evenhand.metrics.histogram import BinningError
+from evenhand.metrics.ranking import Ranking
+from evenhand.metrics.tally import Tally
+from evenhand.policy.rules import capacity_threshold
 
 _MERGED_AT_ONCE = 8
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.rows import Rows
-from evenhand.decide.threshold_sheet import ThresholdSheet
+from evenhand.inference.curves import Curves
+from evenhand.inference.explanations import Why
+from evenhand.inference.results import Evaluation, Verdict
+from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.audit.compare import SecondScore
 from evenhand.jobs.audit.rule import AppliedRule
-from evenhand.measure.curves import Curves
-from evenhand.measure.explanations import Why
-from evenhand.measure.histogram import BinningError
-from evenhand.measure.metrics import Setting
-from evenhand.measure.results import Evaluation, Verdict
-from evenhand.measure.verdicts import Criteria
+from evenhand.metrics.definitions import Setting
+from evenhand.metrics.histogram import BinningError
+from evenhand.policy.threshold_sheet import ThresholdSheet
 
 
 @dataclass(frozen=True)

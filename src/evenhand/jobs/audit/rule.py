@@ -7,11 +7,11 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.predictions import ScoreOptions
-from evenhand.decide.rules import Threshold, capacity_threshold, likeliest
-from evenhand.decide.youden import youden_threshold
-from evenhand.measure.measurement import Decide
-from evenhand.measure.ranking import Ranking
-from evenhand.measure.tally import Tally
+from evenhand.inference.measurement import Decide
+from evenhand.metrics.ranking import Ranking
+from evenhand.metrics.tally import Tally
+from evenhand.policy.rules import Threshold, capacity_threshold, likeliest
+from evenhand.policy.youden import youden_threshold
 
 RuleSource = Literal["given", "capacity", "youden", "likeliest", "decision", "none"]
 

@@ -4,20 +4,20 @@ from typing import Any
 
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.cohort import Cohort
-from evenhand.decide.threshold_sheet import ThresholdSheets
+from evenhand.inference.curves import Curves, curves_by_column, has_events
+from evenhand.inference.evaluation import evaluate, shown_groups
+from evenhand.inference.explanations import Why
+from evenhand.inference.measurement import Measurement, measure
+from evenhand.inference.sharing import Blur, shared_copy
+from evenhand.inference.verdicts import Criteria, judged_metrics
 from evenhand.jobs.audit.compare import compare_scores
 from evenhand.jobs.audit.gathering import gather
 from evenhand.jobs.audit.result import AuditResult, Figures
 from evenhand.jobs.audit.rule import AppliedRule, rule_for
 from evenhand.jobs.audit.warnings import binning_notes, input_warnings
-from evenhand.measure.curves import Curves, curves_by_column, has_events
-from evenhand.measure.evaluation import evaluate, shown_groups
-from evenhand.measure.explanations import Why
-from evenhand.measure.measurement import Measurement, measure
-from evenhand.measure.metrics import ScoreMetric, Setting, are_probabilities, metrics_for
-from evenhand.measure.sharing import Blur, shared_copy
-from evenhand.measure.tally import Tally
-from evenhand.measure.verdicts import Criteria, judged_metrics
+from evenhand.metrics.definitions import ScoreMetric, Setting, are_probabilities, metrics_for
+from evenhand.metrics.tally import Tally
+from evenhand.policy.threshold_sheet import ThresholdSheets
 
 
 def run_audit(data: Any, options: AuditOptions) -> AuditResult:

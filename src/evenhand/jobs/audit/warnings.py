@@ -4,9 +4,9 @@ from decimal import ROUND_UP, Context
 
 from evenhand.core.errors import quoted
 from evenhand.core.limits import MOST_ROWS_HELD
-from evenhand.measure.histogram import BinningError
-from evenhand.measure.metrics import Setting
-from evenhand.measure.results import Group, Interval
+from evenhand.inference.results import Group, Interval
+from evenhand.metrics.definitions import Setting
+from evenhand.metrics.histogram import BinningError
 
 # Few real clinical or social outcomes can be predicted this well.
 SUSPICIOUS = 0.97

@@ -14,11 +14,11 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.mitigate import ATTRIBUTE_USES
 from evenhand.data.header import name_key
-from evenhand.decide.choice import Assessment, Choice, are_fixes, choose
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import Interval
 from evenhand.jobs.mitigate.figures import MEASURED, auc_of
 from evenhand.learn.features import digest
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.results import Interval
+from evenhand.policy.choice import Assessment, Choice, are_fixes, choose
 from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
 from evenhand.remedies.shared.registry import UNMITIGATED
 from evenhand.remedies.shared.search import Remedy, Search

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from evenhand.core.arrays import Floats
 from evenhand.core.options.goals import Goal
+from evenhand.inference.constraints import Condition, constraint_status
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import Interval, intervals
+from evenhand.inference.sample import Sample
 from evenhand.jobs.mitigate.result import Figures
-from evenhand.measure.conditions import Condition
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.metrics import AUC
-from evenhand.measure.results import Interval, intervals
-from evenhand.measure.sample import Sample
-from evenhand.measure.standing import standing
+from evenhand.metrics.definitions import AUC
 
 MEASURED = ("accuracy", "balanced_accuracy", "f1", "tpr", "fpr", "ppv", "selection_rate", "favourable_rate")
 _COMPARED = (
@@ -36,7 +35,7 @@ def figures_of(
     """Performance is that of all the rows, and fairness that of the worst protected column."""
     estimates = measurement.estimates
     performance = {name: intervals(each[:1].bounds())[0] for name, each in estimates.items()}
-    fairness = {goal.name: standing(goal, conditions, estimates, confidence).figure for goal in goals}
+    fairness = {goal.name: constraint_status(goal, conditions, estimates, confidence).figure for goal in goals}
     return {**performance, AUC.name: auc, **fairness}
 
 

@@ -14,15 +14,15 @@ from evenhand.data.held_out import split_cohort
 from evenhand.data.people import read_clusters
 from evenhand.data.sequences.tables import check_events
 from evenhand.data.splits import Split
+from evenhand.inference.evaluation import reference_pairs
+from evenhand.inference.sample import Sample
 from evenhand.jobs.mitigate.windows import with_windows
 from evenhand.learn.choosing import FeatureChoice, choose_features
 from evenhand.learn.features import Features
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.leaks import without_leaks
 from evenhand.learn.learners import Learner
-from evenhand.measure.evaluation import reference_pairs
-from evenhand.measure.metrics import AUC
-from evenhand.measure.sample import Sample
+from evenhand.metrics.definitions import AUC
 from evenhand.remedies.shared.search import Search
 
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.rows import Rows
-from evenhand.decide.choice import Basis
-from evenhand.measure.levelling import Levelling
-from evenhand.measure.measurement import GroupKey
-from evenhand.measure.paired import GroupChange
-from evenhand.measure.results import Evaluation, Interval
+from evenhand.inference.levelling import Levelling
+from evenhand.inference.measurement import GroupKey
+from evenhand.inference.paired import GroupChange
+from evenhand.inference.results import Evaluation, Interval
+from evenhand.policy.choice import Basis
 from evenhand.remedies.networks.findings import NetworkFindings
 from evenhand.remedies.shared.candidate import Inference
 from evenhand.store.model import Model

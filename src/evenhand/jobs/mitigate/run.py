@@ -8,7 +8,11 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.decide.choice import Basis
+from evenhand.inference.constraints import check_goal_names
+from evenhand.inference.levelling import levelled_down
+from evenhand.inference.measurement import GroupKey
+from evenhand.inference.paired import GroupChange, group_changes
+from evenhand.inference.sharing import Blur, round_count
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.mitigate.field import Entry, Field, decisions, gather, protected_read
 from evenhand.jobs.mitigate.prepare import prepare
@@ -17,11 +21,7 @@ from evenhand.jobs.mitigate.testing import Audited, candidate_results, measured_
 from evenhand.jobs.mitigate.verdict import verdict_of
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
-from evenhand.measure.goal_names import check_goal_names
-from evenhand.measure.levelling import levelled_down
-from evenhand.measure.measurement import GroupKey
-from evenhand.measure.paired import GroupChange, group_changes
-from evenhand.measure.sharing import Blur, round_count
+from evenhand.policy.choice import Basis
 from evenhand.remedies.shared.registry import remedies_for
 from evenhand.remedies.shared.search import Search
 from evenhand.store.groups import KnownGroups

@@ -8,20 +8,19 @@ from typing import Self
 import numpy as np
 
 from evenhand.core.options.goals import Goal
-from evenhand.decide.problem import Problem
+from evenhand.inference.constraints import Condition, constraint_status
+from evenhand.inference.evaluation import evaluate
+from evenhand.inference.intervals import Estimates
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import Basis, Evaluation, Interval
+from evenhand.inference.sharing import Blur, from_rounded_counts, shared_copy
+from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.mitigate.field import Field, Part, decisions, rows_of, score_of
 from evenhand.jobs.mitigate.figures import auc_of, figures_of, reported_goals
 from evenhand.jobs.mitigate.result import CandidateResult, Figures
 from evenhand.jobs.mitigate.verdict import judged_conditions
-from evenhand.measure.conditions import Condition
-from evenhand.measure.evaluation import evaluate
-from evenhand.measure.intervals import Estimates
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.metrics import Setting, are_probabilities, metrics_for
-from evenhand.measure.results import Basis, Evaluation, Interval
-from evenhand.measure.sharing import Blur, from_rounded_counts, shared_copy
-from evenhand.measure.standing import standing
-from evenhand.measure.verdicts import Criteria
+from evenhand.metrics.definitions import Setting, are_probabilities, metrics_for
+from evenhand.policy.problem import Problem
 from evenhand.remedies.shared.candidate import Candidate
 from evenhand.remedies.shared.search import Search
 
@@ -46,7 +45,9 @@ def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[
             # No group's own rate on the validation rows is shared, so one rough figure gives no count back.
             may_be_rough = problem is not testing and goal in training.goals
             if withheld := _withheld(goal, asked, measured, blurred):
-                others = standing(goal, asked, {**measured.estimates, **withheld}, search.options.confidence).figure
+                others = constraint_status(
+                    goal, asked, {**measured.estimates, **withheld}, search.options.confidence
+                ).figure
                 shared[goal.name] = _despite_withholding(exact[goal.name], shared[goal.name], others, may_be_rough)
         return [exact, shared]
 

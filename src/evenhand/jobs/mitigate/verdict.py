@@ -8,12 +8,11 @@ from scipy.special import ndtri
 
 from evenhand.core.arrays import Floats
 from evenhand.core.options.goals import Goal
-from evenhand.decide.choice import LEAST_SHARE_KEPT, POWER, Basis
-from evenhand.decide.problem import Problem
+from evenhand.inference.constraints import Condition, conditions_of, constraint_status, standard_error
+from evenhand.inference.measurement import Measurement
 from evenhand.jobs.mitigate.result import RowsToConfirm, Status, Verdict
-from evenhand.measure.conditions import Condition, conditions_of, standard_error
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.standing import standing
+from evenhand.policy.choice import LEAST_SHARE_KEPT, POWER, Basis
+from evenhand.policy.problem import Problem
 
 
 def judged_conditions(training: Problem, testing: Problem, goals: Sequence[Goal]) -> tuple[Condition, ...]:
@@ -33,7 +32,7 @@ def verdict_of(
 ) -> Verdict:
     """`selected` is the model's share of its validation rows. `pooled` measures it on those and the test rows."""
     conditions = judged_conditions(training, testing, training.goals)
-    standings = [standing(goal, conditions, tested.estimates, confidence) for goal in training.goals]
+    standings = [constraint_status(goal, conditions, tested.estimates, confidence) for goal in training.goals]
     # Selecting next to nobody, or next to everybody, closes any gap.
     share = tested.estimates["selection_rate"].value[0]
     collapsed = not LEAST_SHARE_KEPT * selected < share < 1 - LEAST_SHARE_KEPT * (1 - selected)

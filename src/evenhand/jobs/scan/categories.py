@@ -7,17 +7,17 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.decide.rules import Threshold
+from evenhand.inference.measurement import Measurement, measure
+from evenhand.inference.results import Interval, finite, intervals
+from evenhand.inference.sharing import round_count
 from evenhand.jobs.scan.result import Category
 from evenhand.jobs.scan.sharing import rounded_counts, shared_intervals
-from evenhand.measure.counts import divide, sums_by
-from evenhand.measure.grouping import Attribute, Partition
-from evenhand.measure.measurement import Measurement, measure
-from evenhand.measure.metrics import AUC, BASE_RATE, PERFORMANCE, SELECTION_RATE, TPR, Metric
-from evenhand.measure.residuals import Residuals
-from evenhand.measure.results import Interval, finite, intervals
-from evenhand.measure.sharing import round_count
-from evenhand.measure.tally import Tally
+from evenhand.metrics.counts import divide, sums_by
+from evenhand.metrics.definitions import AUC, BASE_RATE, PERFORMANCE, SELECTION_RATE, TPR, Metric
+from evenhand.metrics.grouping import Attribute, Partition
+from evenhand.metrics.tally import Tally
+from evenhand.policy.rules import Threshold
+from evenhand.subgroups.residuals import Residuals
 
 METRICS: tuple[Metric, ...] = (BASE_RATE, SELECTION_RATE, TPR, AUC, *PERFORMANCE)
 Figure = TypeVar("Figure")
@@ -40,7 +40,7 @@ class Scored:
 
     @classmethod
     def of(cls, score: Floats, residuals: Residuals, threshold: float, min_group: int, coarser: int) -> Self:
-        outcome, weight = residuals.happened.view(np.int8), residuals.weight if residuals.is_weighted else None
+        outcome, weight = residuals.y_true.view(np.int8), residuals.weight if residuals.is_weighted else None
         tally = Tally.of_rows(np.arange(len(score)), outcome, score=score, weight=weight, cluster=residuals.cluster)
         return cls(tally, residuals, threshold, min_group, coarser)
 

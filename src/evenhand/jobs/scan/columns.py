@@ -13,7 +13,7 @@ from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
 from evenhand.data.labels import labels
 from evenhand.data.tables import Column
 from evenhand.learn.features import Feature
-from evenhand.measure.grouping import Attribute, Values
+from evenhand.metrics.grouping import Attribute, Values
 
 FREE_TEXT = "like an id or free text"
 POOLED = "(rare values)"

@@ -16,7 +16,7 @@ from evenhand.jobs.scan.result import Leak
 from evenhand.learn.choosing import UnusedColumn, choose_features
 from evenhand.learn.features import Feature, Features
 from evenhand.learn.leaks import LEAKS, without_leaks
-from evenhand.measure.grouping import Attribute, Grouping, group_name
+from evenhand.metrics.grouping import Attribute, Grouping, group_name
 
 SUSPECT = "a possible leak of the outcome"
 
@@ -32,12 +32,12 @@ class Inputs:
     unused: tuple[UnusedColumn, ...]
 
 
-def choose_inputs(cohort: Cohort, happened: Bools, options: ScanOptions) -> Inputs:
-    table, people = cohort.table, People.of(cohort.cluster, len(happened))
+def choose_inputs(cohort: Cohort, y_true: Bools, options: ScanOptions) -> Inputs:
+    table, people = cohort.table, People.of(cohort.cluster, len(y_true))
     groups = {table.column_name(each.name): each for each in cohort.attributes}
     named = {*groups, *map(table.column_name, options.features)}
     offered = choose_features(table, options, never=options.score)
-    choice = without_leaks(offered, cohort, np.arange(len(happened)), options)
+    choice = without_leaks(offered, cohort, np.arange(len(y_true)), options)
     unused, cuts = list(choice.unused), {}
     leaks = [Leak(each.name, "copy", left_out=True) for each in unused if each.reason == LEAKS]
     for feature in choice.every:
@@ -45,7 +45,7 @@ def choose_inputs(cohort: Cohort, happened: Bools, options: ScanOptions) -> Inpu
             unused.append(UnusedColumn(feature.name, FREE_TEXT))
             continue
         cut = _cut(feature, groups.get(feature.name), cohort, people, options)
-        leaks += [leak] if (leak := suspect(cut, happened, people, feature.name not in named)) else []
+        leaks += [leak] if (leak := suspect(cut, y_true, people, feature.name not in named)) else []
         if leak and leak.left_out:
             unused.append(UnusedColumn(feature.name, SUSPECT))
         else:

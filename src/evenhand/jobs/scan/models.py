@@ -5,6 +5,8 @@ import numpy as np
 from evenhand.core.arrays import Floats, Ints
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split, folds, strata_of
+from evenhand.inference.measurement import measure
+from evenhand.inference.results import Interval, intervals
 from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.result import Proxies
 from evenhand.learn.features import Features
@@ -12,11 +14,9 @@ from evenhand.learn.fit import Fit, Fitted, out_of_fold
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import built_in
 from evenhand.learn.proxies import association, importances, related_features
-from evenhand.measure.grouping import Attribute, Partition
-from evenhand.measure.measurement import measure
-from evenhand.measure.metrics import AUC, CLASS_WEIGHTED_AUC
-from evenhand.measure.results import Interval, intervals
-from evenhand.measure.tally import Tally
+from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC
+from evenhand.metrics.grouping import Attribute, Partition
+from evenhand.metrics.tally import Tally
 
 LEARNER = "xgboost"
 # A model gets at most this many columns of a wide table: those most related to its target on its training rows.

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.core.arrays import Bools
+from evenhand.inference.measurement import measure
+from evenhand.inference.results import finite
+from evenhand.inference.significance import ALPHA
 from evenhand.jobs.scan.categories import Both, Scored, partition_of
 from evenhand.jobs.scan.columns import POOLED, Cut, People
 from evenhand.jobs.scan.result import Blanks, Leak
 from evenhand.jobs.scan.sharing import rounded_counts, shared_values
 from evenhand.jobs.scan.unknown import heterogeneity_p
-from evenhand.measure.counts import divide
-from evenhand.measure.grouping import Attribute, group_name
-from evenhand.measure.measurement import measure
-from evenhand.measure.metrics import BASE_RATE
-from evenhand.measure.ranking import Ranking, auc
-from evenhand.measure.results import finite
-from evenhand.measure.significance import ALPHA
-from evenhand.measure.tally import Tally
+from evenhand.metrics.counts import divide
+from evenhand.metrics.definitions import BASE_RATE
+from evenhand.metrics.grouping import Attribute, group_name
+from evenhand.metrics.ranking import Ranking, auc
+from evenhand.metrics.tally import Tally
 
 # One column alone rarely predicts a real outcome this well.
 SUSPECT_AUC = 0.9
@@ -28,10 +28,10 @@ SETTLED_SHARE = 0.1
 LEAST_GAP_IN_BLANKS = 0.05
 
 
-def suspect(cut: Cut, happened: Bools, people: People, may_leave_out: bool) -> Leak | None:
+def suspect(cut: Cut, y_true: Bools, people: People, may_leave_out: bool) -> Leak | None:
     name, size, codes = cut.fine.name, len(cut.fine.levels), cut.fine.codes
-    negatives, positives = np.bincount(happened * size + codes, minlength=2 * size).reshape(2, size).astype(float)
-    rate, overall = divide(positives, positives + negatives, otherwise=0), happened.mean()
+    negatives, positives = np.bincount(y_true * size + codes, minlength=2 * size).reshape(2, size).astype(float)
+    rate, overall = divide(positives, positives + negatives, otherwise=0), y_true.mean()
     held = np.append(positives, negatives) > 0
     entries = np.tile(rate, 2)[held], np.repeat([True, False], size)[held], np.append(positives, negatives)[held]
     area = (auc(Ranking.of_rows(*entries)[0]) or (0.5,))[0]

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from evenhand.decide.rules import Threshold
+from evenhand.inference.explanations import Why
+from evenhand.inference.measurement import measure
+from evenhand.inference.results import Comparison, Interval, finite
+from evenhand.inference.significance import ALPHA, p_values
 from evenhand.jobs.scan.categories import Both, Scored, partition_of
 from evenhand.jobs.scan.result import Figures, ReachGap, ScannedColumn
 from evenhand.jobs.scan.sharing import blur_of, shared_values
-from evenhand.measure.explanations import Why
-from evenhand.measure.grouping import Attribute, Partition, group_name
-from evenhand.measure.measurement import measure
-from evenhand.measure.metrics import FPR, TPR
-from evenhand.measure.results import Comparison, Interval, finite
-from evenhand.measure.significance import ALPHA, p_values
+from evenhand.metrics.definitions import FPR, TPR
+from evenhand.metrics.grouping import Attribute, Partition, group_name
+from evenhand.policy.rules import Threshold
 
 EVERYBODY_ELSE = "everybody else"
 LEADING_COLUMNS, MOST_PROTECTED_GROUPS = 8, 24

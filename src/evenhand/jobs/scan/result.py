@@ -6,12 +6,12 @@ from typing import Literal
 
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.rows import Rows
-from evenhand.decide.subgroups import Fault
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.results import Interval
 from evenhand.jobs.audit.rule import AppliedRule
 from evenhand.learn.choosing import UnusedColumn
 from evenhand.learn.proxies import Proxy
-from evenhand.measure.explanations import Explanation
-from evenhand.measure.results import Interval
+from evenhand.subgroups.confirmation import Fault
 
 # The true positive rate, and then the thesis's measures.
 LISTED = ("tpr", "auc", "precision_weighted", "recall_weighted", "f1_weighted")

@@ -11,6 +11,8 @@ from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions
 from evenhand.data.held_out import split_cohort
 from evenhand.data.splits import Split
+from evenhand.inference.results import Evaluation, Group
+from evenhand.inference.sharing import STEP
 from evenhand.jobs.audit.rule import cut_for
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.scan.categories import Scored
@@ -23,24 +25,22 @@ from evenhand.jobs.scan.sharing import coarseness
 from evenhand.jobs.scan.subgroups import find_subgroups
 from evenhand.jobs.scan.unknown import scan_columns
 from evenhand.learn.fitter import Progress
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.metrics import Setting
-from evenhand.measure.ranking import Ranking
-from evenhand.measure.residuals import Residuals
-from evenhand.measure.results import Evaluation, Group
-from evenhand.measure.sharing import STEP
+from evenhand.metrics.definitions import Setting
+from evenhand.metrics.grouping import Attribute
+from evenhand.metrics.ranking import Ranking
+from evenhand.subgroups.residuals import Residuals
 
 FEWEST_OF_EACH_OUTCOME = 10
 
 
 def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) -> ScanResult:
     cohort, halves = split_cohort(data, None, 0.5, options, Predictions(options.score))
-    happened = np.asarray(cohort.outcome == 1)
-    _refuse_too_few(cohort, happened, options)
-    inputs = choose_inputs(cohort, happened, options)
-    score, folds, proxies = _trained(cohort, happened, inputs, halves, options, progress)
-    rule, threshold = cut_for(Ranking.of_rows(score, happened, cohort.weight)[0], options)
-    residuals = Residuals.of(score, happened, cohort.weight, cohort.cluster)
+    y_true = np.asarray(cohort.outcome == 1)
+    _refuse_too_few(cohort, y_true, options)
+    inputs = choose_inputs(cohort, y_true, options)
+    score, folds, proxies = _trained(cohort, y_true, inputs, halves, options, progress)
+    rule, threshold = cut_for(Ranking.of_rows(score, y_true, cohort.weight)[0], options)
+    residuals = Residuals.of(score, y_true, cohort.weight, cohort.cluster)
     coarser = coarseness(inputs.protected, residuals, options.min_group)
     scored = Scored.of(score, residuals, threshold, options.min_group, coarser)
     everybody = Attribute("", (None,), np.zeros(len(score), dtype=np.uint8))
@@ -71,9 +71,9 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
     )
 
 
-def _refuse_too_few(cohort: Cohort, happened: Bools, options: ScanOptions) -> None:
-    people = People.of(cohort.cluster, len(happened))
-    if people.by_code(happened.view(np.uint8), 2).min() < FEWEST_OF_EACH_OUTCOME:
+def _refuse_too_few(cohort: Cohort, y_true: Bools, options: ScanOptions) -> None:
+    people = People.of(cohort.cluster, len(y_true))
+    if people.by_code(y_true.view(np.uint8), 2).min() < FEWEST_OF_EACH_OUTCOME:
         raise EvenhandError(
             f"A scan needs at least {FEWEST_OF_EACH_OUTCOME} people whose {quoted(options.outcome)} is "
             f"{quoted(cohort.classes[1])}, and as many whose is not. It finds little with fewer than some hundreds."
@@ -83,7 +83,7 @@ def _refuse_too_few(cohort: Cohort, happened: Bools, options: ScanOptions) -> No
 
 
 def _trained(
-    cohort: Cohort, happened: Bools, inputs: Inputs, halves: Split, options: ScanOptions, progress: Progress | None
+    cohort: Cohort, y_true: Bools, inputs: Inputs, halves: Split, options: ScanOptions, progress: Progress | None
 ) -> tuple[Floats, int | None, tuple[Proxies, ...]]:
     """The scores, the folds behind them, and the proxies."""
     if cohort.score is not None and not cohort.attributes:
@@ -96,7 +96,7 @@ def _trained(
         proxies = find_proxies(cohort, inputs.every, halves, fitter, options.min_group, options.seed)
         if cohort.score is not None:
             return cohort.score, None, proxies
-        return *default_scores(cohort, happened.view(np.int8), inputs.model_inputs, fitter, options.seed), proxies
+        return *default_scores(cohort, y_true.view(np.int8), inputs.model_inputs, fitter, options.seed), proxies
 
 
 def _protected_groups(figures: Figures) -> Evaluation:

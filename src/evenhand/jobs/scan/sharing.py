@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.core.arrays import Floats
+from evenhand.inference.intervals import Estimates
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import Interval, intervals
+from evenhand.inference.sharing import FEWEST_ROWS_TO_BLUR, STEP, Blur
 from evenhand.jobs.scan.columns import People
-from evenhand.measure.counts import Counts, sums_by
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.intervals import Estimates
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.metrics import Metric, Rate, ScoreMetric
-from evenhand.measure.residuals import Residuals
-from evenhand.measure.results import Interval, intervals
-from evenhand.measure.sharing import FEWEST_ROWS_TO_BLUR, STEP, Blur
+from evenhand.metrics.counts import Counts, sums_by
+from evenhand.metrics.definitions import Metric, Rate, ScoreMetric
+from evenhand.metrics.grouping import Attribute
+from evenhand.subgroups.residuals import Residuals
 
 
 def coarseness(protected: Sequence[Attribute], design: Residuals, min_group: int) -> int:
@@ -49,5 +49,5 @@ def shared_values(metric: Metric, measurement: Measurement, coarser: int) -> Flo
 def shared_intervals(metric: Metric, measurement: Measurement, coarser: int) -> list[Interval]:
     exact, step = measurement.estimates[metric.name], STEP * coarser
     trials = np.maximum(step * np.round(exact.trials / step), 1)
-    bounds = Estimates(exact.scale, shared_values(metric, measurement, coarser), exact.variance, trials, exact.freedom)
+    bounds = Estimates(exact.scale, shared_values(metric, measurement, coarser), exact.variance, trials, exact.dof)
     return intervals(bounds.bounds())

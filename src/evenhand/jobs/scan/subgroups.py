@@ -7,13 +7,13 @@ import numpy as np
 from evenhand.core.arrays import Floats, Ints
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split
-from evenhand.decide.conditions import Grid
-from evenhand.decide.subgroups import Half, Tested, areas, confirm, propose
 from evenhand.jobs.scan.categories import Both, Scored, occupied
 from evenhand.jobs.scan.columns import Cut, number_text
 from evenhand.jobs.scan.result import Category, Clause, Subgroup
-from evenhand.measure.grouping import NOT_RECORDED, Attribute
-from evenhand.measure.residuals import Residuals
+from evenhand.metrics.grouping import NOT_RECORDED, Attribute
+from evenhand.subgroups.conditions import Grid
+from evenhand.subgroups.confirmation import Half, Tested, areas, confirm, propose
+from evenhand.subgroups.residuals import Residuals
 
 
 def find_subgroups(
@@ -29,7 +29,7 @@ def find_subgroups(
         # Each half is recalibrated alone, so that nothing learnt from one reaches the other.
         weight = None if cohort.weight is None else cohort.weight[rows]
         cluster = None if cohort.cluster is None else cohort.cluster[rows]
-        return Half(grid.take(rows), Residuals.of(score[rows], everybody.residuals.happened[rows], weight, cluster))
+        return Half(grid.take(rows), Residuals.of(score[rows], everybody.residuals.y_true[rows], weight, cluster))
 
     proposals, confirming = propose(half(halves.train)), half(halves.test)
     scored = Scored.of(

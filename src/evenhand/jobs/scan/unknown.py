@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from evenhand.core.arrays import Bools
+from evenhand.inference.curves import has_events
+from evenhand.inference.intervals import Estimates
+from evenhand.inference.significance import ALPHA, holm
 from evenhand.jobs.scan.categories import Both, Scored
 from evenhand.jobs.scan.result import LISTED, Difference, ScannedColumn
-from evenhand.measure.curves import has_events
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.intervals import Estimates
-from evenhand.measure.significance import ALPHA, holm
+from evenhand.metrics.grouping import Attribute
 
 # With fewer people of either outcome, a category's noise would swamp the variance across categories.
 FEWEST_EVENTS = 25

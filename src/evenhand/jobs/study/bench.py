@@ -9,16 +9,16 @@ import numpy as np
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
-from evenhand.decide.rules import Threshold, likeliest
-from evenhand.measure.evaluation import evaluate, shown_groups
-from evenhand.measure.grouping import Grouping, Partition, Values
-from evenhand.measure.measurement import Decide, Measurement, measure
-from evenhand.measure.metrics import AUC, PERFORMANCE, Setting, metrics_for
-from evenhand.measure.results import Evaluation
-from evenhand.measure.sharing import Blur, shared_copy
-from evenhand.measure.shifts import Panel, Reading, Shift
-from evenhand.measure.tally import Tally
-from evenhand.measure.verdicts import Criteria
+from evenhand.inference.evaluation import evaluate, shown_groups
+from evenhand.inference.measurement import Decide, Measurement, measure
+from evenhand.inference.results import Evaluation
+from evenhand.inference.sharing import Blur, shared_copy
+from evenhand.inference.shifts import Panel, Reading, Shift
+from evenhand.inference.verdicts import Criteria
+from evenhand.metrics.definitions import AUC, PERFORMANCE, Setting, metrics_for
+from evenhand.metrics.grouping import Grouping, Partition, Values
+from evenhand.metrics.tally import Tally
+from evenhand.policy.rules import Threshold, likeliest
 
 EVEN_ODDS = 0.5
 

@@ -12,7 +12,7 @@ from evenhand.data.labels import is_number
 from evenhand.data.splits import Split
 from evenhand.jobs.audit.warnings import SUSPICIOUS
 from evenhand.jobs.study.result import Candidate, ColumnStudy
-from evenhand.measure.metrics import AUC
+from evenhand.metrics.definitions import AUC
 
 # A model that decides the rarer outcome less often than this, for each time it occurs, hardly decides at all.
 _HARDLY_EVER = 0.1

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from evenhand.inference.intervals import LEVEL
+from evenhand.inference.results import Interval, finite
+from evenhand.inference.shifts import Shift
 from evenhand.jobs.study.bench import Shifts
 from evenhand.jobs.study.result import Axis, Change, ChangeKey, Direction, Experiment
-from evenhand.measure.intervals import LEVEL
-from evenhand.measure.results import Interval, finite
-from evenhand.measure.shifts import Shift
 
 
 def direction(difference: float, p_value: float) -> Direction:

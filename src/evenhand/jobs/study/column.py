@@ -6,8 +6,6 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from evenhand.core.arrays import Floats
-from evenhand.decide.rules import Threshold
-from evenhand.decide.threshold_sheet import ThresholdSheet, ThresholdSheets
 from evenhand.jobs.study.bench import Bench, Measured, Readings
 from evenhand.jobs.study.changes import changes
 from evenhand.jobs.study.findings import Trial, findings, rankings, trials
@@ -25,7 +23,9 @@ from evenhand.jobs.study.result import (
     Thresholds,
 )
 from evenhand.jobs.study.sizes import group_sizes, rounded_sizes
-from evenhand.measure.metrics import AUC
+from evenhand.metrics.definitions import AUC
+from evenhand.policy.rules import Threshold
+from evenhand.policy.threshold_sheet import ThresholdSheet, ThresholdSheets
 
 
 class _Scored(NamedTuple):

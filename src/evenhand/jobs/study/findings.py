@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.inference.evaluation import sample_variance
+from evenhand.inference.intervals import LEVEL
+from evenhand.inference.results import finite
+from evenhand.inference.shifts import Shift
+from evenhand.inference.significance import holm
 from evenhand.jobs.study.bench import Bench, Readings, Shifts
 from evenhand.jobs.study.changes import direction, relative
 from evenhand.jobs.study.result import Direction, Effect, Finding, Ranking, Remedy, Verdict
-from evenhand.measure.evaluation import sample_variance
-from evenhand.measure.intervals import LEVEL
-from evenhand.measure.results import finite
-from evenhand.measure.shifts import Shift
-from evenhand.measure.significance import holm
 
 
 class Summary(NamedTuple):

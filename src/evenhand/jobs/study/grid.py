@@ -16,7 +16,7 @@ from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner, built_in
 from evenhand.learn.proxies import Proxy, importances, related_features
 from evenhand.learn.sampling import balanced_rows
-from evenhand.measure.grouping import Grouping, Partition
+from evenhand.metrics.grouping import Grouping, Partition
 
 
 class Round(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.rows import Rows
-from evenhand.decide.threshold_sheet import ThresholdSheet
+from evenhand.inference.results import Evaluation, Group, Interval
 from evenhand.learn.choosing import UnusedColumn
 from evenhand.learn.proxies import Proxy
-from evenhand.measure.grouping import Values
-from evenhand.measure.metrics import AUC, PERFORMANCE
-from evenhand.measure.results import Evaluation, Group, Interval
+from evenhand.metrics.definitions import AUC, PERFORMANCE
+from evenhand.metrics.grouping import Values
+from evenhand.policy.threshold_sheet import ThresholdSheet
 
 FeatureSet = Literal["all", "without_attribute", "without_protected", "without_proxies"]
 Sampling = Literal["none", "balanced"]

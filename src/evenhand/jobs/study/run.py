@@ -7,6 +7,7 @@ from typing import Any
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.held_out import split_cohort
+from evenhand.inference.results import Evaluation
 from evenhand.jobs.study.cautions import check_split, study_warnings
 from evenhand.jobs.study.column import ColumnScorer
 from evenhand.jobs.study.grid import Grid
@@ -15,7 +16,6 @@ from evenhand.learn.choosing import choose_features
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.leaks import without_leaks
 from evenhand.learn.learners import Learner
-from evenhand.measure.results import Evaluation
 
 
 def run_study(data: Any, test: Any, options: StudyOptions, learners: Sequence[Learner], fitter: Fitter) -> StudyResult:

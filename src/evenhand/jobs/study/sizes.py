@@ -6,9 +6,9 @@ import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.data.cohort import Cohort
+from evenhand.inference.sharing import round_count
 from evenhand.jobs.study.grid import ColumnFits
 from evenhand.jobs.study.result import Sizes
-from evenhand.measure.sharing import round_count
 
 
 def group_sizes(cohort: Cohort, outcome: Ints, column: ColumnFits, min_group: int) -> tuple[Sizes, ...]:

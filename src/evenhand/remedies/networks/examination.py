@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.measure.pareto import pareto_ranks
-from evenhand.measure.screening import ScreenedPair, screen_pairs
-from evenhand.measure.verdicts import Criteria
+from evenhand.inference.screening import ScreenedPair, screen_pairs
+from evenhand.inference.verdicts import Criteria
 from evenhand.neural import Checkpoints, MultitaskResult, Network
+from evenhand.policy.pareto import pareto_ranks
 from evenhand.remedies.networks.findings import (
     BASELINE,
     MOST_UNCERTAIN,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evenhand.core.arrays import Floats
-from evenhand.measure.screening import ScreenedPair
+from evenhand.inference.screening import ScreenedPair
 
 BASELINE, REWEIGHING, PUBLISHED, STEERING = "baseline", "reweighing", "published method", "steering"
 MOST_UNCERTAIN = "most uncertain checkpoint"

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from evenhand.core.arrays import Floats
-from evenhand.decide.choice import Assessment
-from evenhand.decide.common_threshold import best_threshold
 from evenhand.learn.encoding import Encoder
 from evenhand.neural import Checkpoints, MultitaskResult, Network, Outputs, Progress, predict
 from evenhand.neural.runtime import one_thread
+from evenhand.policy.choice import Assessment
+from evenhand.policy.common_threshold import best_threshold
 from evenhand.remedies.networks.examination import Entrant, Examination
 from evenhand.remedies.networks.findings import BASELINE, REWEIGHING, STEERING, NetworkFindings
 from evenhand.remedies.networks.scorecards import Decided

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.measure.counts import Counts, divide
-from evenhand.measure.evaluation import shown_groups
-from evenhand.measure.measurement import Measurement
-from evenhand.measure.metrics import ACCURACY, BALANCED_ACCURACY, F1, FNR, FPR, SELECTION_RATE, TPR
-from evenhand.measure.ranking import Ranking, auc, auc_of_rows, average_precision
-from evenhand.measure.results import finite
-from evenhand.measure.sample import Sample
-from evenhand.measure.screening import column_pairs
-from evenhand.measure.sharing import Blur
-from evenhand.measure.verdicts import Criteria, Pairs
+from evenhand.inference.evaluation import shown_groups
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import finite
+from evenhand.inference.sample import Sample
+from evenhand.inference.screening import column_pairs
+from evenhand.inference.sharing import Blur
+from evenhand.inference.verdicts import Criteria, Pairs
+from evenhand.metrics.counts import Counts, divide
+from evenhand.metrics.definitions import ACCURACY, BALANCED_ACCURACY, F1, FNR, FPR, SELECTION_RATE, TPR
+from evenhand.metrics.ranking import Ranking, auc, auc_of_rows, average_precision
 from evenhand.remedies.networks.findings import Scorecard
 
 _OF_DECISIONS = (ACCURACY, BALANCED_ACCURACY, F1, TPR, SELECTION_RATE)

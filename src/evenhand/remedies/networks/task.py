@@ -8,11 +8,10 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.decide.steering import largest_classes
+from evenhand.inference.sample import Sample
+from evenhand.inference.verdicts import Criteria
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.learn.sampling import reweighing_weights
-from evenhand.measure.sample import Sample
-from evenhand.measure.verdicts import Criteria
 from evenhand.neural import (
     Checkpoints,
     MultitaskResult,
@@ -25,6 +24,7 @@ from evenhand.neural import (
     predict,
 )
 from evenhand.neural.options import Progress, silent
+from evenhand.policy.steering import largest_classes
 
 MOST_GROUPS_IN_A_HEAD = 20
 

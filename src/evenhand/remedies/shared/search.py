@@ -11,18 +11,18 @@ from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.sequences import Readings, Recipe
 from evenhand.data.splits import Split, folds, strata_of
-from evenhand.decide.aims import Aim
-from evenhand.decide.choice import Caution
-from evenhand.decide.common_threshold import best_threshold
-from evenhand.decide.problem import Problem
+from evenhand.inference.sample import Sample
+from evenhand.inference.verdicts import Criteria
 from evenhand.learn.choosing import FeatureChoice
 from evenhand.learn.features import Features, digest
 from evenhand.learn.fit import Fit
 from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
-from evenhand.measure.metrics import CountMetric
-from evenhand.measure.sample import Sample
-from evenhand.measure.verdicts import Criteria
+from evenhand.metrics.definitions import CountMetric
+from evenhand.policy.aims import Aim
+from evenhand.policy.choice import SafetyMargin
+from evenhand.policy.common_threshold import best_threshold
+from evenhand.policy.problem import Problem
 from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
 from evenhand.store.rules import OneThreshold
 from evenhand.store.scorers.column import ScoreColumn
@@ -72,9 +72,9 @@ class Search:
         return self.features.every if self.options.attribute_use == "direct" else self.features.inputs
 
     @property
-    def caution(self) -> Caution:
+    def caution(self) -> SafetyMargin:
         options, test_rows = self.options, len(self.split.test) if self.options.confirm else None
-        return Caution(options.confidence, test_rows, folds=None if options.score else options.folds)
+        return SafetyMargin(options.confidence, test_rows, folds=None if options.score else options.folds)
 
     def aims(self, scores: Scores) -> tuple[Aim, ...]:
         return self.caution.aims(len(scores.rows))

@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from evenhand.inference.curves import Curves
+from evenhand.inference.results import Group
 from evenhand.jobs.audit.result import AuditResult
-from evenhand.measure.curves import Curves
-from evenhand.measure.grouping import group_name
-from evenhand.measure.results import Group
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells, charts
 from evenhand.report.audit import plots, wording
 from evenhand.report.audit.second_score import second_score_sections

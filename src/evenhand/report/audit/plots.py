@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from evenhand.measure.curves import Curves, GroupCurves
-from evenhand.measure.grouping import Values, group_name
+from evenhand.inference.curves import Curves, GroupCurves
+from evenhand.metrics.grouping import Values, group_name
 from evenhand.report import charts
 from evenhand.report.audit.view import View
 

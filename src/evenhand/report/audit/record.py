@@ -1,7 +1,7 @@
 """The audit's JSON."""
 
+from evenhand.inference.results import Interval
 from evenhand.jobs.audit.result import AuditResult
-from evenhand.measure.results import Interval
 from evenhand.report.audit.second_score import second_score_record
 from evenhand.report.records import RESULT_FORMAT, Record, evaluation_record, plain, rows_record, threshold_record
 

@@ -1,9 +1,9 @@
 """The audited rule beside a second score that selects as many."""
 
+from evenhand.inference.head_to_head import Paired
+from evenhand.inference.sharing import round_count
 from evenhand.jobs.audit.compare import PairedGroup, SecondScore
-from evenhand.measure.grouping import group_name
-from evenhand.measure.head_to_head import Paired
-from evenhand.measure.sharing import round_count
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.audit.view import View
 from evenhand.report.blocks import Block, Cell, Paragraph, Section, Table

@@ -1,8 +1,8 @@
 """The audit's workbook: its opening page, then one tidy table a sheet."""
 
+from evenhand.inference.results import Interval
 from evenhand.jobs.audit.result import AuditResult
-from evenhand.measure.grouping import Values, group_name
-from evenhand.measure.results import Interval
+from evenhand.metrics.grouping import Values, group_name
 from evenhand.report import cells
 from evenhand.report.audit import wording
 from evenhand.report.audit.second_score import second_score_sheet

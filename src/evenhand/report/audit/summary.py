@@ -1,6 +1,6 @@
 """The opening page: what was found, what cannot be judged, and what was left out."""
 
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.audit import wording
 from evenhand.report.audit.second_score import second_score_summary

@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from evenhand.measure.grouping import Values, group_name
-from evenhand.measure.metrics import Rate
+from evenhand.metrics.definitions import Rate
+from evenhand.metrics.grouping import Values, group_name
 from evenhand.report import cells
 from evenhand.report.audit import wording
 from evenhand.report.audit.view import Judged, View

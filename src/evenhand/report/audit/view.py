@@ -3,11 +3,11 @@
 from collections import defaultdict
 from functools import cached_property
 
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.results import Comparison, Group, Judgement, Verdict
 from evenhand.jobs.audit.result import AuditResult, Figures
-from evenhand.measure.explanations import Explanation
-from evenhand.measure.grouping import Values
-from evenhand.measure.metrics import Rate, metrics_for
-from evenhand.measure.results import Comparison, Group, Judgement, Verdict
+from evenhand.metrics.definitions import Rate, metrics_for
+from evenhand.metrics.grouping import Values
 
 Judged = tuple[Comparison, Judgement]
 

@@ -1,9 +1,9 @@
 """Why each gap is there, in sentences and tables. These describe the scores; they name no cause."""
 
-from evenhand.measure.explanations import Explanation
-from evenhand.measure.gap_parts import PARTS
-from evenhand.measure.grouping import group_name
-from evenhand.measure.results import Comparison, Interval
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.gap_parts import PARTS
+from evenhand.inference.results import Comparison, Interval
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.audit.view import View
 from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Table

@@ -1,8 +1,8 @@
 """The audit in sentences, shared by the first screen and the report."""
 
-from evenhand.measure.grouping import group_name
-from evenhand.measure.results import Comparison, Interval, Judgement
-from evenhand.measure.verdicts import FAIR_RATIOS
+from evenhand.inference.results import Comparison, Interval, Judgement
+from evenhand.inference.verdicts import FAIR_RATIOS
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.audit.view import View
 from evenhand.report.audit.why import why_sentence

@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from evenhand.core.options.goals import Goal
+from evenhand.inference.results import Group
 from evenhand.jobs.mitigate.result import CandidateResult
-from evenhand.measure.results import Group
 from evenhand.report import cells, charts
 from evenhand.report.mitigate.view import View, by_group
 

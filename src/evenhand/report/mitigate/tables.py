@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from evenhand.inference.paired import Change
+from evenhand.inference.results import Evaluation, Interval
 from evenhand.jobs.mitigate.result import CandidateResult
-from evenhand.measure.paired import Change
-from evenhand.measure.results import Evaluation, Interval
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Paragraph, Row, Table
 from evenhand.report.mitigate.view import View, by_group

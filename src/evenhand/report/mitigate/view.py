@@ -1,9 +1,9 @@
 """A mitigation's figures, indexed the way that its reports look them up."""
 
 from evenhand.core.options.goals import Goal
+from evenhand.inference.results import Evaluation, Group
 from evenhand.jobs.mitigate.result import CandidateResult, Findings, MitigateResult
-from evenhand.measure.grouping import Values
-from evenhand.measure.results import Evaluation, Group
+from evenhand.metrics.grouping import Values
 
 _OBJECTIVES = {"net_benefit": "Net benefit"}
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.measure.screening import ACCEPTABLE
+from evenhand.inference.screening import ACCEPTABLE
 from evenhand.remedies.networks.findings import ColumnFindings, SaliencyMaps, shares
 from evenhand.report import charts
 

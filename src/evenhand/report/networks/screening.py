@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from evenhand.measure.grouping import group_name
-from evenhand.measure.screening import ACCEPTABLE, ScreenedPair
+from evenhand.inference.screening import ACCEPTABLE, ScreenedPair
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Chart, Table
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from evenhand.measure.grouping import group_name
-from evenhand.measure.metrics import ACCURACY, AUC, BALANCED_ACCURACY, F1, TPR
+from evenhand.metrics.definitions import ACCURACY, AUC, BALANCED_ACCURACY, F1, TPR
+from evenhand.metrics.grouping import group_name
 from evenhand.remedies.networks.findings import ColumnFindings, NetworkFindings, SaliencyMaps, shares
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Chart, Heading, Paragraph, Section, Sheet, Table

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from evenhand.inference.results import Interval
 from evenhand.jobs.scan.result import LISTED, Blanks, Category, Figures, ScannedColumn
-from evenhand.measure.grouping import group_name
-from evenhand.measure.results import Interval
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Row, Table
 from evenhand.report.scan.wording import label

@@ -2,7 +2,7 @@
 
 from evenhand.core.errors import in_words
 from evenhand.jobs.scan.result import Category, Figures, Leak, Proxies, ReachGap, ScanResult, Subgroup
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Item
 from evenhand.report.left_out import some_of

@@ -14,7 +14,7 @@ from evenhand.jobs.study.result import (
     ColumnStudy,
     SplitName,
 )
-from evenhand.measure.grouping import Values, group_name
+from evenhand.metrics.grouping import Values, group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Cell, Mark
 from evenhand.report.study import wording

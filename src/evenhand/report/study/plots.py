@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from evenhand.jobs.study.result import Candidate, ColumnStudy, Sizes
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report import charts
 from evenhand.report.study.tables import STAGES
 

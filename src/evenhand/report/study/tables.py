@@ -4,7 +4,7 @@ from itertools import product
 
 from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, Candidate, ColumnStudy, StudyResult
 from evenhand.learn.proxies import LEAST_ASSOCIATION, MOST_IMPORTANT
-from evenhand.measure.grouping import group_name
+from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Paragraph, Table
 from evenhand.report.study import wording

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from evenhand.decide.threshold_sheet import ThresholdCandidate
 from evenhand.jobs.study.result import ColumnStudy, Thresholds
+from evenhand.policy.threshold_sheet import ThresholdCandidate
 from evenhand.report import cells
 from evenhand.report.blocks import Cell, Mark, Paragraph
 from evenhand.report.study import wording

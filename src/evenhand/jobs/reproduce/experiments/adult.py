@@ -10,6 +10,7 @@ import polars as pl
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.splits import Split
 from evenhand.datasets.adult import load_adult
+from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
@@ -24,7 +25,6 @@ from evenhand.jobs.reproduce.networks.protocol import (
 from evenhand.jobs.reproduce.networks.searching import searched
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
 from evenhand.learn.network_inputs import NetworkInputs
-from evenhand.measure.verdicts import Criteria
 from evenhand.neural import Dense
 from evenhand.remedies.networks.findings import BASELINE, PUBLISHED, REWEIGHING, ColumnFindings, NetworkFindings
 from evenhand.remedies.networks.task import Task

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from evenhand.core.options.audit import AuditOptions
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.datasets.compas import load_compas
+from evenhand.inference.results import Comparison
 from evenhand.jobs.audit.run import run_audit
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
-from evenhand.measure.results import Comparison
 
 WHITE, BLACK = "Caucasian", "African-American"
 PUBLISHED = {("fpr", WHITE): 0.235, ("fpr", BLACK): 0.449, ("fnr", WHITE): 0.477, ("fnr", BLACK): 0.280}

@@ -12,6 +12,8 @@ from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.sequences import Readings, fit_recipe, to_sequences
 from evenhand.data.splits import hold_out
 from evenhand.datasets.lifesnaps import MOODS, TRAITS, load_lifesnaps
+from evenhand.inference.screening import ScreenedPair
+from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     VALIDATION_NOTE,
@@ -23,8 +25,6 @@ from evenhand.jobs.reproduce.networks.protocol import (
 )
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
 from evenhand.learn.network_inputs import NetworkInputs
-from evenhand.measure.screening import ScreenedPair
-from evenhand.measure.verdicts import Criteria
 from evenhand.neural import GRU
 from evenhand.remedies.networks.findings import BASELINE, PUBLISHED, REWEIGHING, NetworkFindings
 from evenhand.remedies.networks.task import Task

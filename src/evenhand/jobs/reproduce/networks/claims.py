@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from scipy import special
 
+from evenhand.inference.screening import ACCEPTABLE
 from evenhand.jobs.reproduce.networks.protocol import CONTROL
 from evenhand.jobs.reproduce.result import Claim, Figure, Outcome
-from evenhand.measure.screening import ACCEPTABLE
 from evenhand.remedies.networks.findings import BASELINE, PUBLISHED, REWEIGHING, ColumnFindings, shares
 
 LABELS = {"dir": "DIR", "distance": "|1 - DIR|", "accuracy": "accuracy", "auc": "AUROC", "auprc": "AUPRC", "f1": "F1"}

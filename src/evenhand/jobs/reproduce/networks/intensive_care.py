@@ -8,6 +8,8 @@ import polars as pl
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.sequences import Readings, Variable, fit_recipe, to_sequences
 from evenhand.data.splits import Split
+from evenhand.inference.sample import Sample
+from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     STOPPED_EARLY,
@@ -18,8 +20,6 @@ from evenhand.jobs.reproduce.networks.protocol import (
 )
 from evenhand.jobs.reproduce.result import Claim, Figure
 from evenhand.learn.network_inputs import NetworkInputs
-from evenhand.measure.sample import Sample
-from evenhand.measure.verdicts import Criteria
 from evenhand.neural import ChannelwiseLSTM
 from evenhand.remedies.networks.findings import BASELINE, PUBLISHED, REWEIGHING, ColumnFindings, NetworkFindings
 from evenhand.remedies.networks.task import Task

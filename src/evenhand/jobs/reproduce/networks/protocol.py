@@ -14,9 +14,9 @@ from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.labels import labels
 from evenhand.data.sequences.cells import as_table
 from evenhand.data.splits import Split, hold_out
-from evenhand.measure.grouping import Attribute
-from evenhand.measure.sample import Sample
-from evenhand.measure.screening import ScreenedPair
+from evenhand.inference.sample import Sample
+from evenhand.inference.screening import ScreenedPair
+from evenhand.metrics.grouping import Attribute
 from evenhand.neural import Checkpoints, Training
 from evenhand.neural.runtime import one_thread
 from evenhand.remedies.networks.examination import Examination

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.decide.threshold_sheet import ThresholdSheet
 from evenhand.jobs.reproduce.result import Claim, Outcome
 from evenhand.jobs.study.changes import relative
 from evenhand.jobs.study.findings import median
 from evenhand.jobs.study.result import SAMPLINGS, SHEET_METRICS, Candidate, Effect, Remedy, StudyResult
+from evenhand.policy.threshold_sheet import ThresholdSheet
 
 # The thesis speaks of variances that fall by 10 to 30%, and calls a change of under 5% in performance insignificant.
 FALL, SLIGHT = -0.1, 0.05

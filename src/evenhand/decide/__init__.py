@@ -1,1 +1,0 @@
-"""Decision rules and their searches, on arrays."""

@@ -1,0 +1,1 @@
+"""What the measurements show: variances, contrasts, verdicts and findings."""

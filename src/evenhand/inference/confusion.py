@@ -1,0 +1,83 @@
+"""Confusion counts by group, with the second moments that intervals need under weights and clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.metrics.counts import Counts, sums_by
+from evenhand.metrics.tally import Tally
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Axes are group, outcome class and decided class."""
+
+    weight: Floats
+    rows: Floats
+    square: Floats
+    # Under clusters: the sum of the outer products of the clusters' flattened counts.
+    cross: Floats | None
+    people: Ints
+    is_plain: bool
+
+    @classmethod
+    def of_group(cls, tally: Tally, decision: Ints, is_plain: bool) -> Self:
+        """One group's counts. Its clusters must be numbered from zero without gaps."""
+        size, shape = tally.classes**2, (1, tally.classes, tally.classes)
+        key = tally.outcome.astype(np.intp) * tally.classes + decision
+        rows = sums_by(key, tally.rows, size).reshape(shape)
+        weight, square = (
+            rows if sums is tally.rows else sums_by(key, sums, size).reshape(shape)
+            for sums in (tally.weight, tally.square)
+        )
+        if tally.cluster is None:
+            return cls(weight, rows, square, None, np.array([round(rows.sum())]), is_plain)
+        people = int(tally.cluster.max(initial=-1)) + 1
+        totals = sums_by(key * people + tally.cluster, tally.weight, size * people).reshape(size, people)
+        return cls(weight, rows, square, np.einsum("ic,jc->ij", totals, totals)[None], np.array([people]), is_plain)
+
+    @classmethod
+    def stacked(cls, groups: Sequence[Self]) -> Self:
+        weight, rows, square, people = (
+            np.concatenate([getattr(group, name) for group in groups])
+            for name in ("weight", "rows", "square", "people")
+        )
+        crosses = [group.cross for group in groups if group.cross is not None]
+        return cls(weight, rows, square, np.concatenate(crosses) if crosses else None, people, groups[0].is_plain)
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.weight)
+
+    @property
+    def unit_counts(self) -> Counts:
+        """One row in each flattened cell in turn. A sum of counts applied to these gives its coefficients."""
+        classes = self.weight.shape[-1]
+        return Counts(np.eye(classes**2).reshape(-1, classes, classes))
+
+    def row_squares(self, coefficients: Floats) -> Floats:
+        """The sum over rows of the square of a linear function of the flattened cells."""
+        return (coefficients**2 * self.square.reshape(len(self.square), -1)).sum(axis=-1)
+
+    def person_squares(self, coefficients: Floats) -> Floats:
+        """The same sum over people, each person's rows being added up first."""
+        if self.cross is None:
+            return self.row_squares(coefficients)
+        coefficients = np.broadcast_to(coefficients, self.cross.shape[:2])
+        return np.einsum("gi,gij,gj->g", coefficients, self.cross, coefficients)
+
+    def variance(self, influence: Floats) -> Floats:
+        """Repeated rows are never taken to add precision: that estimate is mostly luck."""
+        return np.maximum(self.person_squares(influence), self.row_squares(influence))
+
+
+def renumbered(cluster: Ints) -> Ints:
+    """Cluster numbers from zero without gaps, in time that grows with the rows and not with the largest number."""
+    position = np.arange(len(cluster))
+    representative = np.empty(int(cluster.max(initial=0)) + 1, dtype=np.intp)
+    representative[cluster] = position
+    representative = representative[cluster]
+    return (np.cumsum(representative == position) - 1)[representative]

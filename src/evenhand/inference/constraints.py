@@ -1,0 +1,203 @@
+"""Goals as constraints on the groups' rates, and where a set of decisions stands against them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.core.options.goals import SPECIAL, Goal, no_such_goal
+from evenhand.inference.intervals import LEVEL, ROUNDING, Bounds, Estimates
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import Interval, finite
+from evenhand.inference.verdicts import Pairs, contrast
+from evenhand.metrics.counts import Counts
+from evenhand.metrics.definitions import CountMetric, ScoreMetric, Setting, metrics_for
+
+
+class Inequalities(NamedTuple):
+    """`up * rate[first] - down * rate[second] <= limit`, entry by entry."""
+
+    first: Ints
+    second: Ints
+    up: Floats
+    down: Floats
+    limit: Floats
+
+    def slack(self, rate: Floats) -> Floats:
+        return self.limit - self.up * rate[self.first] + self.down * rate[self.second]
+
+    def error(self, error: Floats) -> Floats:
+        """The slack's standard error, from the groups'."""
+        return np.hypot(self.up * error[self.first], self.down * error[self.second])
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """What a goal asks of one metric, in one partition. Groups are positions in a measurement."""
+
+    goal: Goal
+    metric: CountMetric
+    partition: int
+    groups: Ints
+    reference: int
+
+    @property
+    def comparisons(self) -> int:
+        groups = len(self.groups)
+        return {"floor": groups, "dir": groups - 1}.get(self.goal.kind, groups * (groups - 1))
+
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The groups that are compared, and those that they are compared with."""
+        if self.goal.kind == "floor":
+            return self.groups, self.groups
+        if self.goal.kind == "dir":
+            others = self.groups[self.groups != self.reference]
+            return others, np.full(len(others), self.reference)
+        first, second = np.nonzero(self.groups[:, None] != self.groups)
+        return self.groups[first], self.groups[second]
+
+    def inequalities(self) -> Inequalities:
+        goal, (group, other) = self.goal, self.pairs()
+        at_least = (other, group, goal.least, 1.0, 0.0)
+        sides = {
+            "gap": [(group, other, 1.0, 1.0, goal.most)],
+            "ratio": [at_least],
+            "dir": [at_least, (group, other, 1.0, goal.most, 0.0)],
+            "floor": [(group, group, 0.0, 1.0, -goal.least)],
+        }[goal.kind]
+        return Inequalities(*map(np.concatenate, zip(*(np.broadcast_arrays(*side) for side in sides), strict=True)))
+
+
+def conditions_of(
+    goals: Iterable[Goal],
+    metrics: Mapping[str, CountMetric],
+    members: Sequence[Ints],
+    references: Sequence[int],
+    counted: Callable[[CountMetric], Bools],
+) -> tuple[Condition, ...]:
+    """One for each goal, metric and partition that has groups to compare. `counted` marks the groups that take part."""
+    found = []
+    for goal in goals:
+        for metric in (metrics[name] for name in goal.metrics):
+            takes_part = counted(metric)
+            for partition in range(1, len(members)):
+                groups, reference = members[partition][takes_part[members[partition]]], references[partition]
+                if len(groups) >= (1 if goal.kind == "floor" else 2) and (goal.kind != "dir" or takes_part[reference]):
+                    found.append(Condition(goal, metric, partition, groups, reference))
+    return tuple(found)
+
+
+def standard_error(rate: Floats, trials: Floats) -> Floats:
+    """With a hit and a miss added, so that a rate of 0 or 1 does not look certain."""
+    padded = (rate * trials + 1) / (trials + 2)
+    return np.sqrt(padded * (1 - padded) / (trials + 1))
+
+
+def room(conditions: Iterable[Condition], estimates: Mapping[str, Estimates]) -> Floats:
+    """For every inequality, how many standard errors lie between the estimate and the limit."""
+    found = [np.zeros(0)]
+    for condition in conditions:
+        rates, inequalities = estimates[condition.metric.name], condition.inequalities()
+        found.append(inequalities.slack(rates.value) / inequalities.error(standard_error(rates.value, rates.trials)))
+    every = np.concatenate(found)
+    return np.where(np.isnan(every), -np.inf, every)
+
+
+def reference_groups(measurement: Measurement, named: Mapping[str, str | None]) -> tuple[int, ...]:
+    parts = zip(measurement.partitions, measurement.members, strict=True)
+    return tuple(int(members[partition.reference(measurement.rows[members], named)]) for partition, members in parts)
+
+
+MANY_GROUPS = 60  # Past this it pays to find the few groups that can be in the worst pair.
+
+
+@dataclass(frozen=True)
+class ConstraintStatus:
+    """The figure is that of the worst pair of groups. Its two ends are the bounds behind the two verdicts."""
+
+    figure: Interval = Interval()  # noqa: RUF009
+    excess: float = np.inf  # How far the estimate lies beyond the limit; negative within it.
+    unfairness: float = np.inf  # The figure, turned so that less is fairer.
+    confirmed: bool = False
+    refuted: bool = False
+    is_met_where_defined: bool = False
+
+    @property
+    def is_met(self) -> bool:
+        return self.excess <= ROUNDING
+
+
+def constraint_status(
+    goal: Goal, conditions: Sequence[Condition], estimates: Mapping[str, Estimates], confidence: float
+) -> ConstraintStatus:
+    """To confirm, every pair must pass its own one-sided bound, which needs no correction.
+
+    To refute, one pair is enough, so that bound is corrected for the number of pairs.
+    """
+    own = [each for each in conditions if each.goal.name == goal.name]
+    if not own:
+        return ConstraintStatus()
+    value, low, high = _compared(own, estimates, 2 * confidence - 1)
+    if np.isnan(value).all():
+        return ConstraintStatus()
+    _, far_low, far_high = _compared(own, estimates, 1 - (1 - max(LEVEL, confidence)) / sum(c.comparisons for c in own))
+    if goal.kind == "gap":
+        ends = np.nanmax(value), np.nanmax(far_low.clip(0)), np.nanmax(high)
+    elif goal.kind == "dir":
+        ends = value[np.nanargmax(np.abs(value - 1))], np.nanmin(low), np.nanmax(high)
+    else:
+        ends = np.nanmin(value), np.nanmin(low), np.nanmin(far_high.clip(max=1))
+    with np.errstate(invalid="ignore"):
+        excess = np.fmax(value - goal.most, goal.least - value)
+    return ConstraintStatus(
+        Interval(*(finite(float(end)) for end in ends)),
+        excess=float(np.nan_to_num(excess.max(), nan=np.inf, posinf=np.inf)),
+        unfairness=float(ends[0] if goal.kind == "gap" else abs(1 - ends[0])),
+        confirmed=bool(((low >= goal.least - ROUNDING) & (high <= goal.most + ROUNDING)).all()),
+        refuted=bool(((far_low > goal.most + ROUNDING) | (far_high < goal.least - ROUNDING)).any()),
+        is_met_where_defined=not (excess > ROUNDING).any(),
+    )
+
+
+def _compared(conditions: Sequence[Condition], estimates: Mapping[str, Estimates], level: float) -> Bounds:
+    parts = []
+    for condition in conditions:
+        rates, kind = estimates[condition.metric.name], condition.goal.kind
+        if kind == "floor":
+            parts.append(rates[condition.groups].bounds(level))
+        else:
+            many = kind != "dir" and len(condition.groups) > MANY_GROUPS
+            pairs = (_narrowed(condition, rates.bounds(level)) if many else condition).pairs()
+            parts.append(contrast(rates, Pairs(*pairs), "difference" if kind == "gap" else "ratio", level))
+    return Bounds(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _narrowed(condition: Condition, bounds: Bounds) -> Condition:
+    """A pair's bounds move one way with each group's value, and with the reach of its interval.
+
+    So the worst pair lies among the groups that no two others pass in both. An undefined group stays.
+    """
+    value, low, high = (each[condition.groups] for each in bounds)
+    kept = np.zeros(len(value), dtype=bool)
+    kept[np.flatnonzero(np.isnan(value))[:1]] = True
+    for signed, reach in product((value, -value), (value - low, low - value, high - value, value - high)):
+        left = np.flatnonzero(~np.isnan(value))
+        left = left[np.lexsort([-reach[left], -signed[left]])]
+        for _ in range(2):
+            leads = reach[left] > np.maximum.accumulate(np.append(-np.inf, reach[left]))[:-1]
+            kept[left[leads]], left = True, left[~leads]
+    return replace(condition, groups=condition.groups[kept])
+
+
+def check_goal_names(goals: Iterable[Goal]) -> None:
+    metrics = [m for m in metrics_for(Setting(("0", "1"))) if not isinstance(m, ScoreMetric) and m.higher != "neither"]
+    # An error rate is zero for flawless decisions, so a floor under it would ask for mistakes.
+    flawless = Counts.of(tp=1, fp=0, fn=0, tn=1)
+    names = [*(f"{m.name}_gap" for m in metrics), *(f"min_{m.name}" for m in metrics if m(flawless) != 0), *SPECIAL]
+    for goal in goals:
+        if goal.name not in names:
+            raise EvenhandError(f"--goal {no_such_goal(goal.name, names)}.")

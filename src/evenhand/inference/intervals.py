@@ -1,0 +1,96 @@
+"""Intervals for a metric, and for a difference or a ratio between two groups."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.metrics.counts import divide
+from evenhand.metrics.definitions import Scale
+
+LEVEL = 0.95
+# A gap of 0.30 less 0.25 must meet a limit of 0.05.
+ROUNDING = 1e-12
+
+
+class Bounds(NamedTuple):
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One metric in each of some groups. NaN is undefined."""
+
+    scale: Scale
+    value: Floats
+    variance: Floats
+    trials: Floats  # The number of independent yes-or-no trials that would be as precise.
+    dof: Floats  # Degrees of freedom; infinite where the normal quantile applies.
+
+    def __getitem__(self, index: Ints | slice) -> Self:
+        return replace(
+            self,
+            value=self.value[index],
+            variance=self.variance[index],
+            trials=self.trials[index],
+            dof=self.dof[index],
+        )
+
+    def quantile(self, level: float) -> Floats:
+        tail = (1 + level) / 2
+        quantile = np.full(self.dof.shape, special.ndtri(tail))
+        finite = np.isfinite(self.dof)
+        quantile[finite] = special.stdtrit(self.dof[finite], tail)
+        return quantile
+
+    def bounds(self, level: float = LEVEL) -> Bounds:
+        quantile = self.quantile(level)
+        if self.scale == "share":
+            return wilson(self.value, self.trials, quantile)
+        value, reach = self.value, quantile * np.sqrt(self.variance) * np.array([[-1], [1]])
+        if self.scale == "linear":
+            return Bounds(value, *(value + reach))
+        with np.errstate(all="ignore"):
+            if self.scale == "log":
+                return Bounds(value, *(value * np.exp(reach / value)))
+            ends = special.expit(special.logit(value) + reach / (value * (1 - value)))
+        # A perfect or a constant score shows no spread, but proves no more than that many trials would.
+        has_spread = (self.variance > 1e-24) & (value > 0) & (value < 1)
+        return Bounds(value, *np.where(has_spread, ends, wilson(value, self.trials, quantile)[1:]))
+
+
+def wilson(share: Floats, trials: Floats, quantile: Floats | float) -> Bounds:
+    pull = divide(np.square(quantile), trials)
+    centre = (share + pull / 2) / (1 + pull)
+    reach = np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    return Bounds(share, np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))
+
+
+def difference(group: Bounds, reference: Bounds) -> Bounds:
+    """Newcombe's interval when both are Wilson's; the same recovery of variances serves any other metric."""
+    value = group.value - reference.value
+    below = np.hypot(group.value - group.low, reference.high - reference.value)
+    above = np.hypot(group.high - group.value, reference.value - reference.low)
+    return Bounds(value, value - below, value + above)
+
+
+def ratio(group: Bounds, reference: Bounds) -> Bounds:
+    """Donner and Zou's interval: the ratios r at which `difference(group, r * reference)` has an end at zero."""
+    product = group.value * reference.value
+
+    def spread(bounds: Bounds, end: Floats) -> Floats:
+        return end * (2 * bounds.value - end)
+
+    with np.errstate(all="ignore"):
+        # Both roots are written in the form that stays exact when a rate is zero.
+        root = np.sqrt(np.maximum(product**2 - spread(group, group.low) * spread(reference, reference.high), 0))
+        low = np.where(group.low <= 0, 0, spread(group, group.low) / (product + root))
+        root = np.sqrt(np.maximum(product**2 - spread(group, group.high) * spread(reference, reference.low), 0))
+        high = np.where(reference.low <= 0, np.inf, (product + root) / spread(reference, reference.low))
+        value = np.where((group.value < 0) | (reference.value < 0), np.nan, group.value / reference.value)
+    undefined = np.isnan(value)
+    return Bounds(value, np.where(undefined, np.nan, low), np.where(undefined, np.nan, high))

@@ -1,0 +1,114 @@
+"""Every metric in every group, as arrays: the step between a tally and a readable evaluation."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
+from evenhand.core.limits import MOST_CLUSTERED_CELLS
+from evenhand.inference.confusion import Confusion, renumbered
+from evenhand.inference.intervals import Estimates
+from evenhand.inference.variance import ScoreEstimate, ScoreEstimator, estimate
+from evenhand.metrics.definitions import Metric, Scored, ScoreMetric
+from evenhand.metrics.grouping import Partition, Values
+from evenhand.metrics.ranking import Ranking
+from evenhand.metrics.tally import Tally
+
+# Turns scores into decided classes.
+Decide = Callable[[Floats], Ints]
+_ENTRIES_WORTH_THREADS = 50_000
+
+
+class GroupKey(NamedTuple):
+    attributes: tuple[str, ...]
+    values: Values
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The groups of all the partitions lie one after another; the first is the whole file."""
+
+    partitions: tuple[Partition, ...]
+    metrics: tuple[Metric, ...]
+    confusion: Confusion
+    estimates: Mapping[str, Estimates]
+    # For thresholds and curves: kept for the whole file and for the groups of single columns.
+    scored: tuple[Scored | None, ...]
+
+    @cached_property
+    def keys(self) -> tuple[GroupKey, ...]:
+        return tuple(GroupKey(each.attributes, values) for each in self.partitions for values in each.values)
+
+    @cached_property
+    def members(self) -> tuple[Ints, ...]:
+        """For each partition, the positions of its groups."""
+        ends = np.cumsum([len(each.values) for each in self.partitions])
+        return tuple(np.split(np.arange(ends[-1]), ends[:-1]))
+
+    @property
+    def rows(self) -> Floats:
+        return self.confusion.rows.sum(axis=(1, 2))
+
+
+class _Measured(NamedTuple):
+    confusion: Confusion
+    scores: list[ScoreEstimate]
+    scored: Scored | None
+
+
+def measure(
+    tally: Tally, partitions: Sequence[Partition], metrics: Sequence[Metric], decide: Decide | None = None
+) -> Measurement:
+    """Decisions come from `decide`, or else from the tally; with neither, the outcomes stand in for them."""
+    score_metrics = [metric for metric in metrics if isinstance(metric, ScoreMetric)]
+    is_plain = tally.is_plain
+    most_groups = MOST_CLUSTERED_CELLS // tally.classes**4
+    if tally.cluster is not None and sum(len(each.values) for each in partitions[1:]) > most_groups:
+        raise EvenhandError(
+            f"With --cluster and {tally.classes} classes, the limit is {most_groups:,} groups. "
+            "Name one outcome with --positive, or use fewer groups."
+        )
+
+    def measure_partition(partition: Partition) -> list[_Measured]:
+        groups = []
+        for part in tally.split(partition.group_of_cell, len(partition.values)):
+            group = _measure_group(part, decide, score_metrics, is_plain)
+            groups.append(group if len(partition.attributes) < 2 else group._replace(scored=None))
+        return groups
+
+    workers = min(len(partitions), os.cpu_count() or 1, 4) if len(tally) > _ENTRIES_WORTH_THREADS else 1
+    with ThreadPoolExecutor(workers) as pool:
+        measured = (pool.map if workers > 1 else map)(measure_partition, partitions)
+        groups = [group for partition in measured for group in partition]
+    confusion = Confusion.stacked([group.confusion for group in groups])
+    estimates = {
+        metric.name: (
+            Estimates(metric.scale, *np.array([group.scores[score_metrics.index(metric)] for group in groups]).T)
+            if isinstance(metric, ScoreMetric)
+            else estimate(metric, confusion)
+        )
+        for metric in metrics
+    }
+    return Measurement(tuple(partitions), tuple(metrics), confusion, estimates, tuple(each.scored for each in groups))
+
+
+def _measure_group(part: Tally, decide: Decide | None, metrics: Sequence[ScoreMetric], is_plain: bool) -> _Measured:
+    if part.cluster is not None:
+        part = replace(part, cluster=renumbered(part.cluster))
+    decision = part.outcome if part.decision is None else part.decision
+    if decide is not None and part.score is not None:
+        decision = decide(part.score)
+    confusion = Confusion.of_group(part, decision, is_plain)
+    if part.score is None or not len(part):
+        return _Measured(confusion, [ScoreEstimate()] * len(metrics), None)
+    scored = Scored(
+        part, part.score if part.mean_score is None else part.mean_score, Ranking.of_tally(part, part.score)
+    )
+    estimator = ScoreEstimator(scored, confusion)
+    return _Measured(confusion, [estimator(metric) for metric in metrics], scored)

@@ -1,0 +1,89 @@
+"""Rows with groups and outcomes, on which many sets of decisions are measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.inference.measurement import Measurement, measure
+from evenhand.metrics.counts import Counts, sums_by
+from evenhand.metrics.definitions import Metric
+from evenhand.metrics.grouping import Attribute, Grouping
+from evenhand.metrics.tally import Tally
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A part of a sample keeps the whole one's groups, in the same positions, even those that it has no row of."""
+
+    attributes: tuple[Attribute, ...]
+    grouping: Grouping
+    outcome: Ints
+    weight: Floats | None = None
+    cluster: Ints | None = None
+    classes: int = 2
+
+    @classmethod
+    def of(
+        cls,
+        attributes: Sequence[Attribute],
+        outcome: Ints,
+        weight: Floats | None = None,
+        cluster: Ints | None = None,
+        intersect: bool = False,
+        classes: int = 2,
+    ) -> Self:
+        return cls(tuple(attributes), Grouping.of(attributes, intersect), outcome, weight, cluster, classes)
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def take(self, rows: Ints | Bools) -> Self:
+        return type(self)(
+            tuple(replace(each, codes=each.codes[rows]) for each in self.attributes),
+            replace(self.grouping, cell=self.grouping.cell[rows]),
+            self.outcome[rows],
+            None if self.weight is None else self.weight[rows],
+            None if self.cluster is None else self.cluster[rows],
+            self.classes,
+        )
+
+    def as_one_group(self) -> Self:
+        return replace(self, grouping=replace(self.grouping, partitions=self.grouping.partitions[:1]))
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each row's weight, which is 1 where there are none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @cached_property
+    def levels_of_cells(self) -> Ints:
+        """[cell, protected column]."""
+        columns = zip(self.attributes, self.grouping.partitions[1:], strict=False)
+        return np.column_stack(
+            [
+                np.array([each.levels.index(value) for (value,) in own.values])[own.group_of_cell]
+                for each, own in columns
+            ]
+        )
+
+    def counts_by_step(self, step: Ints | Bools, steps: int) -> Counts:
+        """Counts as [group, step], where each row is selected from its own `step` on. Groups lie as when measured."""
+        parts = []
+        for partition in self.grouping.partitions:
+            shape = (2, len(partition.values), steps + 1)
+            key = (self.outcome * np.intp(shape[1]) + partition.group_of_cell[self.grouping.cell]) * shape[2] + step
+            parts.append(sums_by(key, self.mass, int(np.prod(shape))).reshape(shape))
+        fp, tp = np.concatenate(parts, axis=1).cumsum(axis=-1)
+        return Counts.of(tp[:, :-1], fp[:, :-1], tp[:, -1:] - tp[:, :-1], fp[:, -1:] - fp[:, :-1])
+
+    def tally(self, score: Floats | None = None, decision: Ints | None = None) -> Tally:
+        """Return the rows with one model's scores or decisions, sorted and pooled for measuring."""
+        design: dict[str, Any] = {"weight": self.weight, "cluster": self.cluster, "classes": self.classes}
+        return Tally.of_rows(self.grouping.cell, self.outcome, score=score, decision=decision, **design)
+
+    def measure(self, decision: Ints | None, metrics: Sequence[Metric], score: Floats | None = None) -> Measurement:
+        return measure(self.tally(score, decision), self.grouping.partitions, metrics)

@@ -1,0 +1,115 @@
+"""A metric's value and its precision, allowing for weights and for people with several rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.core.arrays import Floats
+from evenhand.inference.confusion import Confusion
+from evenhand.inference.intervals import Estimates
+from evenhand.metrics.counts import Counts, divide
+from evenhand.metrics.definitions import CountMetric, Formula, Rate, Scored, ScoreMetric
+
+
+class ScoreEstimate(NamedTuple):
+    """One group's entry of `Estimates`."""
+
+    value: float = np.nan
+    variance: float = np.nan
+    trials: float = np.nan
+    dof: float = np.nan
+
+
+def estimate(metric: CountMetric, confusion: Confusion) -> Estimates:
+    return _rate(metric, confusion) if isinstance(metric, Rate) else _formula(metric, confusion)
+
+
+def _rate(rate: Rate, confusion: Confusion) -> Estimates:
+    value = rate(confusion.counts)
+    if confusion.is_plain:
+        trials, dof = rate.among(Counts(confusion.rows)), np.full(len(value), np.inf)
+    else:
+        trials, dof = _effective_trials(rate, value, confusion)
+    variance = np.where(trials > 1, divide(value * (1 - value), trials - 1), 0.25)
+    return Estimates(rate.scale, value, variance, trials, dof)
+
+
+def _effective_trials(rate: Rate, value: Floats, confusion: Confusion) -> tuple[Floats, Floats]:
+    hits, among = rate.hits(confusion.unit_counts), rate.among(confusion.unit_counts)
+    people = _effective_people(among, confusion)
+    influence = divide(hits - value[:, None] * among, rate.among(confusion.counts)[:, None])
+    measured = divide(value * (1 - value), confusion.variance(influence) * _unbiasing(people))
+    # The measured design effect rests on the people on the rarer side. With few of them it leans towards the
+    # worst case, in which each person's rows all agree; with none it is the worst case.
+    evidence = np.minimum(_effective_people(hits, confusion), _effective_people(among - hits, confusion))
+    trust = evidence / (evidence + 1)
+    trials = np.where(evidence > 0, np.abs(measured) ** trust * people ** (1 - trust), people)
+    return trials, np.maximum(people - 1, 1)
+
+
+def _effective_people(cells: Floats, confusion: Confusion) -> Floats:
+    """Kish's count of equally weighted people behind some of the cells."""
+    weight = confusion.weight.reshape(len(confusion.weight), -1) @ cells
+    return divide(weight**2, confusion.person_squares(cells), otherwise=0)
+
+
+def _unbiasing(people: Floats | float) -> Floats:
+    people = np.maximum(people, 2)
+    return people / (people - 1)
+
+
+def _formula(formula: Formula, confusion: Confusion) -> Estimates:
+    """The delta method, after spreading one extra row over each class so that an empty cell does not look certain."""
+    counts, unit = confusion.counts, confusion.unit_counts.matrix
+    classes = unit.shape[-1]
+    row = divide(counts.total, confusion.rows.sum(axis=(1, 2)))
+    padded = counts.matrix + row[:, None, None] / classes
+    step = 1e-4 * row
+    nudges = step[:, None, None]
+    gradient = np.stack(
+        [
+            (formula(Counts(padded + nudges * cell)) - formula(Counts(padded - nudges * cell))) / (2 * step)
+            for cell in unit
+        ],
+        axis=-1,
+    )
+    variance = confusion.variance(gradient) + (gradient**2).sum(axis=-1) * row**2 / classes
+    dof = np.full(len(row), np.inf)
+    if not confusion.is_plain:
+        people = _effective_people(np.ones(classes**2), confusion)
+        variance, dof = variance * _unbiasing(people), np.maximum(people - 1, 1)
+    centre = formula(Counts(padded))
+    return Estimates(formula.scale, formula(counts), variance, divide(centre * (1 - centre), variance), dof)
+
+
+class ScoreEstimator:
+    """Turns the influences of one group's entries into variances. Its clusters are numbered from zero."""
+
+    def __init__(self, scored: Scored, confusion: Confusion) -> None:
+        self._scored = scored
+        classes = scored.tally.classes
+        people = np.array([_effective_people(np.repeat(row, classes), confusion)[0] for row in np.eye(classes)])
+        present = people[people > 0]
+        everybody = float(_effective_people(np.ones(classes**2), confusion)[0])
+        rarest = float(present.min()) if classes == 2 else float(max(present.sum() - present.max(), 1))
+        self._rarest = rarest
+        self._most_trials = 3 * rarest * (1 - rarest / max(present.sum(), rarest + 1))
+        self._dof = np.inf if confusion.is_plain else max(min(everybody - 1, 4 * self._most_trials / 3), 1)
+        # Dividing by one less than each class's size makes the AUC's variance exactly DeLong's.
+        unbiasing = _unbiasing(people)[scored.tally.outcome]
+        self._square = scored.tally.square * unbiasing
+        self._weight = None if scored.tally.cluster is None else scored.tally.weight * np.sqrt(unbiasing)
+
+    def __call__(self, metric: ScoreMetric) -> ScoreEstimate:
+        if (found := metric.compute(self._scored)) is None:
+            return ScoreEstimate()
+        value, influence = found
+        variance = float(np.einsum("i,i,i", self._square, influence, influence))
+        if (cluster := self._scored.tally.cluster) is not None and self._weight is not None:
+            by_person = np.bincount(cluster, self._weight * influence)
+            variance = max(variance, float(np.einsum("i,i", by_person, by_person)))
+        trials = self._rarest
+        if metric.scale == "logit" and variance > 1e-24:
+            # A few events can agree by chance, so they count for no more than they would under a random score.
+            trials = min(value * (1 - value) / variance, self._most_trials)
+        return ScoreEstimate(value, variance, trials, self._dof)

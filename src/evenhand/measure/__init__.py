@@ -1,1 +1,0 @@
-"""Tallies, metrics, intervals and comparisons, on arrays."""

@@ -1,0 +1,1 @@
+"""What is measured: counts, rankings and the metrics of them, on arrays."""

@@ -1,0 +1,131 @@
+"""The tally: weight by cell, score level and outcome class. Every figure is computed from one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.metrics.counts import sums_by
+
+_KEYS = ("cell", "outcome", "decision", "score", "cluster", "mean_score")
+_SUMS = ("rows", "weight", "square")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A list of entries, each standing for the rows that share its keys.
+
+    A cell is one combination of all the protected columns, so each group is a set of cells. Entries with one score
+    run from the highest to the lowest. Rows with equal keys are pooled where that saves space, and no figure depends
+    on whether they were. Tallies of parts add up with `+`, provided that they number cells and clusters alike.
+    """
+
+    classes: int
+    cell: Ints
+    outcome: Ints
+    decision: Ints | None
+    score: Floats | None  # One per entry, or one per entry and class.
+    cluster: Ints | None
+    rows: Floats
+    weight: Floats
+    square: Floats  # The sum of the rows' squared weights.
+    mean_score: Floats | None = None  # Where a score stands for a bin of scores, of which it is the lowest.
+
+    @classmethod
+    def of_rows(
+        cls,
+        cell: Ints,
+        outcome: Ints,
+        *,
+        score: Floats | None = None,
+        decision: Ints | None = None,
+        weight: Floats | None = None,
+        cluster: Ints | None = None,
+        classes: int = 2,
+    ) -> Self:
+        ones = np.ones(len(cell))
+        weights = (ones, ones) if weight is None else (weight, weight**2)
+        score = None if score is None else np.asarray(score, dtype=np.float64)
+        return cls(classes, cell, outcome, decision, score, cluster, ones, *weights)._arranged()
+
+    def __len__(self) -> int:
+        return len(self.cell)
+
+    def __add__(self, other: Self) -> Self:
+        joined: dict[str, Any] = {
+            name: np.concatenate([array, getattr(other, name)]) for name, array in self._arrays().items()
+        }
+        return replace(self, **joined)._arranged()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether rows are independent and count alike, so that the textbook intervals apply as they are."""
+        if self.cluster is not None:
+            return False
+        return self.weight is self.rows or bool(
+            np.isclose(self.weight.sum() ** 2, self.rows.sum() * self.square.sum(), rtol=1e-12, atol=0)
+        )
+
+    def take(self, index: Ints | Bools | slice) -> Self:
+        # Without weights the three sums are one array, which is gathered once.
+        arrays = self._arrays()
+        gathered = {key: array[index] for key, array in {id(each): each for each in arrays.values()}.items()}
+        taken: dict[str, Any] = {name: gathered[id(array)] for name, array in arrays.items()}
+        return replace(self, **taken)
+
+    def split(self, group_of_cell: Ints, groups: int) -> Iterator[Self]:
+        """Each group's own tally, still in order of score."""
+        if groups == 1:
+            yield self
+            return
+        # NumPy sorts 8- and 16-bit keys by counting, in linear time.
+        group = group_of_cell.astype(np.min_scalar_type(groups))[self.cell]
+        order = np.argsort(group, kind="stable")
+        for index in np.split(order, np.searchsorted(group[order], np.arange(1, groups, dtype=group.dtype))):
+            yield self.take(index)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: array for name in _KEYS + _SUMS if (array := getattr(self, name)) is not None}
+
+    def _arranged(self) -> Self:
+        if not len(self) or (self.score is not None and self.score.ndim > 1):
+            return self
+        return (self if self.score is None else self.take(np.argsort(-self.score)))._pooled()
+
+    def _pooled(self) -> Self:
+        if self.cluster is not None or self.mean_score is not None:
+            return self
+        starts = np.zeros(1, np.intp) if self.score is None else level_starts(self.score)
+        shape = (len(starts), int(self.cell.max()) + 1, self.classes, 1 if self.decision is None else self.classes)
+        if np.prod(shape, dtype=float) > len(self):
+            return self
+        level = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(self)))
+        key = np.ravel_multi_index(
+            (level, self.cell, self.outcome, 0 if self.decision is None else self.decision), shape
+        )
+        held = np.flatnonzero(rows := sums_by(key, self.rows))
+        level, cell, outcome, decision = np.unravel_index(held, shape)
+        rows = rows[held]
+        weight, square = (
+            rows if sums is self.rows else sums_by(key, sums)[held] for sums in (self.weight, self.square)
+        )
+        return replace(
+            self,
+            cell=cell,
+            outcome=outcome,
+            decision=None if self.decision is None else decision,
+            score=None if self.score is None else self.score[starts[level]],
+            rows=rows,
+            weight=weight,
+            square=square,
+        )
+
+
+def level_starts(sorted_score: Floats) -> Ints:
+    """Where each run of equal scores begins. Tied scores move together: no threshold can separate them."""
+    begins = np.ones(len(sorted_score), dtype=bool)
+    np.not_equal(sorted_score[1:], sorted_score[:-1], out=begins[1:])
+    return np.flatnonzero(begins)

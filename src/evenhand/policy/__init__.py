@@ -1,0 +1,1 @@
+"""Calibrators, decision rules, and the searches that fit them."""

@@ -1,0 +1,179 @@
+"""The front, and the choice of the candidate to deploy. Only validation rows are seen here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.inference.constraints import ConstraintStatus, constraint_status, room
+from evenhand.inference.measurement import Measurement
+from evenhand.policy.aims import Aim, aims_for
+from evenhand.policy.pareto import pareto_ranks
+from evenhand.policy.problem import Problem
+
+POWER = 0.8
+# Candidates are measured on the same rows, and so share most of their sampling error. This is the part that is each
+# one's own, and that picking the best can turn in its favour. benchmarks/mitigate/truth.py checks the result.
+OWN_ERROR = 0.15
+# On the average of k folds' models a gap drifts by about this over k - 1 standard errors: benchmarks/mitigate/drift.py.
+DRIFT = 1.4
+# A fix keeps at least this part of the unmitigated rule's selected, of its unselected, and of its lead over chance.
+LEAST_SHARE_KEPT, LEAST_YOUDEN_KEPT = 0.25, 0.1
+# Rates near 0 or 1 have little sampling error, so a poor enough rule is always sure to be fair. The choice therefore
+# limits what it gives up, as shares of a rule's lead over chance: first from the best rule that is not shown to fail,
+# in order to meet the goal as an estimate, and then from the best that meets it, in order to lower the risk.
+PRICES_OF_SURE, PRICES_OF_UNSURE = (0.5, 0.25), (0.2, 0.05)
+_TYPICAL_CANDIDATES = 60
+_STEPS = 1_000
+# What the choice rests on, from the strongest: likely to be confirmed by the test rows; the goal met with confidence;
+# the goal met as an estimate; a miss that chance could explain, where meeting the goal costs too much; the nearest
+# miss; the user's own pick.
+Basis = Literal["confirm", "confidence", "estimate", "within_noise", "nearest", "user"]
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """One candidate on its validation rows."""
+
+    worth: tuple[float, ...]  # The objective, and then whatever settles a tie in it.
+    standings: tuple[ConstraintStatus, ...]  # One for each goal that has groups to compare.
+    room: Floats  # In standard errors, rounded down so that a million pairs of groups take little space.
+    pairs: Ints  # How many inequalities have each amount of room.
+    selected: float
+    youden: float
+    rows: int
+
+    @classmethod
+    def of(cls, problem: Problem, measurement: Measurement, confidence: float, auc: float | None = None) -> Self:
+        """With `auc`, that is the objective."""
+        estimates, conditions = measurement.estimates, problem.conditions
+        reached = float(np.nan_to_num(estimates[problem.objective.metric.name].value[0], nan=-np.inf))
+        goals = dict.fromkeys(each.goal for each in conditions)
+        limited = [each for each in conditions if each.goal.most < 1 or each.goal.least > 0]
+        steps, pairs = np.unique(np.floor(room(limited, estimates) * _STEPS), return_counts=True)
+        return cls(
+            (reached,) if auc is None else (auc, reached),
+            tuple(constraint_status(goal, conditions, estimates, confidence) for goal in goals),
+            steps / _STEPS,
+            pairs,
+            float(estimates["selection_rate"].value[0]),
+            2 * float(estimates["balanced_accuracy"].value[0]) - 1,
+            len(problem.sample),
+        )
+
+    @property
+    def is_met(self) -> bool:
+        return all(each.is_met for each in self.standings)
+
+
+@dataclass(frozen=True)
+class SafetyMargin:
+    confidence: float = 0.9
+    test_rows: int | None = None  # Given where the test rows are to have a good chance of confirming the choice.
+    folds: int | None = None  # Given where rules are fitted out of fold, and applied to the folds' average.
+
+    @property
+    def _wider(self) -> float:
+        return float(np.hypot(1, DRIFT / (self.folds - 1))) if self.folds else 1.0
+
+    def aims(self, rows: int) -> tuple[Aim, ...]:
+        luck = luck_of_picking(_TYPICAL_CANDIDATES)
+        needed = [float(ndtri(self.confidence)) * self._wider + luck]
+        if self.test_rows:
+            noisier = np.sqrt(rows / self.test_rows)
+            needed.append(float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(self._wider, noisier)))
+        return aims_for(*needed)
+
+    def risk(self, assessment: Assessment, candidates: int) -> float:
+        """The chances that each pair of groups truly misses a limit, added up."""
+        return float(ndtr((luck_of_picking(candidates) - assessment.room) / self._wider) @ assessment.pairs)
+
+    def risk_of_no_confirmation(self, assessment: Assessment) -> float:
+        """This is a target, not a bound. The choice lands a little inside it, which offsets the luck of picking."""
+        noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
+        needed = ndtri(self.confidence) * noisier
+        return float(ndtr((needed - assessment.room) / np.hypot(self._wider, noisier)) @ assessment.pairs)
+
+
+def luck_of_picking(candidates: int) -> float:
+    """In standard errors, how much fairer than it is the best of so many candidates can be expected to look."""
+    return OWN_ERROR * float(np.sqrt(2 * np.log(candidates)))
+
+
+def are_fixes(problem: Problem, assessments: Sequence[Assessment], unmitigated: Assessment) -> Bools:
+    """Selecting nobody, everybody or at random closes any gap. Rules that come near to that are no fix."""
+    selected, youden = np.array([(each.selected, each.youden) for each in assessments]).T
+    # A floor may be met only by selecting nearly everybody, and then that is what was asked for.
+    if any(goal.kind == "floor" for goal in problem.goals):
+        return (selected > 0) & (selected < 1)
+    usual = unmitigated.selected
+    fixes = (selected > LEAST_SHARE_KEPT * usual) & (1 - selected > LEAST_SHARE_KEPT * (1 - usual))
+    return fixes & (youden > LEAST_YOUDEN_KEPT * max(unmitigated.youden, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    chosen: int
+    basis: Basis
+    on_front: Bools
+    holds: Bools  # Whether each candidate meets the goals with the confidence asked for.
+    before_confirming: int | None = None  # What would have been chosen with no regard to confirmation.
+
+
+def choose(assessments: Sequence[Assessment], offered: Bools, caution: SafetyMargin) -> Choice:
+    """At least one candidate must be offered. A tie goes to the earlier one."""
+    count = int(offered.sum())
+    risk = np.array([caution.risk(each, count) for each in assessments])
+    met = offered & np.array([each.is_met for each in assessments])
+    holds = met & (risk <= 1 - caution.confidence)
+    unrefuted = offered & [not any(each.refuted for each in a.standings) for a in assessments]
+
+    def affordable(for_goal: float, for_safety: float) -> Bools:
+        return _costs_at_most(for_safety, assessments, met & _costs_at_most(for_goal, assessments, unrefuted))
+
+    sure = holds & affordable(*PRICES_OF_SURE)
+    confirmable = sure & [
+        bool(caution.test_rows) and caution.risk_of_no_confirmation(each) <= 1 - POWER for each in assessments
+    ]
+    safest = affordable(*PRICES_OF_UNSURE)
+    safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
+    excess = np.array([max((each.excess for each in a.standings), default=0) for a in assessments])
+
+    def nearest(among: Bools) -> Bools:
+        return among & (excess <= excess[among].min(initial=np.inf))
+
+    near_miss = nearest(_costs_at_most(PRICES_OF_UNSURE[1], assessments, unrefuted))
+    pools: dict[Basis, Bools] = {
+        "confirm": confirmable,
+        "confidence": sure,
+        "estimate": safest,
+        "within_noise": near_miss & met.any(),
+        "nearest": near_miss if near_miss.any() else nearest(offered),
+    }
+    basis, pool = next((basis, pool) for basis, pool in pools.items() if pool.any())
+    on_front = _front(assessments, offered, pool)
+    before_confirming = _best(assessments, sure) if basis == "confirm" else None
+    return Choice(_best(assessments, pool & on_front), basis, on_front, holds, before_confirming)
+
+
+def _best(assessments: Sequence[Assessment], among: Bools) -> int:
+    return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].worth)
+
+
+def _costs_at_most(share: float, assessments: Sequence[Assessment], among: Bools) -> Bools:
+    """Those `among` that give up at most `share` of the best one's lead over chance."""
+    if not among.any():
+        return among.copy()
+    best = assessments[_best(assessments, among)].youden
+    return among & [each.youden >= best - share * abs(best) for each in assessments]
+
+
+def _front(assessments: Sequence[Assessment], offered: Bools, is_safe: Bools) -> Bools:
+    """A candidate that is safe to choose is never beaten by one that is not."""
+    costs = np.array([[*(-w for w in a.worth), *(each.unfairness for each in a.standings)] for a in assessments])
+    on_front = np.zeros(len(assessments), dtype=bool)
+    on_front[offered] = pareto_ranks(np.column_stack([costs, ~is_safe])[offered]) == 0
+    return on_front

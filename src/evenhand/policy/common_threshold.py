@@ -1,0 +1,63 @@
+"""One threshold for everybody: the best one, and the best ones that meet a goal."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats
+from evenhand.inference.constraints import Condition
+from evenhand.inference.intervals import ROUNDING
+from evenhand.metrics.counts import Counts
+from evenhand.metrics.definitions import Rate
+from evenhand.policy.aims import Aim, eased, margins, window_ends
+from evenhand.policy.problem import Problem
+from evenhand.policy.rules import Threshold, capacity_threshold
+from evenhand.policy.threshold_sheet import ThresholdSheets
+from evenhand.policy.youden import TIE
+
+MOST_THRESHOLDS = 1024
+
+
+def best_threshold(problem: Problem, score: Floats) -> float:
+    """With no regard to the goals. It selects somebody and leaves somebody, unless all the scores are equal."""
+    ranking = problem.ranking(score)
+    if problem.capacity is not None:
+        return capacity_threshold(ranking, problem.capacity)
+    reached = problem.objective.metric(ranking.top(slice(1, max(len(ranking.levels), 2))))
+    return float(ranking.levels[np.argmax(reached >= reached.max() - TIE)])
+
+
+def thesis_thresholds(problem: Problem, score: Floats) -> list[float]:
+    """The fairness threshold of each protected column that has one."""
+    sheets = ThresholdSheets(problem.sample.measure(None, (), score), problem.criteria.min_group).exact(slack=0)
+    return [sheet.fairness_threshold for sheet in sheets if sheet.fairness_threshold is not None]
+
+
+def common_thresholds(problem: Problem, score: Floats, aims: Sequence[Aim]) -> Iterator[float]:
+    """For each aim that one can meet, the best of up to 1,024 evenly spread thresholds. A capacity leaves no choice."""
+    if problem.capacity is not None:
+        return
+    ranking = problem.ranking(score)
+    thresholds = ranking.levels[ranking.quantile_depths(MOST_THRESHOLDS)[:-1] - 1]
+    counts = problem.sample.counts_by_step(np.searchsorted(-thresholds, -score), len(thresholds))
+    reached = problem.objective.metric(Counts(counts.matrix[0]))
+    start = problem.measure(Threshold(best_threshold(problem, score))(score))
+    for aim in aims:
+        allowed = np.ones(len(thresholds), dtype=bool)
+        for condition in eased(problem.conditions, aim.ease, start.estimates):
+            metric, groups = condition.metric, condition.groups
+            own, trials = Counts(counts.matrix[groups]), start.estimates[metric.name].trials[groups, None]
+            if isinstance(metric, Rate):  # A predictive value rests on more rows at one threshold than at another.
+                trials = trials * metric.among(own) / metric.among(start.confusion.counts)[groups, None].clip(1e-300)
+            allowed &= _meets(condition, metric(own), trials, aim.errors)
+        if allowed.any():
+            yield float(thresholds[allowed][reached[allowed].argmax()])
+
+
+def _meets(condition: Condition, rate: Floats, trials: Floats, errors: float) -> Bools:
+    margin = margins(condition, rate, trials, errors)
+    if condition.goal.kind == "floor":
+        return (rate - margin).min(axis=0) >= condition.goal.least - ROUNDING
+    own = zip(rate, margin, condition.groups == condition.reference, strict=True)
+    lower, upper = np.swapaxes([window_ends(condition.goal, *each) for each in own], 0, 1)
+    return lower.max(axis=0) <= upper.min(axis=0)

@@ -1,0 +1,1 @@
+"""The search for badly served subgroups that nobody named."""

@@ -1,0 +1,114 @@
+"""Badly served subgroups: proposed on one half of the people, and tested on the other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from evenhand.core.arrays import Bools, Floats
+from evenhand.inference.significance import ALPHA, holm
+from evenhand.metrics.ranking import auc_of_rows
+from evenhand.subgroups.conditions import Grid, Rule
+from evenhand.subgroups.residuals import Residuals
+from evenhand.subgroups.search import best_rule, level_lens, slope_lens
+
+Fault = Literal["underestimated", "overestimated", "poorly_ranked"]
+MOST_ROUNDS = 10
+# With enough rows every model is wrong somewhere, so only a fault large enough to matter is proposed.
+LEAST_ODDS_RATIO, LEAST_AUC_SHORTFALL = 1.25, 0.03
+NEAR_DUPLICATE = 0.5  # The rows in both of two rules, over the rows in either.
+
+
+class Half(NamedTuple):
+    grid: Grid
+    residuals: Residuals
+
+
+@dataclass(frozen=True)
+class Proposal:
+    rule: Rule
+    fault: Fault | None  # `None` for a rule that is only allowed for: a slight one, or a near-duplicate.
+    merged: int = 0  # How many near-duplicates it stands for.
+
+
+@dataclass(frozen=True)
+class Tested:
+    proposal: Proposal
+    inside: Bools  # Among the confirming half.
+    people: int
+    p_value: float | None  # Corrected over the proposals; `None` where too few people could be tested.
+    confirmed: bool
+
+
+def propose(half: Half) -> list[Proposal]:
+    """Each round allows for the rules before it, so that it finds something new."""
+    (grid, now), proposals = half, list[Proposal]()
+    for _ in range(MOST_ROUNDS):
+        level, slope = best_rule(grid, level_lens(now)), best_rule(grid, slope_lens(now))
+        worth, rule = level if level.worth >= slope.worth else slope
+        if worth <= 0:
+            break
+        inside = grid.inside(rule)
+        fault = "poorly_ranked" if slope.worth > level.worth else _direction(now, inside)
+        twin = next(_near_duplicates(proposals, fault, inside, grid), None)
+        if twin is not None:
+            proposals[twin] = replace(proposals[twin], merged=proposals[twin].merged + 1)
+        proposals.append(Proposal(rule, fault if twin is None and _matters(fault, half.residuals, inside) else None))
+        now = now.allowing_for(inside)
+    return proposals
+
+
+def confirm(proposals: Sequence[Proposal], half: Half, min_group: int) -> list[Tested]:
+    """A subgroup must hold as it stands, and also once those before it are allowed for, or it is only their echo."""
+    (grid, first), now, tested = half, half.residuals, []
+    for proposal in proposals:
+        inside = grid.inside(proposal.rule)
+        if (fault := proposal.fault) is not None:
+            people = int(inside.sum()) if first.cluster is None else len(np.unique(first.cluster[inside]))
+            p = max(_p_value(fault, each, inside) for each in (first, now)) if people >= min_group else None
+            tested.append(Tested(proposal, inside, people, p, confirmed=False))
+        now = now.allowing_for(inside)
+    corrected = holm(np.array([1.0 if each.p_value is None else each.p_value for each in tested])).tolist()
+    return [
+        each if each.p_value is None else replace(each, p_value=p, confirmed=p <= ALPHA)
+        for each, p in zip(tested, corrected, strict=True)
+    ]
+
+
+def areas(residuals: Residuals, score: Floats, inside: Bools) -> tuple[float, float] | None:
+    """The AUC of these rows, and the AUC that they would have if their scores were right."""
+    score, risk, weight = score[inside], residuals.risk[inside], residuals.weight[inside]
+    seen = auc_of_rows(score, residuals.y_true[inside], weight)
+    both_ways = np.tile(score, 2), np.repeat([True, False], len(risk)), np.append(weight * risk, weight * (1 - risk))
+    implied = auc_of_rows(*both_ways)
+    return (seen[0], implied[0]) if seen and implied else None
+
+
+def _direction(residuals: Residuals, inside: Bools) -> Fault:
+    return "underestimated" if residuals.residual[inside].sum() > 0 else "overestimated"
+
+
+def _matters(fault: Fault, residuals: Residuals, inside: Bools) -> bool:
+    if fault == "poorly_ranked":
+        found = areas(residuals, residuals.log_odds, inside)
+        return found is not None and found[1] - found[0] >= LEAST_AUC_SHORTFALL
+    observed, expected, *_ = residuals.excess(inside.view(np.uint8), 2)
+    apart = abs(logit(min(observed[1], 1)) - logit(expected[1]))
+    return fault == _direction(residuals, inside) and bool(apart >= np.log(LEAST_ODDS_RATIO))
+
+
+def _p_value(fault: Fault, residuals: Residuals, inside: Bools) -> float:
+    if fault == "poorly_ranked":
+        return residuals.flatness_p(inside)
+    if fault != _direction(residuals, inside):
+        return 1.0
+    return float(residuals.excess(inside.view(np.uint8), 2).p_value[1])
+
+
+def _near_duplicates(earlier: Sequence[Proposal], fault: Fault, inside: Bools, grid: Grid) -> Iterator[int]:
+    for index, each in enumerate(earlier):
+        other = grid.inside(each.rule)
+        if each.fault == fault and (inside & other).sum() >= NEAR_DUPLICATE * (inside | other).sum():
+            yield index
