@@ -20,12 +20,12 @@ from scipy.special import ndtr, ndtri
 from evenhand.core.arrays import Floats, Ints
 from evenhand.metrics.counts import Counts
 from evenhand.metrics.definitions import CountMetric
+from evenhand.metrics.logistic import fit_logistic
 from evenhand.metrics.ranking import Ranking
 from evenhand.metrics.recalibration import (
     FREE,
     LINE_RIDGE,
     bends_for,
-    fit_logistic,
     fit_with_jumps,
     linear_spline_basis,
 )
@@ -75,7 +75,7 @@ class ScoreBins:
         bends = min(int(events // _EVENTS_PER_BEND), _MOST_BENDS)
         negatives, positives = weight * events / weight[1].sum()
         basis, ridge = linear_spline_basis(self.centres, bends)
-        coefficients = fit_logistic(basis, positives, negatives, ridge)
+        coefficients = fit_logistic(basis, positives, positives + negatives, ridge).coefficients
         if np.cov(self.centres, basis @ coefficients, aweights=positives + negatives, ddof=0)[0, 1] <= 0:
             return None
         log_odds = linear_spline_basis(self.edges, bends)[0] @ coefficients
@@ -142,7 +142,8 @@ class Binned:
     def line(self) -> tuple[Floats, Floats]:
         """The group's log odds at the rule, and their slope against the bins' scale."""
         bins = self.bins
-        level, slope = fit_logistic(bins.line_basis, self.positives, self.negatives, LINE_RIDGE, bins.centres).T
+        total = self.positives + self.negatives
+        level, slope = fit_logistic(bins.line_basis, self.positives, total, LINE_RIDGE, bins.centres).coefficients.T
         return level + bins.edges[bins.selected], np.maximum(slope + 1, _FLATTEST)
 
     def rates_at(self, place: Floats) -> Floats:
@@ -178,7 +179,8 @@ class GapSteps:
         group, bins = self.group, self.group.bins
         (level, slope), (own_level, own_slope) = self.reference.line, group.line
         expected = level[:, None] + slope[:, None] * bins.line_basis[:, 1]
-        excess = fit_logistic(bins.line_basis[:, :1], group.positives, group.negatives, FREE, expected)[:, 0]
+        total = group.positives + group.negatives
+        excess = fit_logistic(bins.line_basis[:, :1], group.positives, total, FREE, expected).coefficients[:, 0]
         more_often = np.log(group.odds / self.reference.odds)
         shifts = (0 * excess, -excess / slope, (level - own_level) / own_slope, (more_often - excess) / slope)
         return np.array([group.rates_at(bins.place(bins.edges[bins.selected] + shift)) for shift in shifts])

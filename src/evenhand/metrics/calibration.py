@@ -3,12 +3,12 @@
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats
+from evenhand.metrics.logistic import fit_logistic
 from evenhand.metrics.ranking import Influenced
 
 # A probability of exactly 0 or 1 has no logit.
 NEAREST_TO_CERTAIN = 1e-12
-_MOST_STEPS = 60
-_WARM_START_ENTRIES = 4096
+_WARM_START_ENTRIES = 2048
 
 
 def brier(probability: Floats, y_true: Bools, weight: Floats) -> Influenced:
@@ -28,21 +28,35 @@ def observed_over_expected(probability: Floats, y_true: Bools, weight: Floats) -
 
 def log_odds(probability: Floats) -> Floats:
     held = np.clip(probability, NEAREST_TO_CERTAIN, 1 - NEAREST_TO_CERTAIN)
-    return np.log(held / (1 - held))
+    held /= 1 - held
+    return np.log(held, out=held)
 
 
 def calibration_slope(probability: Floats, y_true: Bools, weight: Floats) -> Influenced | None:
-    """The slope of a logistic regression of the outcome on the score's log odds. Scores come highest first."""
-    logit = log_odds(probability)
+    """Return the slope of a logistic regression of the outcome on the score's log odds. Scores come highest first.
+
+    Scores of exactly 0 or 1 have no log odds. They are left out of the fit, and so have no influence.
+    """
+    kept = slice(np.count_nonzero(probability >= 1), np.count_nonzero(probability > 0))
+    logit, y_true, weight = log_odds(probability[kept]), y_true[kept], weight[kept]
     if not _classes_overlap(logit, y_true):
         return None
-    logit -= logit[len(logit) // 2]
-    line = _fit(logit, y_true.astype(float), weight, _warm_start(logit, y_true, weight))
-    if line is None:
+    columns = np.empty((2, len(logit)))
+    columns[0] = 1
+    centre = logit[len(logit) // 2]
+    logit = np.subtract(logit, centre, out=columns[1])
+    positives = weight * y_true
+    line = fit_logistic(columns.T, positives, weight, start=_warm_start(logit, positives, weight, centre))
+    if not line.converged:
         return None
-    (_, slope), inverse, residual = line
-    residual *= inverse[1, 0] + inverse[1, 1] * logit
-    return float(slope), residual
+    of_level, of_slope = np.linalg.inv(line.information)[1]
+    logit *= of_slope
+    logit += of_level
+    influence = np.subtract(y_true, line.risk, out=line.risk)
+    influence *= logit
+    if len(influence) < len(probability):
+        influence = np.pad(influence, (kept.start, len(probability) - kept.stop))
+    return float(line.coefficients[1]), influence
 
 
 def _classes_overlap(logit: Floats, y_true: Bools) -> bool:
@@ -54,39 +68,17 @@ def _classes_overlap(logit: Floats, y_true: Bools) -> bool:
     return bool(lowest_positive < highest_negative and lowest_negative < highest_positive)
 
 
-def _warm_start(logit: Floats, y_true: Bools, weight: Floats) -> Floats:
-    """A fit to runs of neighbouring scores lands so near the answer that one or two full steps finish it."""
-    if len(logit) <= 2 * _WARM_START_ENTRIES:
-        return np.zeros(2)
-    starts = np.arange(0, len(logit), len(logit) // _WARM_START_ENTRIES)
-    total, mean_logit, mean_outcome = (
-        np.add.reduceat(each, starts) for each in (weight, weight * logit, weight * y_true)
-    )
-    line = _fit(mean_logit / total, mean_outcome / total, total, np.zeros(2))
-    return np.zeros(2) if line is None else line[0]
-
-
-def _fit(x: Floats, y: Floats, weight: Floats, line: Floats) -> tuple[Floats, Floats, Floats] | None:
-    """Newton's method: the intercept and slope, the inverse information, and the residuals."""
-    for _ in range(_MOST_STEPS):
-        with np.errstate(over="ignore"):
-            fitted = 1 / (1 + np.exp(-line[0] - line[1] * x))
-        residual = y - fitted
-        fitted *= (1 - fitted) * weight
-        total, first = fitted.sum(), _dot(fitted, x)
-        second = float(np.einsum("i,i,i", fitted, x, x))
-        determinant = total * second - first**2
-        if not determinant > 0:
-            return None
-        inverse = np.array([[second, -first], [-first, total]]) / determinant
-        step = inverse @ [_dot(weight, residual), np.einsum("i,i,i", weight, residual, x)]
-        # The size of the step in log odds. Long steps are shortened, since they can overshoot.
-        moved = np.sqrt(max(step[0] ** 2 + (2 * step[0] * step[1] * first + step[1] ** 2 * second) / total, 0))
-        line = line + step / max(1, moved / 2)
-        # The error left is about the square of the last step.
-        if moved < 1e-5:
-            return line, inverse, residual
-    return None
+def _warm_start(logit: Floats, positives: Floats, weight: Floats, centre: float) -> Floats:
+    """Return a fit to runs of neighbouring scores, which is so near the answer that one step finishes it."""
+    calibrated = np.array([centre, 1.0])
+    if len(logit) <= 4 * _WARM_START_ENTRIES:
+        return calibrated
+    # Runs of equal width: those of equal length are so wide in the tails that they cost a second step.
+    edges = np.linspace(logit[0], logit[-1], _WARM_START_ENTRIES, endpoint=False)
+    starts = np.unique(np.searchsorted(-logit, -edges))
+    total, logit_sum, positives = (np.add.reduceat(values, starts) for values in (weight, weight * logit, positives))
+    line = fit_logistic(np.array([np.ones(len(total)), logit_sum / total]).T, positives, total, start=calibrated)
+    return line.coefficients if line.converged else calibrated
 
 
 def _dot(left: Floats, right: Floats | Bools) -> float:

@@ -1,16 +1,14 @@
 """The risk that goes with each score, whatever the score's scale: a smooth logistic curve fitted to the outcomes."""
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 
 from evenhand.core.arrays import Bools, Floats
 from evenhand.metrics.calibration import log_odds
 from evenhand.metrics.definitions import are_probabilities
+from evenhand.metrics.logistic import fit_logistic
 from evenhand.metrics.ranking import Ranking
 
-_MOST_STEPS = 50
-_LONGEST_STEP = 3.0  # In log odds. Newton's full step can overshoot.
 # Prior precisions. They matter only where the outcomes say little, and keep a perfect score's fit finite.
 FREE, BEND = 0.01, 2.0
 LINE_RIDGE = (FREE, 1.0)  # For a change of level and of slope.
@@ -20,26 +18,6 @@ _EVENTS_PER_BEND, _MOST_BENDS = 100, 8
 _CLEAR_JUMP, _MOST_JUMPS, _JUMP_RIDGE = 10.0, 12, 0.25
 _COMMON_SCORE = 0.02  # A score that this share of the rows have gets a risk of its own.
 _SUREST = 10.0  # In log odds, or standard deviations.
-
-
-def fit_logistic(
-    basis: Floats, positives: Floats, negatives: Floats, ridge: ArrayLike, offset: Floats | float = 0.0
-) -> Floats:
-    """The coefficients of `basis` [bin, term]. Leading axes of the counts are separate fits, such as resamples."""
-    total, terms = positives + negatives, basis.shape[1]
-    penalty = np.asarray(ridge, dtype=float) * np.ones(terms)
-    products = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
-    coefficients = np.zeros((*total.shape[:-1], terms))
-    for _ in range(_MOST_STEPS):
-        risk = expit(offset + coefficients @ basis.T)
-        gradient = (positives - total * risk) @ basis - penalty * coefficients
-        information = ((total * risk * (1 - risk)) @ products).reshape(*gradient.shape, terms) + np.diag(penalty)
-        step = np.linalg.solve(information, gradient[..., None])[..., 0]
-        moved = np.abs(step @ basis.T).max(axis=-1, keepdims=True)
-        coefficients += step / np.maximum(moved / _LONGEST_STEP, 1)
-        if moved.max() < 1e-3:
-            break
-    return coefficients
 
 
 def bends_for(events: float) -> int:
@@ -63,18 +41,15 @@ def fit_with_jumps(
     """
     terms, total = basis.shape[1], positives + negatives
     for jumps in range(_MOST_JUMPS + 1):
-        penalty = [*ridge, *[_JUMP_RIDGE] * jumps]
-        coefficients = fit_logistic(basis, positives, negatives, penalty)
-        risk = expit(basis @ coefficients)
+        coefficients, information, risk, _ = fit_logistic(basis, positives, total, [*ridge, *[_JUMP_RIDGE] * jumps])
         variance = total * risk * (1 - risk)
         # The score test of a jump after each bin, allowing for the terms that are there.
         shared = np.cumsum(variance[:, None] * basis, axis=0)
-        information = basis.T @ (variance[:, None] * basis) + np.diag(penalty)
         left = np.cumsum(variance) - (shared * np.linalg.solve(information, shared.T).T).sum(axis=1)
-        clearness = np.cumsum(positives - total * risk) ** 2 / (left + _JUMP_RIDGE)
-        if jumps == _MOST_JUMPS or clearness.max() < _CLEAR_JUMP * design_effect:
+        chi_squared = np.cumsum(positives - total * risk) ** 2 / (left + _JUMP_RIDGE)
+        if jumps == _MOST_JUMPS or chi_squared.max() < _CLEAR_JUMP * design_effect:
             break
-        basis = np.column_stack([basis, np.arange(len(basis)) <= clearness.argmax()])
+        basis = np.column_stack([basis, np.arange(len(basis)) <= chi_squared.argmax()])
     return coefficients[:terms], basis[:, terms:] @ coefficients[terms:]
 
 
@@ -82,18 +57,18 @@ def recalibrated(score: Floats, y_true: Bools, weight: Floats) -> Floats:
     """Each row's log odds of the outcome, given its score alone. Weights should average 1."""
     ranking, order = Ranking.of_rows(score, y_true, weight)
     above = ranking.tp + ranking.fp
-    mass, position = np.diff(above), -ndtri(np.clip((above[1:] + above[:-1]) / (2 * above[-1]), 1e-9, 1 - 1e-9))
+    at_level, position = np.diff(above), -ndtri(np.clip((above[1:] + above[:-1]) / (2 * above[-1]), 1e-9, 1 - 1e-9))
     basis, ridge = linear_spline_basis(position, bends_for(min(ranking.positives, ranking.negatives)))
     # With the score's own scale among the terms, a score that is right is reproduced exactly.
-    basis = np.column_stack([basis, _own_scale(ranking.levels, mass)])
-    edges = np.unique([0, *ranking.quantile_depths(_BINS)[:-1], len(mass)])
+    basis = np.column_stack([basis, _own_scale(ranking.levels, at_level)])
+    edges = np.unique([0, *ranking.quantile_depths(_BINS)[:-1], len(at_level)])
     positives, negatives = np.diff(ranking.tp[edges]), np.diff(ranking.fp[edges])
-    means = np.add.reduceat(basis * mass[:, None], edges[:-1]) / np.add.reduceat(mass, edges[:-1])[:, None]
+    means = np.add.reduceat(basis * at_level[:, None], edges[:-1]) / np.add.reduceat(at_level, edges[:-1])[:, None]
     coefficients, jumps = fit_with_jumps(means, positives, negatives, [*ridge, FREE], float(np.mean(weight**2)))
     by_level = basis @ coefficients + np.repeat(jumps, np.diff(edges))
-    if len(common := np.flatnonzero(mass >= max(_COMMON_SCORE * above[-1], _EVENTS_PER_BEND))):
-        counts = np.diff(ranking.tp)[common, None], np.diff(ranking.fp)[common, None]
-        by_level[common] += fit_logistic(np.ones((1, 1)), *counts, FREE, by_level[common, None])[:, 0]
+    if len(common := np.flatnonzero(at_level >= max(_COMMON_SCORE * above[-1], _EVENTS_PER_BEND))):
+        counts = np.diff(ranking.tp)[common, None], at_level[common, None]
+        by_level[common] += fit_logistic(np.ones((1, 1)), *counts, FREE, by_level[common, None]).coefficients[:, 0]
     by_row = np.empty(len(score))
     by_row[order] = ranking.by_entry(by_level, by_level)
     return by_row.clip(-_SUREST, _SUREST)
@@ -104,13 +79,13 @@ def refitted(log_odds: Floats, y_true: Bools, weight: Floats) -> Floats:
     if not len(log_odds):
         return log_odds
     basis = np.column_stack([np.ones(len(log_odds)), log_odds - log_odds.mean()])
-    change = basis @ fit_logistic(basis, weight * y_true, weight * ~y_true, LINE_RIDGE, log_odds)
+    change = basis @ fit_logistic(basis, weight * y_true, weight, LINE_RIDGE, log_odds).coefficients
     return (log_odds + change).clip(-_SUREST, _SUREST)
 
 
-def _own_scale(levels: Floats, mass: Floats) -> Floats:
+def _own_scale(levels: Floats, at_level: Floats) -> Floats:
     if are_probabilities(levels):
         return log_odds(levels).clip(-_SUREST, _SUREST)
     scaled = levels / np.abs(levels).max()
-    centred = scaled - np.average(scaled, weights=mass)
-    return (centred / (np.sqrt(np.average(centred**2, weights=mass)) or 1)).clip(-_SUREST, _SUREST)
+    centred = scaled - np.average(scaled, weights=at_level)
+    return (centred / (np.sqrt(np.average(centred**2, weights=at_level)) or 1)).clip(-_SUREST, _SUREST)

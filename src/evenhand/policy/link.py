@@ -8,10 +8,11 @@ from scipy.special import expit, logit
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.metrics.definitions import are_probabilities
+from evenhand.metrics.logistic import fit_logistic
 
 _EDGE = 1e-6
 _LEAST_SLOPE = 1e-3  # Per standard deviation. The curve must rise, or it would turn the ranking over.
-_STEPS = 25
+_RIDGE = 0.1  # A weak prior keeps the slope finite where the score separates the outcomes.
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,8 @@ class PlattScaler:
         of_logit = are_probabilities(score)
         values = _values(score, of_logit)
         mean, deviation = values.mean(), values.std() or 1.0
-        design, weight = np.stack([np.ones(len(score)), (values - mean) / deviation]), weight / weight.mean()
-        fitted = np.zeros(2)
-        for _ in range(_STEPS):
-            # A weak prior keeps the slope finite where the score separates the outcomes.
-            risk = expit(fitted @ design)
-            curvature = (design * (weight * risk * (1 - risk))) @ design.T + 0.1 * np.eye(2)
-            step = np.linalg.solve(curvature, design @ (weight * (outcome - risk)) - 0.1 * fitted)
-            fitted += step / max(1, np.abs(step).max())
-            if np.abs(step).max() < 1e-6:
-                break
+        basis, weight = np.stack([np.ones(len(score)), (values - mean) / deviation]).T, weight / weight.mean()
+        fitted = fit_logistic(basis, weight * outcome, weight, _RIDGE).coefficients
         slope = max(fitted[1], _LEAST_SLOPE) / deviation
         return cls(of_logit, float(slope), float(fitted[0] - slope * mean))
 

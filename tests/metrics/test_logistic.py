@@ -1,0 +1,48 @@
+"""The logistic fit and the calibration slope against statsmodels."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy.special import expit, logit
+
+from evenhand.metrics.calibration import calibration_slope
+from evenhand.metrics.logistic import fit_logistic
+
+
+def test_a_batch_with_an_offset_equals_separate_regressions():
+    generator = np.random.default_rng(0)
+    basis, offset = sm.add_constant(generator.normal(size=(40, 2))), generator.normal(size=40)
+    positives = generator.binomial(30, expit(offset + basis @ [-1, 2, 0.5]), (3, 40)).astype(float)
+    batch = fit_logistic(basis, positives, np.full((3, 40), 30.0), offset=offset)
+    for index, row in enumerate(positives):
+        expected = sm.GLM(np.column_stack([row, 30 - row]), basis, sm.families.Binomial(), offset=offset).fit()
+        assert batch.coefficients[index] == pytest.approx(expected.params, abs=1e-7)
+        assert np.linalg.inv(batch.information[index]) == pytest.approx(expected.cov_params(), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_ridge_fit_reaches_its_optimum_from_far_away_and_where_outcomes_separate(seed):
+    generator = np.random.default_rng(seed)
+    basis, offset = sm.add_constant(generator.normal(size=(30, 3))), generator.normal(0, 4, 30)
+    total = 10 ** generator.uniform(0, 4, 30)
+    positives = total * (generator.random(30) < expit(basis @ generator.normal(0, 4, 4)))
+    fit = fit_logistic(basis, positives, total, 0.1, offset)
+    gradient = (positives - total * expit(offset + basis @ fit.coefficients)) @ basis
+    assert gradient == pytest.approx(0.1 * fit.coefficients, abs=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "slope"), [(300, 1), (20_000, 1), (3000, 60), (300, -0.5), (300, 0)])
+def test_certain_scores_leave_the_slope_and_its_error_alone(rows, slope):
+    generator = np.random.default_rng(rows)
+    score = np.sort(expit(generator.normal(0, 2, rows)))[::-1]
+    y_true = generator.random(rows) < expit(slope * logit(score))
+    expected = sm.Logit(y_true, sm.add_constant(logit(score))).fit(cov_type="HC0", disp=False)
+    with_certain = np.r_[1, 1, score, 0, 0, 0], np.r_[False, True, y_true, True, False, True]
+    value, influence = calibration_slope(*with_certain, np.ones(rows + 5))
+    assert value == pytest.approx(expected.params[1])
+    assert np.linalg.norm(influence) == pytest.approx(expected.bse[1], rel=1e-3)
+    assert not influence[[0, 1, -3, -2, -1]].any()
+
+
+def test_a_score_that_is_always_certain_has_no_slope():
+    assert calibration_slope(np.array([1.0, 1, 0, 0]), np.array([True, False, True, False]), np.ones(4)) is None
