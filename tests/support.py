@@ -77,3 +77,10 @@ def scored_tables(draw, most_rows=150):
 
 def workbook_cells(path):
     return [cell for sheet in openpyxl.load_workbook(path) for row in sheet.iter_rows() for cell in row]
+
+
+def contents(folder):
+    """Everything under a folder: each file's bytes, and None for a subfolder."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None for path in folder.rglob("*")
+    }

@@ -11,9 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from evenhand import EvenhandError
+from evenhand.core.files import FITS
 from evenhand.learn.classifiers import from_classifier, learners_of
 from evenhand.learn.fitter import Fitter
-from evenhand.learn.fitting import FITS, fitting
+from evenhand.learn.fitting import fitting
 from evenhand.learn.folder import FitFolder
 from evenhand.learn.learners import built_in
 from evenhand.learn.runners import LocalCores

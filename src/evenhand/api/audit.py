@@ -91,4 +91,5 @@ def audit(data: Any, *, out: Out = None, plan: Plan = None, **options: Any) -> A
     out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
+    Audit._check_out(out, [data])
     return Audit(run_audit(data, parse_options(AuditOptions, options, plan)), [data]).saved_to(out)

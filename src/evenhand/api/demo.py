@@ -1,21 +1,21 @@
 """`evenhand.demo`."""
 
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Any
 
 from evenhand.api.audit import Audit
 from evenhand.api.keywords import Out
 from evenhand.api.mitigate import Mitigation, mitigate
 from evenhand.api.predict import Prediction
-from evenhand.core.files import write_files
+from evenhand.core.files import Content, staging_folder
 from evenhand.core.options.audit import AuditOptions
 from evenhand.datasets.demo import PLANTED, demo_cohort
 from evenhand.jobs.audit.result import AuditResult
 from evenhand.jobs.audit.run import run_audit
 from evenhand.report.blocks import Block, Heading
+from evenhand.report.decisions import decisions_content
 
 _PROGRAMME = {"outcome": "readmitted", "score": "risk", "capacity": "20%"}
 _AUDIT = {"protected": "insurance,age,sex", "bins": "age=50,75"}
@@ -30,6 +30,8 @@ _FIX: dict[str, Any] = {
 
 class Demo(Audit):
     """An audit, with the `fix` of one of its gaps and that fix's `prediction` for new people."""
+
+    _FILE_NAMES = (*Audit._FILE_NAMES, *(f"fix/{name}" for name in (*Mitigation._FILE_NAMES, "decisions.csv")))
 
     def __init__(self, found: AuditResult, fix: Mitigation, prediction: Prediction) -> None:
         super().__init__(found)
@@ -48,14 +50,17 @@ class Demo(Audit):
             *self.prediction.screen(),
         ]
 
-    def save(self, folder: str | PathLike[str]) -> Path:
-        """Also writes the fix's own folder, the decisions, and the cohort that the manual's examples use."""
-        folder = Path(folder).expanduser()
+    @classmethod
+    def _superseded(cls, folder: Path) -> set[Path]:
+        return Mitigation._superseded(folder / "fix")
+
+    def _files(self, folder: Path) -> dict[str, Content]:
+        """Adds the fix's own folder, the decisions, and the cohort that the manual's examples use."""
+        files = {f"fix/{name}": content for name, content in self.fix._files(folder / "fix").items()}
+        files["fix/decisions.csv"] = decisions_content(".csv", [self.prediction.table])
         if not (folder / "cohort.csv").exists():  # One that is there may be the user's own.
-            write_files(folder, {"cohort.csv": demo_cohort().write_csv().encode()})
-        self.fix.save(folder / "fix")
-        self.prediction.save(folder / "fix" / "decisions.csv")
-        return super().save(folder)
+            files["cohort.csv"] = demo_cohort().write_csv().encode()
+        return files | super()._files(folder)
 
 
 def demo(*, out: Out = None) -> Demo:
@@ -63,9 +68,10 @@ def demo(*, out: Out = None) -> Demo:
 
     out: A folder to save the result in.
     """
-    with TemporaryDirectory() as folder:
+    Demo._check_out(out)
+    with staging_folder(Path(gettempdir())) as folder:
         # The file's name heads each report.
-        demo_cohort().write_parquet(cohort := Path(folder, "synthetic cohort.parquet"))
+        demo_cohort().write_parquet(cohort := folder / "synthetic cohort.parquet")
         found = run_audit(cohort, AuditOptions.parsed(_PROGRAMME | _AUDIT))
         fix = mitigate(cohort, **(_PROGRAMME | _FIX))
     note = f"This cohort is synthetic: nobody in it is real. {PLANTED}"

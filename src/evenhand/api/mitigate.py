@@ -1,8 +1,6 @@
 """`evenhand.mitigate`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +11,7 @@ from evenhand.api.keywords import Out, Plan, takes
 from evenhand.api.learners import options_and_learners
 from evenhand.api.predict import SavedModel
 from evenhand.api.result import Result
+from evenhand.core.files import Content
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.jobs.mitigate.result import Status
 from evenhand.jobs.mitigate.run import Searched, run_search
@@ -24,11 +23,13 @@ from evenhand.report.mitigate.record import mitigate_record
 from evenhand.report.mitigate.screen import check_screen, mitigate_screen
 from evenhand.report.mitigate.sheets import mitigate_sheets
 from evenhand.report.progress import progress_bar
-from evenhand.store.folder import FOLDER, model_files, parts_in
+from evenhand.store.folder import DESCRIPTION, FOLDER, PARTS, model_files, parts_in
 
 
 class Mitigation(Result):
     """The front and the chosen model. Tables and `to_dict` are exact; the report and the workbook are for sharing."""
+
+    _FILE_NAMES = (*Result._FILE_NAMES, f"{FOLDER}/{DESCRIPTION}", f"{FOLDER}/rule.txt", f"{FOLDER}/{PARTS}/any")
 
     def __init__(self, searched: Searched, wanted: str | None = None, inputs: Sequence[Any] = ()) -> None:
         self._searched, self._found = searched, searched.result(wanted)
@@ -106,19 +107,13 @@ class Mitigation(Result):
         """What `--check` prints: the status, and the groups that it does not cover."""
         return check_screen(self._found)
 
-    def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes the model, the report, the workbook, the JSON and the plan. Returns the report's path."""
-        model = Path(folder).expanduser() / FOLDER
-        earlier = parts_in(model)
-        report = super().save(folder)
-        for part in earlier - parts_in(model):
-            with suppress(OSError):
-                part.unlink()
-        return report
+    @classmethod
+    def _superseded(cls, folder: Path) -> set[Path]:
+        return parts_in(folder / FOLDER)
 
-    def _files(self) -> dict[str, bytes]:
+    def _files(self, folder: Path) -> dict[str, Content]:
         model = {f"{FOLDER}/{name}": content for name, content in model_files(self._found.models).items()}
-        return model | super()._files()
+        return {**model, **super()._files(folder)}
 
     def _document(self) -> Document:
         from evenhand.report.mitigate.document import mitigate_document
@@ -150,6 +145,7 @@ def mitigate(
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     parsed, chosen = options_and_learners(MitigateOptions, options, learners, plan)
+    Mitigation._check_out(out, [data, test, events])
     with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
         searched = run_search(data, test, parsed, chosen, fitter, events)
         return Mitigation(searched, parsed.choose, [data, test, events]).saved_to(out)

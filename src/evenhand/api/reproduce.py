@@ -61,5 +61,6 @@ def reproduce(name: str, *, out: Out = None, plan: Plan = None, **options: Any) 
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     name, parsed = str(name).strip().casefold(), parse_options(ReproduceOptions, options, plan)
+    Reproduced._check_out(out)
     with progress_bar("Repeats") as progress:
         return Reproduced(name, run_reproduction(name, parsed, progress), parsed).saved_to(out)

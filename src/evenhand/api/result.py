@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from evenhand.api.keywords import Out
 from evenhand.core.errors import EvenhandError, listing, quoted
-from evenhand.core.files import write_files
+from evenhand.core.files import Content, check_writable, remove_stale_fits, write_files
 from evenhand.core.options.base import Options
 from evenhand.core.plan import plan_text
 from evenhand.report.blocks import Block, Document, Sheet
@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 class Result(ABC):
     """Renderers are imported when they are used: most runs need neither charts nor a workbook."""
 
+    # What `save` writes, so far as it is known before the work.
+    _FILE_NAMES: ClassVar[tuple[str, ...]] = ("report.html", "tables.xlsx", "result.json", "plan.toml")
+
     def __init__(self, options: Options, inputs: Sequence[Any]) -> None:
         self.options = options
-        self._inputs = [Path(each).expanduser().absolute() for each in inputs if isinstance(each, str | PathLike)]
+        self._inputs = _paths_among(inputs)
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -47,10 +50,23 @@ class Result(ABC):
         return html_of(self._document())
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes the report, the workbook, the JSON and the plan. Returns the report's path."""
+        """Writes the report, the workbook, the JSON, the plan and any model. Returns the report's path."""
         folder = Path(folder).expanduser()
-        write_files(folder, self._files(), self._inputs)
+        write_files(folder, self._files(folder), self._inputs, self._superseded(folder))
+        remove_stale_fits(folder)
         return folder / "report.html"
+
+    @classmethod
+    def _check_out(cls, out: Out, inputs: Sequence[Any] = ()) -> None:
+        """Refuses, before the work starts, a folder that `save` would refuse after it."""
+        if out is not None:
+            check_writable(folder := Path(out).expanduser(), cls._FILE_NAMES, _paths_among(inputs))
+            cls._superseded(folder)
+
+    @classmethod
+    def _superseded(cls, folder: Path) -> set[Path]:
+        """An earlier result's files that this one replaces under other names."""
+        return set()
 
     def saved_to(self, folder: Out) -> Self:
         """This result, saved first where a folder is given."""
@@ -72,7 +88,7 @@ class Result(ABC):
             raise EvenhandError(f"There is no plot {quoted(name)}. This result has {listing(charts, most=30)}.")
         return figure_of(chart)
 
-    def _files(self) -> dict[str, bytes]:
+    def _files(self, folder: Path) -> dict[str, Content]:
         from evenhand.report.workbook import workbook_of
 
         return {
@@ -92,3 +108,7 @@ class Result(ABC):
         return (
             f'<iframe sandbox srcdoc="{html.escape(self.to_html())}" style="width:100%;height:48rem;border:0"></iframe>'
         )
+
+
+def _paths_among(inputs: Sequence[Any]) -> list[Path]:
+    return [Path(source).expanduser().absolute() for source in inputs if isinstance(source, str | PathLike)]

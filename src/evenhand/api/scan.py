@@ -118,5 +118,6 @@ def scan(data: Any, *, out: Out = None, plan: Plan = None, **options: Any) -> Sc
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     parsed = parse_options(ScanOptions, options, plan)
+    Scan._check_out(out, [data])
     with progress_bar("Scanning") as progress:
         return Scan(run_scan(data, parsed, progress), [data]).saved_to(out)

@@ -90,5 +90,6 @@ def study(
     plan: A saved `plan.toml`, whose options apply unless they are given here.
     """
     parsed, chosen = options_and_learners(StudyOptions, options, learners, plan)
+    Study._check_out(out, [data, test])
     with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
         return Study(run_study(data, test, parsed, chosen, fitter), [data, test]).saved_to(out)

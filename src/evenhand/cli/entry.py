@@ -26,18 +26,25 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         return _run(_with_negative_values_attached(sys.argv[1:] if argv is None else argv) or ["--help"])
-    except (EvenhandError, MemoryError) as error:
-        from evenhand.report.blocks import printable
-
-        message = str(error) if isinstance(error, EvenhandError) else "There is not enough memory for this input."
-        print(f"evenhand: {printable(message)}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    except EvenhandError as error:
+        return _stop(BAD_INPUT, error, str(error))
+    except MemoryError as error:
+        return _stop(BAD_INPUT, error, "There is not enough memory for this input.")
+    except KeyboardInterrupt as error:
+        return _stop(INTERRUPTED, error)
     except BrokenPipeError:
         # Python flushes standard output again on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
+
+
+def _stop(status: int, error: BaseException, *message: str) -> int:
+    """Prints the message and the error's notes on one line, and returns the status."""
+    if line := " ".join([*message, *getattr(error, "__notes__", ())]):
+        from evenhand.report.blocks import printable
+
+        print(f"evenhand: {printable(line)}", file=sys.stderr)
+    return status
 
 
 def _run(argv: list[str]) -> int:

@@ -6,27 +6,21 @@ from os import PathLike
 from pathlib import Path
 
 from evenhand.core.cluster import connected
+from evenhand.core.files import fits_folder
 from evenhand.core.options.training import TrainingOptions
 from evenhand.learn.fitter import Fitter, Progress
 from evenhand.learn.folder import FitFolder
 from evenhand.learn.runners import LocalCores, Runner
-
-FITS = ".fits"
 
 
 @contextmanager
 def fitting(
     options: TrainingOptions, out: str | PathLike[str] | None = None, progress: Progress | None = None
 ) -> Iterator[Fitter]:
-    """Finished fits wait under `out` for a run that starts again, until the block ends without an error.
-
-    They hold people's scores, so they are then removed. Save the result inside the block.
-    """
-    folder = None if out is None else FitFolder(Path(out).expanduser() / FITS)
+    """A fitter that keeps finished fits under `out` while the block lasts. Save the result inside the block."""
     with ExitStack() as stack:
+        folder = None if out is None else FitFolder(stack.enter_context(fits_folder(Path(out).expanduser())))
         yield Fitter(_runner(options, stack), folder, progress)
-    if folder:
-        folder.clear()
 
 
 def _runner(options: TrainingOptions, stack: ExitStack) -> Runner:

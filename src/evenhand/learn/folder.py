@@ -1,7 +1,5 @@
 """Finished fits on disk, so that an interrupted run resumes. Each is one file of plain arrays, named by its key."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -10,11 +8,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from evenhand.core.errors import EvenhandError
+from evenhand.core.files import write_errors
 from evenhand.learn.fit import Fitted
 from evenhand.learn.predictor import Predictor
-
-_OURS = re.compile(r"[0-9a-f]{64}(\.fit|\w+\.part)")
 
 
 @dataclass(frozen=True)
@@ -35,18 +31,7 @@ class FitFolder:
         """The file appears whole or not at all, and only its owner can read it: it holds people's scores."""
         files = fitted.predictor.to_files() if fitted.predictor else {}
         arrays = {name: np.frombuffer(content, dtype=np.uint8) for name, content in files.items()}
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
+        with write_errors(self.path):
             with NamedTemporaryFile(dir=self.path, prefix=key, suffix=".part", delete=False) as part:
                 part.write(save({"rows": fitted.rows, "scores": fitted.scores, **arrays}))
             Path(part.name).replace(self.path / f"{key}.fit")
-        except OSError as error:
-            raise EvenhandError(f"Cannot write to {str(self.path)!r}: {error.strerror}.") from None
-
-    def clear(self) -> None:
-        """Removes the fits, and the folder if it holds nothing else. Call it once the result is safe."""
-        for file in self.path.glob("*"):
-            if _OURS.fullmatch(file.name):
-                file.unlink(missing_ok=True)
-        with suppress(OSError):
-            self.path.rmdir()

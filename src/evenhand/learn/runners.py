@@ -36,7 +36,8 @@ class LocalCores:
             yield from self._each([fit for fit in fits if fit.learner.built_in], backend="threading")
             # A user's classifier may keep global state, as libsvm's random numbers do, so it gets processes.
             others = [fit for fit in fits if not fit.learner.built_in]
-            yield from self._each(others, backend="loky", inner_max_num_threads=1)
+            # Without max_nbytes=None, joblib would hand them the rows through temporary files.
+            yield from self._each(others, backend="loky", inner_max_num_threads=1, max_nbytes=None)
 
     def _each(self, fits: Sequence[Fit], **backend: object) -> Iterator[tuple[str, Fitted]]:
         if fits:

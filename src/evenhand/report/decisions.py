@@ -8,7 +8,7 @@ from typing import BinaryIO
 import polars as pl
 
 from evenhand.core.errors import EvenhandError
-from evenhand.core.files import write_files
+from evenhand.core.files import Content, write_files
 from evenhand.data.sources import parquet
 
 
@@ -16,10 +16,14 @@ def write_decisions(file: Path, batches: Iterable[pl.DataFrame], inputs: Sequenc
     """Parquet if the name ends in .parquet, and otherwise CSV."""
     if file.suffix.casefold() in (".xlsx", ".xls", ".gz", ".json", ".html", ".toml"):
         raise EvenhandError(f"Decisions are written as CSV or Parquet. Give a name such as {file.stem}.csv")
-    if any(each.is_dir() and file.resolve().is_relative_to(each.resolve()) for each in inputs):
+    if any(path.is_dir() and file.resolve().is_relative_to(path.resolve()) for path in inputs):
         raise EvenhandError(f"Writing {str(file)!r} would add to the input folder. Choose another --out.")
-    write = _write_parquet if file.suffix.casefold() in parquet.SUFFIXES else _write_csv
-    write_files(file.parent, {file.name: partial(write, batches)}, inputs)
+    write_files(file.parent, {file.name: decisions_content(file.suffix, batches)}, inputs)
+
+
+def decisions_content(suffix: str, batches: Iterable[pl.DataFrame]) -> Content:
+    """A function that writes the batches to a stream, in the format that the suffix names."""
+    return partial(_write_parquet if suffix.casefold() in parquet.SUFFIXES else _write_csv, batches)
 
 
 def _write_csv(batches: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
@@ -28,11 +32,12 @@ def _write_csv(batches: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
-    # polars cannot append to a Parquet file, so the batches wait beside it.
+    # polars cannot append to a Parquet file, so the batches wait beside it, in the staging folder.
     parts = []
     try:
         for index, batch in enumerate(batches):
-            batch.write_ipc(part := Path(f"{stream.name}.{index}"))
+            (part := Path(f"{stream.name}.{index}")).touch(mode=0o600)
+            batch.write_ipc(part)
             parts.append(pl.scan_ipc(part, glob=False))
         pl.concat(parts, how="vertical_relaxed").sink_parquet(stream)
     except pl.exceptions.PolarsError as error:
@@ -43,10 +48,10 @@ def _without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     safe = [
-        ("'" + each).zip_with(each.str.contains(r"^[=+\-@\t\r]") & each.cast(pl.Float64, strict=False).is_null(), each)
-        if each.dtype == pl.String
-        else each
-        for each in frame
+        ("'" + text).zip_with(text.str.contains(r"^[=+\-@\t\r]") & text.cast(pl.Float64, strict=False).is_null(), text)
+        if text.dtype == pl.String
+        else text
+        for text in frame
     ]
     names = [f"'{name}" if name[:1] in tuple("=+-@") else name for name in frame.columns]
     return pl.DataFrame(dict(zip(names, safe, strict=True)))

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import evenhand.api.study
+from evenhand.core.files import FITS
 from evenhand.learn.fit import Fit
-from evenhand.learn.fitting import FITS
 from tests.jobs.study.studies import FLAGS, study
 from tests.learn.tables import patients
 from tests.support import run
