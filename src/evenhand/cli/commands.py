@@ -1,11 +1,160 @@
-"""The commands. Each has a module of its name here, with `configure(parser)` and `run(arguments)`."""
+"""The table of commands. Each calls the Python function of its name, and prints the result.
+
+Only the command that was typed imports its options and its job, so that `--help` loads nothing heavy.
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+import evenhand
+from evenhand.cli.arguments import add_data, add_options, add_test, given_options
+from evenhand.core.options.base import Options
+
+if TYPE_CHECKING:
+    from evenhand.report.blocks import Block
+
+PASSED, FAILED, CANNOT_TELL = 0, 1, 3
+_EXIT_STATUS = {"ok": PASSED, "confirmed": PASSED, "gap": FAILED, "not_met": FAILED}
+# The functions' parameters that are not declared options.
+_OPERANDS = ("name", "model", "data", "test", "events", "out")
+
+
+def _report_line(arguments: Namespace) -> str:
+    return f"Report: {Path(arguments.out, 'report.html')}" if arguments.out else "For a report, add --out DIR"
+
+
+@dataclass(frozen=True)
+class Command:
+    summary: str
+    add_arguments: Callable[[ArgumentParser], None]
+    last_line: Callable[[Namespace], str] = _report_line
+    checked: str = ""  # The result's attribute that decides the exit status under --check.
+
+    def run(self, arguments: Namespace) -> int:
+        """Runs the job and prints its result. Returns the exit status."""
+        from evenhand.report.blocks import Paragraph
+        from evenhand.report.records import json_text
+
+        keywords = {name: getattr(arguments, name) for name in _OPERANDS if name in arguments}
+        keywords |= given_options(arguments, arguments.options) if arguments.options else {}
+        result = getattr(evenhand, arguments.command)(**keywords)
+        if arguments.json:
+            print(json_text(result.to_dict()), end="", flush=True)
+        else:
+            _show([*result.screen(), Paragraph(self.last_line(arguments))])
+        if not (self.checked and arguments.check):
+            return PASSED
+        _show(result.check(), sys.stderr)
+        return _EXIT_STATUS.get(getattr(result, self.checked), CANNOT_TELL)
+
+
+def _show(blocks: "list[Block]", stream: TextIO | None = None) -> None:
+    from evenhand.report.terminal import show  # --json needs no terminal library.
+
+    show(blocks, stream)
+
+
+def _add_flags(parser: ArgumentParser, options: type[Options] | None, check: str = "", out: str | None = None) -> None:
+    """The options and the output flags of a command that writes a folder. `check` is the help of `--check`."""
+    parser.set_defaults(options=options)
+    if options:
+        add_options(parser, options)
+    group = parser.add_argument_group("output")
+    where = "Write report.html, tables.xlsx, result.json and plan.toml here." + (f" Default: {out}." if out else "")
+    group.add_argument("--out", metavar="DIR", type=lambda typed: typed or out, default=out, help=where)
+    group.add_argument("--json", action="store_true", help="Print the result as JSON, and nothing else.")
+    if check:
+        group.add_argument("--check", action="store_true", help=check)
+
+
+def _audit(parser: ArgumentParser) -> None:
+    from evenhand.core.options.audit import AuditOptions
+
+    add_data(parser)
+    _add_flags(parser, AuditOptions, "Exit with 1 on a gap, and with 3 where the audit cannot tell.")
+
+
+def _scan(parser: ArgumentParser) -> None:
+    from evenhand.core.options.scan import ScanOptions
+
+    add_data(parser)
+    _add_flags(parser, ScanOptions)
+
+
+def _study(parser: ArgumentParser) -> None:
+    from evenhand.core.options.study import StudyOptions
+
+    add_data(parser)
+    add_test(parser)
+    _add_flags(parser, StudyOptions)
+
+
+def _mitigate(parser: ArgumentParser) -> None:
+    from evenhand.core.options.mitigate import MitigateOptions
+    from evenhand.remedies import remedy_names
+
+    add_data(parser)
+    add_test(parser)
+    parser.add_argument("--events", metavar="FILE", help="Timed measurements: id, time, variable, value. Needs --id.")
+    check = "Exit with 1 where the goal is not met, and with 3 where the test rows cannot tell."
+    _add_flags(parser, MitigateOptions, check)
+    parser.epilog = f"The remedies are {', '.join(remedy_names())}. --out also saves the model, in DIR/model."
+
+
+def _after_mitigate(arguments: Namespace) -> str:
+    events = " --events NEW_EVENTS" if arguments.events else ""
+    next_step = f"Next: evenhand predict {arguments.out} NEW_ROWS{events} --out decisions.csv"
+    return f"{_report_line(arguments)}     {next_step if arguments.out else 'Without it the model is not saved.'}"
+
+
+def _predict(parser: ArgumentParser) -> None:
+    from evenhand.core.options.predict import PredictOptions
+
+    parser.add_argument("model", metavar="MODEL", help="The folder that mitigate wrote.")
+    add_data(parser)
+    parser.usage = "%(prog)s MODEL DATA --out FILE [options]"
+    parser.add_argument("--events", metavar="FILE", help="The rows' measurements, for a model that reads events.")
+    add_options(parser, PredictOptions)
+    parser.set_defaults(options=PredictOptions)
+    output = parser.add_argument_group("output")
+    output.add_argument("--out", metavar="FILE", required=True, help="A CSV or Parquet file for the decisions.")
+    output.add_argument("--json", action="store_true", help="Print the summary as JSON, and nothing else.")
+
+
+def _reproduce(parser: ArgumentParser) -> None:
+    from evenhand.core.options.reproduce import ReproduceOptions
+    from evenhand.jobs.reproduce.run import experiment_names
+
+    parser.usage = "%(prog)s NAME [options]"
+    parser.add_argument("name", metavar="NAME", help=f"The experiment: {', '.join(experiment_names())}.")
+    _add_flags(parser, ReproduceOptions)
+
 
 COMMANDS = {
-    "audit": "Compare an existing model's predictions, or the outcomes alone, between groups.",
-    "scan": "Look for badly served groups that nobody named, for proxies, and for faults in the data.",
-    "study": "Train several learners with and without the protected columns, and compare them by group.",
-    "mitigate": "Search for the best model or rule that meets a fairness goal on new data, and save it.",
-    "predict": "Apply a saved model to a table.",
-    "reproduce": "Repeat an experiment of the two papers, and print the published figures beside ours.",
-    "demo": "See an audit, a fix and a prediction on a synthetic cohort. It needs no file and no network.",
+    "audit": Command(
+        "Compare an existing model's predictions, or the outcomes alone, between groups.", _audit, checked="verdict"
+    ),
+    "scan": Command("Look for badly served groups that nobody named, for proxies, and for faults in the data.", _scan),
+    "study": Command(
+        "Train several learners with and without the protected columns, and compare them by group.", _study
+    ),
+    "mitigate": Command(
+        "Search for the best model or rule that meets a fairness goal on new data, and save it.",
+        _mitigate,
+        _after_mitigate,
+        checked="status",
+    ),
+    "predict": Command("Apply a saved model to a table.", _predict, lambda arguments: f"Decisions: {arguments.out}"),
+    "reproduce": Command(
+        "Repeat an experiment of the two papers, and print the published figures beside ours.", _reproduce
+    ),
+    "demo": Command(
+        "See an audit, a fix and a prediction on a synthetic cohort. It needs no file and no network.",
+        lambda parser: _add_flags(parser, None, out="evenhand-demo"),
+        lambda arguments: f"{_report_line(arguments)}     The fix: {Path(arguments.out, 'fix', 'report.html')}",
+    ),
 }

@@ -6,7 +6,6 @@ import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
 from evenhand.cli.commands import COMMANDS
@@ -51,12 +50,12 @@ def _run(argv: list[str]) -> int:
     parser = _Parser(prog="evenhand", description="Does a classifier work equally well for every group of people?")
     parser.add_argument("--version", action="version", version=_version() if "--version" in argv else "")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
         if name == argv[0]:
-            import_module(f"evenhand.cli.{name}").configure(command)
+            command.add_arguments(subparser)
     arguments = parser.parse_args(argv)
-    return import_module(f"evenhand.cli.{arguments.command}").run(arguments)
+    return COMMANDS[arguments.command].run(arguments)
 
 
 def _version() -> str:
