@@ -87,7 +87,7 @@ def test_an_id_given_as_protected_is_told_so(ids):
 
 def test_small_groups_are_counted_in_people():
     data = table(g=["a"] * 40 + ["b"] * 40, id=[*range(40), *[100, 101] * 20])
-    assert sizes(data, min_group=11) == {"a": 40, "b": 40}
+    assert sizes(data, min_group=11, cluster=False) == {"a": 40, "b": 40}
     assert sizes(data, min_group=11, cluster="id") == {"a": 40, "b": None}
 
 

@@ -4,17 +4,34 @@ import io
 import os
 import re
 import sys
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from evenhand.cli.commands import COMMANDS
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, listing
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
+class _StoreOnce(Action):
+    """Refuses a second value, where argparse would silently keep the last."""
+
+    is_given = False
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, flag: str | None = None) -> None:
+        if self.is_given and (earlier := getattr(namespace, self.dest)) != values:
+            raise EvenhandError(f"{flag} takes one value, and was given {listing([earlier, values])}. Keep one.")
+        self.is_given = True
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for name in (None, "store"):
+            self.register("action", name, _StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         raise EvenhandError(f"{message[0].upper()}{message[1:]}. See: {self.prog} --help")
 

@@ -1,8 +1,9 @@
 """The cohort: the rows that a job works on, validated and turned into arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,14 +12,16 @@ from evenhand.core.errors import EvenhandError, in_words, listing, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.groups import GroupRecipe, absent_values, fit_groups, reference_level
 from evenhand.data.header import name_key
-from evenhand.data.labels import labels
+from evenhand.data.labels import is_number, labels
 from evenhand.data.numbers import scores
 from evenhand.data.outcomes import Classes, read_decision, read_outcome, score_columns, selection_is_favourable
-from evenhand.data.people import read_clusters, read_weights
+from evenhand.data.people import read_people, read_weights
 from evenhand.data.rows import Rows
 from evenhand.data.tables import Table
 from evenhand.inference.sample import Sample
 from evenhand.metrics.grouping import Attribute
+
+JobOptions = TypeVar("JobOptions", bound=CohortOptions)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Predictions:
 
     score: Sequence[str] = ()
     decision: str | None = None
-    selected: str | None = None
+    selected: str | Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,38 @@ class Cohort:
     rows: Rows
     notes: tuple[str, ...]
     intersect: bool = False
+    person: str | None = None  # The column behind `cluster`, whether it was named or found.
 
     @cached_property
     def sample(self) -> Sample:
         """Without outcomes, every row is of class zero."""
         outcome = np.zeros(len(self.table), dtype=np.int8) if self.outcome is None else self.outcome
         return Sample.of(self.attributes, outcome, self.weight, self.cluster, self.intersect, len(self.classes))
+
+    def with_default_references(self, min_group: int) -> Self:
+        """Where no reference is named, the recorded group with the most rows among those of `min_group` people."""
+        largest = {}
+        for attribute in self.attributes:
+            size = len(attribute.levels)
+            people = rows = np.bincount(attribute.codes, self.table.repeats, size)
+            if self.cluster is not None:
+                people = np.bincount(np.unique(self.cluster * size + attribute.codes) % size, minlength=size)
+            rows = rows * (people >= min_group) * [level is not None for level in attribute.levels]
+            if rows.any():
+                largest[attribute.name] = attribute.levels[rows.argmax()]
+        return replace(self, reference={**largest, **self.reference})
+
+    def pinned(self, options: JobOptions) -> JobOptions:
+        """The options with the bands and the references that were used, so that a plan finds the same in new rows."""
+        bins, reference = dict(options.bins), dict(options.reference)
+        for recipe, attribute in zip(self.recipes, self.attributes, strict=True):
+            key = name_key(recipe.name)
+            has_numbers = recipe.edges or any(is_number(level or "") for level in attribute.levels)
+            if has_numbers and key not in map(name_key, bins):
+                bins[recipe.name] = recipe.edges
+            if (level := self.reference.get(attribute.name)) is not None and key not in map(name_key, reference):
+                reference[recipe.name] = level
+        return replace(options, bins=bins, reference=reference)
 
 
 def build_cohort(
@@ -75,7 +104,7 @@ def build_cohort(
     cohort = candidates.filter(used)
     fitted = [fit_groups(cohort.column(name), options) for name in options.protected]
     recipes, attributes = tuple(each[0] for each in fitted), tuple(each[1] for each in fitted)
-    cluster, cluster_notes = read_clusters(cohort.column(options.cluster)) if options.cluster else (None, [])
+    person, cluster, cluster_notes = read_people(table, cohort, options)
     sides = [side for side in (decision, outcome) if side is not None]
     notes += [*(note for side in sides for note in side.notes), *(note for each in fitted for note in each[2])]
     return Cohort(
@@ -93,6 +122,7 @@ def build_cohort(
         rows=Rows.counted(table, excluded | {why: _widened(rows, included) for why, rows in unusable.items()}, recipes),
         notes=(*table.notes, *notes, *cluster_notes),
         intersect=options.intersect,
+        person=person,
     )
 
 

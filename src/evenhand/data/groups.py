@@ -1,7 +1,7 @@
 """A protected column's groups: its labels, or bands of its numbers, after any merges."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from evenhand.core.limits import MOST_GROUPS_IN_A_COLUMN
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.bands import band_names, banded, quartile_edges, ranges
 from evenhand.data.header import name_key
-from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
+from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, are_notes, holds_names, identifies_people
 from evenhand.data.labels import Labels, TooManyLabelsError, labels
 from evenhand.data.tables import Column
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute, group_name
@@ -55,7 +55,10 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         )
     else:
         found = _categories(column)
-        if edges is None and len(found.levels) > max(FEWEST_ROWS_TO_SEE_AN_ID, column.rows() / 2):
+        if holds_names(column.name, distinct := len(found.levels)):
+            raise EvenhandError(f"Column {quoted(column.name)} holds people's names. Give it as --cluster.")
+        is_unique = distinct > max(FEWEST_ROWS_TO_SEE_AN_ID, column.rows() / 2)
+        if edges is None and (is_unique or identifies_people(column.name, distinct)):
             raise _looks_like_an_id(column)
     joined = [index for members in merges for index in {found.find(member) for member in members}]
     if twice := [found.levels[index] for index in set(joined) if index is not None and joined.count(index) > 1]:
@@ -74,10 +77,14 @@ def absent_values(name: str, found: Labels, typed: Sequence[str], flag: str, nee
     absent = [value for value in typed if found.find(value) is None]
     if not absent:
         return []
-    message = f"{flag} names {listing(absent)}, which column {quoted(name)} does not hold."
+    is_private = identifies_people(name, len(found.levels)) or are_notes(found.recorded)
+    named = "a value" if is_private else listing(absent)
+    message = f"{flag} names {named}, which column {quoted(name)} does not hold."
     if len(typed) - len(absent) < needed:
         values = listing(group_name((level,)) for level in found.levels)
-        raise EvenhandError(f"{message}{suggestion(absent[0], found.recorded)} It has {values}.")
+        raise EvenhandError(
+            message if is_private else f"{message}{suggestion(absent[0], found.recorded)} It has {values}."
+        )
     return [message]
 
 
@@ -105,7 +112,7 @@ def has_many_numbers(column: Column) -> bool:
     if not cells.dtype.is_numeric() and distinct.cast(pl.String).str.contains(r"^\s*0\d").any():
         return False  # Codes, such as postcodes.
     try:
-        found = ranges(Column(column.name, distinct, column.row_numbers, column.missing))
+        found = ranges(replace(column, cells=distinct))
     except EvenhandError:
         return True  # The whole column gives the same error, with the right row.
     numbers = len(np.unique(found.least[np.isfinite(found.least)]))

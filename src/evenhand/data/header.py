@@ -1,34 +1,39 @@
 """Column names as people type them, and the search for the row that holds them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.limits import MOST_COLUMNS
+from evenhand.core.options.parsers import name_key as name_key
 
 ROWS_SEARCHED = 100
-
-
-def name_key(name: str) -> str:
-    """Letter case, and spaces against underscores, do not tell two names apart."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+REPEAT = "\x1f"  # Joins a name that the header has had before to its position, until their cells can be compared.
 
 
 def find_column(name: str, columns: Sequence[str], source: str) -> int:
     """The position of the one column that a user means."""
     key = name_key(name)
     found = [index for index, column in enumerate(columns) if column.strip() == name] or [
-        index for index, column in enumerate(columns) if name_key(column) == key
+        index for index, column in enumerate(columns) if name_key(column) == key and REPEAT not in column
     ]
     if len(found) > 1:
-        raise EvenhandError(f"{source} has {len(found)} columns called {quoted(name)}. Rename all but one.")
+        raise namesakes(name, len(found), source)
     if not found:
         raise EvenhandError(
             f"{source} has no column {quoted(name)}.{suggestion(name, columns)} "
             f"Its columns are {listing([column for column in columns if column.strip()], most=30)}."
         )
     return found[0]
+
+
+def namesakes(name: str, count: int, source: str) -> EvenhandError:
+    return EvenhandError(f"{source} has {count} columns called {quoted(name)}. Rename all but one.")
+
+
+def original_name(name: str) -> str:
+    """The name of the column that this one repeats, or else its own."""
+    return name.partition(REPEAT)[0]
 
 
 def header_fit(cells: Sequence[str], wanted: Sequence[str]) -> tuple[int, int]:
@@ -49,15 +54,13 @@ def file_names(header: Sequence[str], wanted: Sequence[str], source: str) -> lis
 
 
 def checked_names(header: Sequence[str], wanted: Sequence[str], source: str) -> list[str]:
-    """Distinct names for a header's cells, once each wanted column is known to be there exactly once."""
+    """Distinct names for a header's cells, once each wanted column is known to be there."""
     if len(header) > MOST_COLUMNS:
         raise EvenhandError(f"{source} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
     for name in wanted:
-        find_column(name, header, source)
+        find_column(name, list(dict.fromkeys(cell.strip() for cell in header)), source)
     names: dict[str, None] = {}
     for position, cell in enumerate(header, start=1):
         name = cell.strip() or f"column {position}"
-        while name in names:
-            name += f" ({position})"
-        names[name] = None
+        names[f"{name}{REPEAT}{position}" if name in names else name] = None
     return list(names)

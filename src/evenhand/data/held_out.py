@@ -12,12 +12,11 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.header import name_key
-from evenhand.data.ids import FEWEST_PEOPLE, PERSON_NAME
+from evenhand.data.ids import FEWEST_PEOPLE
 from evenhand.data.labels import labels
-from evenhand.data.people import read_clusters
 from evenhand.data.reading import read_table
 from evenhand.data.splits import Split, hold_out, strata_of
-from evenhand.data.tables import Column, Table
+from evenhand.data.tables import Column, Table, widened
 
 _IS_TEST = "\0test"  # No file's header holds this name.
 _MOST_NEW_OUTCOMES = 0.05
@@ -35,16 +34,14 @@ def split_cohort(
     """Reads `data`, and `test` unless it is `None`. A person in both is kept out of training, with a note."""
     table = read_table(data, options.columns(), options, every_column=True)
     if test is None:
-        person = _repeated_person(table, options)
-        cohort = _with_people(build_cohort(table, options, predictions, several_classes), person)
+        cohort = build_cohort(table, options, predictions, several_classes)
         rows = np.arange(len(cohort.table))
         return cohort, hold_out(rows, test_share, strata_of(cohort), cohort.cluster, options.seed)
     required = [name for name in options.columns() if name not in options.drop]
     joined = _joined(table, read_table(test, required, options, every_column=True), options)
     _refuse_copies(joined.frame.drop(_IS_TEST), len(table))
-    person = _repeated_person(joined, options)
     try:
-        cohort = _with_people(build_cohort(joined, options, predictions, several_classes), person)
+        cohort = build_cohort(joined, options, predictions, several_classes)
     except EvenhandError as error:
         # Each file numbers its own rows, so say which is at fault: the training file, if it fails alone.
         build_cohort(table, options, predictions, several_classes)
@@ -55,27 +52,6 @@ def split_cohort(
     if options.outcome:
         _refuse_other_outcomes(table.column(options.outcome), is_test)
     return replace(cohort, table=table, notes=(*cohort.notes, *notes, *_recoded(table, is_test))), split
-
-
-def _repeated_person(table: Table, options: TrainingOptions) -> str | None:
-    """A column that is named as a person's id and repeats. Parting such rows would flatter every model."""
-    if options.cluster:
-        return None
-    others = {table.column_name(name) for name in (*options.features, *options.protected)}
-    for cells in table.frame:
-        if PERSON_NAME.fullmatch(cells.name) and cells.name not in others and cells.null_count() < len(cells):
-            people = len(np.unique(read_clusters(table.column(cells.name))[0]))
-            if FEWEST_PEOPLE + cells.null_count() <= people < len(cells):
-                return cells.name
-    return None
-
-
-def _with_people(cohort: Cohort, person: str | None) -> Cohort:
-    if person is None:
-        return cohort
-    cluster, notes = read_clusters(cohort.table.column(person))
-    note = f"{quoted(person)} repeats, so it was taken as --cluster: one person's rows are never split."
-    return replace(cohort, cluster=cluster, notes=(*cohort.notes, note, *notes))
 
 
 def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:
@@ -116,7 +92,7 @@ def _refuse_other_outcomes(column: Column, is_test: Bools) -> None:
     if is_new.mean() > _MOST_NEW_OUTCOMES:
         new = (found.levels[code] for code in np.unique(found.codes[is_test][is_new]))
         raise EvenhandError(
-            f"The --test rows have the outcomes {listing(new)}, which no training row has. "
+            f"The --test rows have the outcomes {column.listing(new)}, which no training row has. "
             f"Write {quoted(column.name)} the same way in both."
         )
 
@@ -142,6 +118,7 @@ def _matching(test: Table, name: str) -> pl.Series:
 def _stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
     if lower.dtype in (upper.dtype, pl.Null):
         return pl.concat([upper, lower.cast(upper.dtype)])
+    upper, lower = widened(upper), widened(lower)
     if pl.Boolean in (upper.dtype, lower.dtype) and (upper.dtype.is_numeric() or lower.dtype.is_numeric()):
         return pl.concat([upper.cast(pl.Float64), lower.cast(pl.Float64)])
     common = pl.Float64 if upper.dtype.is_float() and lower.dtype.is_numeric() else pl.String

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.core.arrays import Bools, Ints
-from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.numbers import MISSING_NUMBERS
 from evenhand.data.tables import Column
 from evenhand.metrics.grouping import NOT_RECORDED, Values, numbered
@@ -91,7 +91,7 @@ def labels(column: Column, most: int | None = None) -> Labels:
 
 
 def _too_many(column: Column, found: int, most: int) -> TooManyLabelsError:
-    examples = listing(column.cells.drop_nulls().head(1000).unique(maintain_order=True).head(3))
+    examples = column.listing(column.cells.drop_nulls().head(1000).unique(maintain_order=True).head(3))
     return TooManyLabelsError(
         f"Column {quoted(column.name)} has {found:,} distinct values, such as {examples}; the limit is {most:,}."
     )

@@ -7,7 +7,7 @@ import polars as pl
 
 from evenhand.core.arrays import Bools, Floats
 from evenhand.core.limits import MOST_SCORE
-from evenhand.data.tables import Column
+from evenhand.data.tables import Column, widened
 
 MISSING_NUMBERS = ("", "na", "nan", "null", "?", ".", "n/a", "#n/a")
 _DECIMAL_COMMA = r"^[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?$"
@@ -56,7 +56,7 @@ def refuse_infinite(column: Column, values: Floats) -> None:
 
 
 def try_numbers(column: Column) -> Numbers:
-    cells = column.cells
+    cells = column.cells if column.binary_floats else widened(column.cells)
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         values, unreadable = cells.cast(pl.Float64).to_numpy(), np.zeros(len(cells), dtype=bool)
     else:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.limits import MOST_CLASSES
+from evenhand.core.options.parsers import names as listed_names
 from evenhand.data.labels import Labels, label_key, labels
 from evenhand.data.numbers import MISSING_NUMBERS
 from evenhand.data.tables import Column
@@ -26,32 +28,40 @@ class Classes:
     codes: Ints
     values: tuple[str, ...]  # The labels that the column holds.
     notes: tuple[str, ...] = ()
+    positives: tuple[str, ...] = ()  # The labels of the positive class, where it has several.
 
     def index(self, typed: str) -> int | None:
         keys, key = [label_key(name) for name in self.names], label_key(typed)
         if key in keys:
             return keys.index(key)
-        return 0 if len(keys) == 2 and key in map(label_key, self.values) else None
+        if len(keys) == 2 and key in map(label_key, self.values):
+            return int(key in map(label_key, self.positives))
+        return None
 
 
 def read_outcome(column: Column, positive: str | None, several_classes: bool) -> Classes:
     """With `several_classes`, three or more values and no `positive` stay apart."""
-    found, notes = _labels(column, positive)
+    found, notes = _labels(column, [positive or ""])
     if positive is None and several_classes and 2 < len(found.recorded) <= MOST_CLASSES:
         return _classes(found, found.recorded, notes)
     return _two_classes(column, found, positive, "--positive", "Say which one is the positive outcome", notes)
 
 
-def read_decision(column: Column, selected: str | None, outcome: Classes | None) -> Classes:
-    found, notes = _labels(column, selected)
+def read_decision(column: Column, typed: str | Sequence[str] | None, outcome: Classes | None) -> Classes:
+    """`typed` is the label, or the labels, of the decisions that select a person."""
+    wanted = [] if typed is None else _selected_labels(column, [typed] if isinstance(typed, str) else typed)
+    found, notes = _labels(column, wanted)
+    selected = next(iter(wanted), None)
     in_outcome = [outcome.index(value) if outcome else None for value in found.recorded]
     if outcome is not None and len(outcome.names) > 2:
         if None in in_outcome:
             raise EvenhandError(
-                f"Column {quoted(column.name)} has the decisions {listing(found.recorded)}, but the outcomes are "
-                f"{listing(outcome.names)}. Use the same labels in both, or name one outcome with --positive."
+                f"Column {quoted(column.name)} has the decisions {column.listing(found.recorded)}, but the outcomes "
+                f"are {listing(outcome.names)}. Use the same labels in both, or name one outcome with --positive."
             )
         return Classes(outcome.names, np.array([*in_outcome, -1])[found.codes], found.recorded, notes)
+    if len(wanted) > 1:
+        return _several_against_the_rest(column, found, wanted, notes)
     if selected is None and outcome is not None:
         pair = _known_pair(found.recorded)
         if pair is not None and in_outcome == [0, 0]:
@@ -67,6 +77,36 @@ def read_decision(column: Column, selected: str | None, outcome: Classes | None)
             # "1" could mean the outcome "yes", or the positive outcome, which here is "no".
             raise _ask(column, found, "--selected", f"Say which one predicts {quoted(outcome.names[1])}")
     return _two_classes(column, found, selected, "--selected", "Say which one selects the person", notes)
+
+
+def _selected_labels(column: Column, typed: Sequence[str]) -> list[str]:
+    """A comma parts two labels, unless the column has a label that holds it."""
+    if not any("," in item for item in typed):
+        return list(typed)
+    held, has_commas = labels(column, _MOST_VALUES), column.text.str.contains(",", literal=True).any()
+    wanted: list[str] = []
+    for item in typed:
+        parts = listed_names(item) or (item,)
+        is_whole = held.find(item) is not None and (has_commas or None in map(held.find, parts))
+        wanted += [item] if is_whole else parts
+    return wanted
+
+
+def _several_against_the_rest(column: Column, held: Labels, typed: Sequence[str], notes: tuple[str, ...]) -> Classes:
+    keys = [label_key(value) for value in held.recorded]
+    if absent := [value for value in typed if label_key(value) not in keys]:
+        raise _absent(column, held, absent[0], "--selected")
+    is_positive = [key in map(label_key, typed) for key in keys]
+    positives = tuple(compress(held.recorded, is_positive))
+    name, rest = " or ".join(positives), [value for value in held.recorded if value not in positives]
+    codes = np.array([*is_positive, -1], dtype=np.int8)[held.codes]
+    return Classes((rest[0] if len(rest) == 1 else f"not {name}", name), codes, held.recorded, notes, positives)
+
+
+def _absent(column: Column, held: Labels, typed: str, flag: str) -> EvenhandError:
+    return EvenhandError(
+        f"No row of {quoted(column.name)} is {quoted(typed)} ({flag}). It has {column.listing(held.recorded)}."
+    )
 
 
 def selection_is_favourable(favourable: str | None, sides: Sequence[Classes]) -> bool:
@@ -108,10 +148,10 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\s_.]", "", name.casefold())
 
 
-def _labels(column: Column, named: str | None) -> tuple[Labels, tuple[str, ...]]:
+def _labels(column: Column, named: Sequence[str]) -> tuple[Labels, tuple[str, ...]]:
     """An unknown outcome is no negative one, so "NA" and "?" are missing unless they are one of only two labels."""
     found = labels(column, _MOST_VALUES)
-    spellings = set(MISSING_NUMBERS) - {label_key(named or "")}
+    spellings = set(MISSING_NUMBERS) - set(map(label_key, named))
     if _known_pair([level for level in found.recorded if label_key(level) not in {*spellings, "-"}]):
         spellings.add("-")  # Beside "+" it is a label.
     unknown = [level for level in found.recorded if label_key(level) in spellings]
@@ -138,13 +178,11 @@ def _two_classes(
     typed = pair[1] if typed is None and pair else typed or ""
     index = found.find(typed) if typed else None
     if index is None and not (pair and label_key(typed) in pair):
-        raise EvenhandError(
-            f"No row of {quoted(column.name)} is {quoted(typed)} ({flag}). It has {listing(found.recorded)}."
-        )
+        raise _absent(column, found, typed, flag)
     positive = typed if index is None else found.recorded[index]
     rest = [value for value in found.recorded if value != positive]
     if len(rest) > 1:
-        notes += (f"In {quoted(column.name)}, {quoted(positive)} is set against the rest: {listing(rest)}.",)
+        notes += (f"In {quoted(column.name)}, {quoted(positive)} is set against the rest: {column.listing(rest)}.",)
     if not rest and pair:
         rest = [value for value in pair if value != label_key(positive)]
     table = np.array([*(value == positive for value in found.recorded), -1], dtype=np.int8)
@@ -164,7 +202,8 @@ def _truth(label: str) -> bool | None:
 
 
 def _ask(column: Column, found: Labels, flag: str, question: str) -> EvenhandError:
+    example = "VALUE" if column.is_private(found.recorded) else quoted(found.recorded[-1])
     return EvenhandError(
-        f"Column {quoted(column.name)} has the values {listing(found.recorded)}. "
-        f"{question}, as in {flag} {quoted(found.recorded[-1])}"
+        f"Column {quoted(column.name)} has the values {column.listing(found.recorded)}. "
+        f"{question}, as in {flag} {example}"
     )

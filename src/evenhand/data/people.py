@@ -1,12 +1,25 @@
 """Who each row belongs to, and how much it counts."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.options.cohort import CohortOptions
+from evenhand.data.header import name_key
+from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier
 from evenhand.data.numbers import missing_spellings, numbers
-from evenhand.data.tables import Column
+from evenhand.data.tables import Column, Table, is_opaque
+
+PersonKey = tuple[str, ...]  # The columns that tell people apart: an id, or a surname and a given name.
+Hashes = NDArray[np.uint64]
+# Full names repeat by chance in about a millionth of the rows for each row (0.8% of COMPAS's 7,214), up to a third.
+_NAMESAKES_IN_ANY_TABLE, _NAMESAKES_FOR_EACH_ROW, _MOST_NAMESAKES = 0.05, 1e-6, 0.35
+_NAMESAKES_BY_SURNAME = 0.5
 
 
 def read_weights(column: Column) -> Floats:
@@ -21,6 +34,94 @@ def read_weights(column: Column) -> Floats:
 def is_extreme(weight: Floats) -> Bools:
     """Variances hold the fourth power of a weight, which must not overflow."""
     return (weight > 1e30) | ((weight > 0) & (weight < 1e-30))
+
+
+def read_people(table: Table, used: Table, options: CohortOptions) -> tuple[str | None, Ints | None, list[str]]:
+    """The column of people, named or found in `table`; a number for the person of each row of `used`; and notes."""
+    if named := named_person(table, options):
+        return named, *read_clusters(used.column(named))
+    # A summary's rows stand for many, and are only made of a table whose ids do not repeat.
+    key = None if table.repeats is not None else repeating_key(person_hashes(table, person_keys(table, options)))
+    if key is None or _ids(used.column(key[0])).null_count() == len(used):
+        return None, None, []
+    cluster, notes = read_clusters(used.column(key[0]))
+    for name in key[1:]:
+        given = _ids(used.column(name)).rank("dense").fill_null(0).to_numpy()
+        cluster = np.unique(cluster * (len(used) + 1) + given, return_inverse=True)[1]
+    note = (
+        f"{' with '.join(map(quoted, key))} repeats, so it was taken as --cluster: rows that share it are one "
+        "person's. To count each row as a person, give --cluster none"
+    )
+    return key[0], cluster, [note, *notes]
+
+
+def named_person(table: Table, options: CohortOptions) -> str | None:
+    """The column that --cluster names, if it names one."""
+    return None if options.cluster_is_none and "none" not in map(name_key, table.frame.columns) else options.cluster
+
+
+def may_be_person(name: str) -> bool:
+    """Whether a column that no option names could still be taken as the person."""
+    return identifier(name) is not None
+
+
+def person_keys(table: Table, options: CohortOptions) -> list[PersonKey]:
+    """The columns that are named like a person's id or name, and have no other role."""
+    if options.cluster:
+        return []
+    taken = set(map(name_key, options.roles()))
+    kinds = {
+        name: kind
+        for name, dtype in table.frame.schema.items()
+        if (kind := identifier(name)) is not None and name_key(name) not in taken and not is_opaque(dtype)
+    }
+    given = [name for name, kind in kinds.items() if kind is Identifier.GIVEN_NAME]
+    return [
+        (name, *given) if kind is Identifier.SURNAME else (name,) for name, kind in kinds.items() if name not in given
+    ]
+
+
+def person_hashes(table: Table, keys: Sequence[PersonKey]) -> dict[PersonKey, Hashes]:
+    """For each key, a hash of every row that has it. An id's hash does not depend on the other rows."""
+    hashes = {}
+    for key in keys:
+        first, *others = (_hashed(table.column(name)) for name in key)
+        hashes[key] = (
+            pl.DataFrame([first, *others]).hash_rows().filter(first.is_not_null()) if others else first.drop_nulls()
+        ).to_numpy()
+    return hashes
+
+
+def repeating_key(hashes: Mapping[PersonKey, Hashes]) -> PersonKey | None:
+    """Of the surest kind of id that the table holds, the one with the fewest people, if it repeats."""
+    ranked = []
+    for key, rows in hashes.items():
+        kind, in_order = identifier(key[0]), np.sort(rows)
+        people = int(np.count_nonzero(in_order[1:] != in_order[:-1])) + 1
+        if kind is not None and people >= kind.fewest_values:
+            repeats = people < len(rows) * (1 - _namesakes(key, kind, len(rows)))
+            # A bare id that never repeats may only number the rows.
+            if repeats or kind is not Identifier.BARE_ID:
+                ranked.append((max(kind, Identifier.PERSON_ID), not repeats, people < FEWEST_PEOPLE, people, key))
+    return None if not ranked or min(ranked)[1] else min(ranked)[-1]
+
+
+def _namesakes(key: PersonKey, kind: Identifier, rows: int) -> float:
+    """The share of the rows that could repeat an earlier one by chance."""
+    if kind is Identifier.SURNAME and len(key) == 1:
+        return _NAMESAKES_BY_SURNAME
+    return kind.is_name * min(_NAMESAKES_IN_ANY_TABLE + _NAMESAKES_FOR_EACH_ROW * rows, _MOST_NAMESAKES)
+
+
+def _hashed(column: Column) -> pl.Series:
+    """A whole number is its own hash, however it is stored."""
+    ids = _ids(column)
+    if ids.dtype.is_float():
+        ids = _ids(replace(column, cells=ids.cast(pl.String)))
+    whole = ids.cast(pl.Int64, strict=False).reinterpret(signed=False)
+    if whole.null_count() == ids.null_count():
+        return whole
+    return whole.fill_null(ids.cast(pl.String).hash()).set(ids.is_null(), None)
 
 
 def read_clusters(column: Column) -> tuple[Ints, list[str]]:
@@ -44,5 +145,7 @@ def _ids(column: Column) -> pl.Series:
     text = column.text
     if not column.missing and (whole := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
         return whole
-    text = text.str.strip_chars().str.to_lowercase().str.replace(r"^(\d+)\.0*$", "${1}")
+    text = text.str.strip_chars().str.to_lowercase()
+    if text.str.contains(".", literal=True).any():
+        text = text.str.replace(r"^(\d+)\.0*$", "${1}")
     return text.set(text.is_in(missing_spellings(column)).fill_null(False), None)

@@ -14,9 +14,10 @@ import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import FileOptions
+from evenhand.data.header import REPEAT, namesakes, original_name
 from evenhand.data.sources import parquet, statistical
 from evenhand.data.sources.delimited import delimited_blocks
-from evenhand.data.sources.frames import SOURCE, read_frame
+from evenhand.data.sources.frames import SOURCE, Also, any_column, kept_columns, read_frame
 from evenhand.data.tables import Table
 
 PART_ROWS = 1_000_000
@@ -34,7 +35,8 @@ class Part:
     file_name: str | None = None
     is_sheet: bool = False  # Typed or exported by a person, so it may hold empty rows.
     is_last: bool = True
-    kept: Sequence[str] | None = None  # The columns to keep; by default all.
+    wanted: Sequence[str] = ()
+    also: Also = None
     missing: tuple[str, ...] = ()
 
     def read(self) -> Table:
@@ -44,21 +46,23 @@ class Part:
         if self.is_sheet:
             table = _without_empty_rows(table)
             table = _without_totals(table) if self.is_last and len(table) else table
-        if self.kept is None:
+        table = _without_copies(table, self.wanted)
+        if self.also is any_column:
             return table
-        names = {table.column_name(name) for name in self.kept}
-        return replace(table, frame=pl.DataFrame([cells for cells in table.frame if cells.name in names]))
+        kept = kept_columns(table.frame.columns, self.wanted, self.also, table.source)
+        return replace(table, frame=pl.DataFrame([table.frame[name] for name in kept.values()]))
 
 
 def read_table(data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False) -> Table:
     """Reads a path, a frame or a dict of arrays, which must hold the `wanted` columns."""
-    return with_rows(Table.joined([part.read() for part in parts_of(data, wanted, options, every_column, True)]))
+    parts = parts_of(data, wanted, options, any_column if every_column else None, held_whole=True)
+    return with_rows(_without_copies(Table.joined([part.read() for part in parts])))
 
 
 def read_parts(data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False) -> Iterator[Table]:
     """The rows of `read_table`, a part at a time."""
     rows = 0
-    for part in parts_of(data, wanted, options, every_column):
+    for part in parts_of(data, wanted, options, any_column if every_column else None):
         if len(table := part.read()):
             rows += len(table)
             yield table
@@ -73,19 +77,19 @@ def with_rows(table: Table) -> Table:
 
 
 def parts_of(
-    data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False, held_whole: bool = False
+    data: Any, wanted: Sequence[str], options: FileOptions, also: Also = None, held_whole: bool = False
 ) -> Iterator[Part]:
     """At least one part. Where all will be `held_whole` in memory, they are as large as the source allows."""
     path = Path(data).expanduser() if isinstance(data, str | PathLike) else None
     name = None if path is None else path.absolute().name
     with _reading(name):
         parts = (
-            _frame_parts(read_frame(data, wanted, every_column), held_whole)
+            _frame_parts(read_frame(data, wanted, also), held_whole)
             if path is None
-            else _file_parts(path, wanted, options, every_column, held_whole)
+            else _file_parts(path, wanted, options, also, held_whole)
         )
         for part in parts:
-            yield replace(part, file_name=name, kept=None if every_column else wanted, missing=options.missing)
+            yield replace(part, file_name=name, wanted=wanted, also=also, missing=options.missing)
 
 
 @contextmanager
@@ -98,16 +102,16 @@ def _reading(file_name: str | None) -> Iterator[None]:
 
 
 def _file_parts(
-    path: Path, wanted: Sequence[str], options: FileOptions, every_column: bool, held_whole: bool
+    path: Path, wanted: Sequence[str], options: FileOptions, also: Also, held_whole: bool
 ) -> Iterator[Part]:
     suffix = path.suffix.casefold()
     if not path.exists():
         raise EvenhandError(f"There is no file {str(path)!r}.")
     if suffix in parquet.SUFFIXES or path.is_dir():
-        yield from _parquet_parts(path, wanted, every_column, held_whole)
+        yield from _parquet_parts(path, wanted, also, held_whole)
     elif suffix in statistical.READERS:
         frame = statistical.read_statistical(path, options.encoding)
-        yield from _frame_parts(read_frame(frame, wanted, every_column, quoted(path.name)), held_whole)
+        yield from _frame_parts(read_frame(frame, wanted, also, quoted(path.name)), held_whole)
     elif suffix in _WORKBOOKS:
         from evenhand.data.sources.workbooks import read_workbook
 
@@ -118,10 +122,10 @@ def _file_parts(
             yield Part(block.parsed, block.first_number, is_sheet=True, is_last=block.is_last)
 
 
-def _parquet_parts(path: Path, wanted: Sequence[str], every_column: bool, held_whole: bool) -> Iterator[Part]:
+def _parquet_parts(path: Path, wanted: Sequence[str], also: Also, held_whole: bool) -> Iterator[Part]:
     above = 0
     for file in parquet.parquet_files(path):
-        lazy = read_frame(parquet.scan_parquet(file, path), wanted, every_column, quoted(file.name)).lazy()
+        lazy = read_frame(parquet.scan_parquet(file, path), wanted, also, quoted(file.name)).lazy()
         rows = lazy.select(pl.len()).collect().item()
         step = max(rows, 1) if held_whole else _part_rows(lazy)
         for start in range(0, max(rows, 1), step):
@@ -142,6 +146,23 @@ def _frame_parts(frame: pl.DataFrame | pl.LazyFrame, held_whole: bool) -> Iterat
 
 def _part_rows(frame: pl.DataFrame | pl.LazyFrame) -> int:
     return min(PART_ROWS, _PART_CELLS // max(len(frame.collect_schema()), 1))
+
+
+def _without_copies(table: Table, wanted: Sequence[str] | None = None) -> Table:
+    """A column that comes again with the same cells is one column. Only the `wanted` are settled, if any are given."""
+    frame = table.frame
+    for name in [name for name in frame.columns if REPEAT in name]:
+        original = original_name(name)
+        if wanted is not None and original not in map(table.column_name, wanted):
+            continue
+        if frame[name].equals(frame[original]):
+            frame = frame.drop(pl.selectors.by_name(name))
+        elif wanted is not None:
+            raise namesakes(original, list(map(original_name, table.frame.columns)).count(original), table.source)
+        else:
+            renamed = name.replace(REPEAT, " (") + ")"
+            frame = frame.rename({name: renamed + " again" * (renamed in frame)})
+    return replace(table, frame=frame)
 
 
 def _without_empty_rows(table: Table) -> Table:

@@ -1,16 +1,22 @@
 """A user's table, whatever it came from, with the row numbers that they would see."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.data.header import find_column
+from evenhand.data.ids import are_notes, identifies_people
 from evenhand.data.sources.frames import SOURCE
+
+_MOST_EXACT_POWER = 22  # Of ten, in a float64.
+# By size in bytes, from the digits that tell any two values apart. Six also find any shorter float32.
+_DIGITS = {4: (9, 8, 7, 6), 2: (5, 4, 3, 2, 1)}
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Column:
     row_numbers: Ints
     missing: tuple[str, ...] = ()  # The user's own spellings of a missing value.
     repeats: Floats | None = None  # In a summary of a large table, the rows that each cell stands for.
+    binary_floats: bool = False
 
     @property
     def text(self) -> pl.Series:
@@ -28,9 +35,19 @@ class Column:
     def rows(self, among: Bools | slice = slice(None)) -> int:
         return _rows(self.row_numbers, self.repeats, among)
 
+    def is_private(self, cells: Sequence[str]) -> bool:
+        """Whether these cells are people's ids or names, or free text, which no message may quote."""
+        return are_notes(cells) or identifies_people(self.name, self.cells.n_unique())
+
+    def listing(self, cells: Iterable[object]) -> str:
+        """Some of its cells in a sentence, unless they are private."""
+        texts = [str(cell) for cell in cells]
+        return "(not shown)" if self.is_private(texts) else listing(texts)
+
     def fault(self, position: int, problem: str) -> EvenhandError:
-        """An error that names the column, the row and the value."""
-        value = quoted(self.cells[int(position)])
+        """An error that names the column, the row and, unless it is private, the value."""
+        cell = str(self.cells[int(position)])
+        value = "a cell" if self.is_private([cell]) else quoted(cell)
         return EvenhandError(f"Column {quoted(self.name)} has {value} in row {self.row_numbers[position]:,}, {problem}")
 
 
@@ -42,6 +59,7 @@ class Table:
     missing: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     repeats: Floats | None = None  # In a summary of a large table, the rows that each row stands for.
+    binary_floats: bool = False  # Whether a float32 is read as its exact binary value, and not as `widened` reads it.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -79,7 +97,7 @@ class Table:
         cells = self.frame.get_column(name if name in self.frame else self.column_name(name))
         if is_opaque(cells.dtype):
             raise EvenhandError(f"Column {quoted(name)} holds {cells.dtype} values. It must hold text or numbers.")
-        return Column(name, cells, self.row_numbers, self.missing, self.repeats)
+        return Column(name, cells, self.row_numbers, self.missing, self.repeats, self.binary_floats)
 
     def filter(self, keep: Bools) -> Self:
         if keep.all():
@@ -96,13 +114,38 @@ def is_opaque(dtype: pl.DataType) -> bool:
     return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
 
 
+def widened(cells: pl.Series) -> pl.Series:
+    """Narrow floats as the shortest decimals that they stand for: a float32 0.7 is 0.7, and not 0.699999988."""
+    if not cells.dtype.is_float() or cells.dtype == pl.Float64:
+        return cells
+    narrow = cells.to_numpy()
+    # Blocks that fit the processor's cache make this three times as fast as a cast through text.
+    blocks = np.array_split(narrow, len(narrow) // 2**14 + 1)
+    return pl.Series(cells.name, np.concatenate([_shortest_decimals(block) for block in blocks]), nan_to_null=True)
+
+
+def _shortest_decimals(narrow: NDArray[Any]) -> Floats:
+    exact = wide = narrow.astype(float)
+    powers = 10.0 ** np.arange(_MOST_EXACT_POWER + 1)
+    with np.errstate(all="ignore"):
+        whole_digits = np.floor(np.log10(np.fmin(np.abs(exact), 1e99) + 1e-99)).astype(np.intp) + 1
+        for digits in _DIGITS[narrow.itemsize]:
+            scale = powers.take(digits - whole_digits, mode="clip")
+            rounded = np.rint(exact * scale) / scale
+            wide = np.where(rounded.astype(narrow.dtype) == narrow, rounded, wide)
+    return wide
+
+
 def _typed_alike(frames: list[pl.DataFrame], source: str) -> list[pl.DataFrame]:
     """A column whose type differs between files becomes text: polars would fail, or take a date for a number."""
-    as_text = []
+    as_text, as_double = [], []
     for name, *dtypes in zip(frames[0].columns, *(frame.dtypes for frame in frames), strict=True):
         kinds = set(dtypes) - {pl.Null()}
         if len(kinds) > 1 and not all(kind.is_numeric() or kind == pl.Boolean for kind in kinds):
             if any(is_opaque(kind) or kind == pl.Duration for kind in kinds):
                 raise EvenhandError(f"Column {quoted(name)} has different types in the files of {source}.")
             as_text.append(name)
+        elif len(kinds) > 1:
+            as_double.append(name)
+    frames = [frame.with_columns(widened(frame[name]) for name in as_double) for frame in frames]
     return [frame.cast(dict.fromkeys(as_text, pl.String)) for frame in frames] if as_text else frames

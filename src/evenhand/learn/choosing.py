@@ -1,13 +1,15 @@
 """Which of a raw table's columns can be a model's inputs, and whether each holds numbers or levels."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
-from evenhand.data.ids import FEWEST_PEOPLE, FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, PERSON_NAME
+from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, holds_names, identifies_people
+from evenhand.data.people import named_person
 from evenhand.data.tables import Table, is_opaque
 from evenhand.learn.features import Feature, Features
 from evenhand.learn.kinds import holds_times, numbers_or_levels
@@ -16,6 +18,13 @@ CONSTANT, ID_LIKE, NESTED = "constant", "like an id", "neither text nor numbers"
 # A model that leans on the calendar is lost on later rows, and a later date often gives the outcome away.
 DATES = "dates or times"
 _DIGITS_OF_AN_ID = 6
+# Any other word among numbers may be a name or a remark about one person.
+_HARMLESS_WORDS = re.compile(
+    r"(not? )?(unknown|unk|known|missing|none|nil|refused|declined|pending|done|recorded|measured|available|applicable"
+    r"|tested|stated|data|result|error|invalid|cancell?ed|ha?emoly[sz]ed|clotted|trace|negative|positive|high|low)"
+    r"|\W*\w{0,2}\W*|#\w+[/0!?]*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
             continue
         features.append(feature)
         if words := feature.missing[len(table.missing) :]:
-            notes.append(f"{quoted(cells.name)} holds numbers, so {listing(words)} counted as missing.")
+            notes.append(f"{quoted(cells.name)} holds numbers, so {_shown(words)} counted as missing.")
     for reason in dict.fromkeys(column.reason for column in unused):
         notes.append(f"Left out as {reason}: {listing((each.name for each in unused if each.reason == reason), 30)}.")
     if not features:
@@ -66,10 +75,16 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
     return FeatureChoice(every, every.without(set(protected) - set(named)), tuple(unused), tuple(notes))
 
 
+def _shown(words: Sequence[str]) -> str:
+    return listing(words) if all(map(_HARMLESS_WORDS.fullmatch, words)) else "its few cells of text"
+
+
 def _barred(table: Table, options: TrainingOptions, named: list[str], never: Iterable[str]) -> set[str]:
-    roles = [("--outcome", options.outcome), ("--weight", options.weight), ("--cluster", options.cluster)]
+    roles = [("--outcome", options.outcome), ("--weight", options.weight), ("--cluster", named_person(table, options))]
     flags = {table.column_name(name): flag for flag, name in [*roles, *(("--drop", n) for n in options.drop)] if name}
     for name in named:
+        if holds_names(name, table.frame[name].n_unique()):
+            raise EvenhandError(f"Column {quoted(name)} holds people's names. Take it out of --features.")
         if name in flags:
             raise EvenhandError(f"Column {quoted(name)} is given as both {flags[name]} and --features.")
     return {*flags, *({table.column_name(name) for name in never} - set(named))}
@@ -85,7 +100,7 @@ def _why_unusable(feature: Feature, trusted: bool) -> str | None:
 
 def _is_id_like(feature: Feature, distinct: int) -> bool:
     values = feature.values
-    if PERSON_NAME.fullmatch(feature.name) and distinct >= FEWEST_PEOPLE:
+    if identifies_people(feature.name, distinct):
         return True
     if feature.levels is not None:
         share = 1 / 20 if ID_NAME.search(feature.name) else 1 / 2

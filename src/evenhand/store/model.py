@@ -35,6 +35,7 @@ class About:
     missing: tuple[str, ...]
     exclude: Mapping[str, tuple[str, ...]]
     sequences: Mapping[str, Any] | None = field(default=None, repr=False)  # The recipe, for a model of time series.
+    binary_floats: bool = True  # A model that was saved without this was fitted to the binary values of float32 cells.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,10 @@ class Model:
         return tuple({name_key(name): name for name in names}.values())
 
     def decide(self, batch: Batch) -> Decided:
-        batch = replace(batch, table=replace(batch.table, missing=(*self.about.missing, *batch.table.missing)))
+        missing, binary = (*self.about.missing, *batch.table.missing), self.about.binary_floats
+        measurements = batch.measurements and replace(batch.measurements, binary_floats=binary)
+        table = replace(batch.table, missing=missing, binary_floats=binary)
+        batch = replace(batch, table=table, measurements=measurements)
         batch, unmeasured, new = windowed(self.recipe, batch, self.about.missing) if self.recipe else (batch, 0, {})
         groups = [each.codes(batch.table) for each in self.groups]
         scored, *estimates = (each.read(batch) for each in (self.scorer, *self.estimators))

@@ -14,8 +14,11 @@ class AuditOptions(ScoreOptions):
     alternatives = (("threshold", "capacity", "decision"), ("score", "decision"))
 
     decision: str | None = option(parsers.text, "COL", "The model's decision, in place of a score.")
-    selected: str | None = option(
-        parsers.text, "V", "The decision that predicts the positive outcome, where the two columns' labels differ."
+    selected: str | tuple[str, ...] | None = option(
+        parsers.one_or_more,
+        "LIST",
+        "The decisions that predict the positive outcome, where the two columns' labels differ.",
+        repeats="items",
     )
     compare: str | None = option(
         parsers.text, "COL", "A second score, such as current practice, to set beside the first at the same capacity."

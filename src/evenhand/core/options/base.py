@@ -1,11 +1,12 @@
 """How an option is declared, and how a set of options is built from what a user gave."""
 
 import csv
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal, Self
 
 from evenhand.core.errors import EvenhandError, quoted, suggestion
+from evenhand.core.options.parsers import name_key
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def without_columns(by_column: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
+    keys = set(map(name_key, columns))
+    return {name: value for name, value in by_column.items() if name_key(name) not in keys}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A command's options, parsed. Build them with `parsed`."""
@@ -56,13 +62,26 @@ class Options:
             if name in (planned or {}) and not declared.saved:
                 raise EvenhandError(f"A plan cannot set {quoted(name)}. Remove that line, and give {flag_of(name)}.")
         overridden = {name for rivals in cls.alternatives if set(rivals) & set(given) for name in rivals}
-        values = {name: value for name, value in (planned or {}).items() if name not in overridden} | given
-        options = cls(**{name: cls.parse_one(name, value) for name, value in values.items()})
+        given = {name: cls.parse_one(name, value) for name, value in given.items()}
+        values = cls.still_planned(
+            {name: cls.parse_one(name, value) for name, value in (planned or {}).items() if name not in overridden},
+            given,
+        )
+        for name, value in given.items():
+            # A mapping overrides the plan column by column. An empty one clears it.
+            is_partial = isinstance(value, dict) and value and name in values
+            values[name] = without_columns(values[name], value) | value if is_partial else value
+        options = cls(**values)
         for rivals in cls.alternatives:
             if len(both := [flag_of(name) for name in rivals if name in values]) > 1:
                 raise EvenhandError(f"Give {' or '.join(both)}, not both.")
         options.check()
         return options
+
+    @classmethod
+    def still_planned(cls, planned: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """A plan's parsed options, less those that the given ones leave without meaning."""
+        return planned
 
     @classmethod
     def parse_one(cls, name: str, value: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.core.options import parsers
-from evenhand.core.options.base import Options, option
+from evenhand.core.options.base import Options, option, without_columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,14 +42,43 @@ class CohortOptions(FileOptions):
     )
     intersect: bool = option(parsers.flag, "", "Also compare combinations of the protected columns.", False)
     weight: str | None = option(parsers.text, "COL", "Survey weights.")
-    cluster: str | None = option(parsers.text, "COL", "The person's id, where one person has several rows.")
+    cluster: str | None = option(
+        parsers.column_or_none,
+        "COL",
+        "The person's id, where one person has several rows. By default a column such as patient_id, if it repeats; "
+        "none counts each row as a person.",
+    )
     min_group: int = option(parsers.whole(1), "N", "Groups of fewer people get no figures; 1 turns this off.", 11)
     # A plan from someone else must never send the data anywhere.
     scheduler: Any = option(
         parsers.scheduler, "ADDRESS", "Run on this Dask cluster; in Python, also a Dask client.", saved=False
     )
 
+    @property
+    def cluster_is_none(self) -> bool:
+        """Whether each row counts as a person, unless the table has a column that is called none."""
+        return parsers.name_key(self.cluster or "") == "none"
+
+    @classmethod
+    def still_planned(cls, planned: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        before = dict.fromkeys(planned.get("protected", ()))
+        gone = list(without_columns(before, given.get("protected", before)))
+        regrouped = [column for name in ("bins", "merge", "exclude") for column in given.get(name, ())]
+        regrouped += [column for name in ("bins", "merge") if given.get(name) == {} for column in planned.get(name, ())]
+        stale = {"bins": gone, "merge": gone, "reference": gone + regrouped}
+        return planned | {name: without_columns(planned[name], stale[name]) for name in stale if name in planned}
+
+    def roles(self) -> tuple[str, ...]:
+        """The columns that have a part to play, and so are not taken for a person's id."""
+        return tuple(name for name in self.columns() if name not in self.exclude or name in self.protected)
+
     def columns(self) -> tuple[str, ...]:
         """The columns that the table must hold."""
-        named = (self.outcome, *self.protected, self.weight, self.cluster, *self.exclude)
+        named = (
+            self.outcome,
+            *self.protected,
+            self.weight,
+            None if self.cluster_is_none else self.cluster,
+            *self.exclude,
+        )
         return tuple(name for name in named if name is not None)

@@ -74,6 +74,9 @@ class MitigateOptions(NetworkOptions, SequenceOptions, LearnerOptions):
     def objective(self) -> str:
         return self.maximize or ("tpr" if self.capacity else "balanced_accuracy")
 
+    def roles(self) -> tuple[str, ...]:
+        return tuple(name for name in super().roles() if name != self.id)
+
     def columns(self) -> tuple[str, ...]:
         return (*super().columns(), *([self.score] if self.score else []), *self.also_predict, *self.window_columns())
 

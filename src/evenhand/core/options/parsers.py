@@ -7,14 +7,19 @@ Each returns plain data that parses to itself, so a saved plan gives the same op
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 from evenhand.core.errors import listing, quoted
 
-T = TypeVar("T")
 _ASSIGNMENT = re.compile(r"[^=<>]+=")
+
+
+def name_key(name: str) -> str:
+    """Letter case, and spaces against underscores, do not tell two names apart."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def text(value: Any) -> str:
@@ -35,6 +40,18 @@ def texts(value: Any) -> tuple[str, ...]:
 def names(value: Any) -> tuple[str, ...]:
     """Like `texts`, without blanks and repeats."""
     return tuple(dict.fromkeys(name for name in texts(value) if name))
+
+
+def one_or_more(value: Any) -> str | tuple[str, ...]:
+    """One value as text, or several. Commas are left alone: only the column can tell whether a label holds one."""
+    values = tuple(dict.fromkeys(_items(value)))
+    if not values:
+        raise ValueError("needs a value")
+    return values[0] if len(values) == 1 else values
+
+
+def column_or_none(value: Any) -> str:
+    return "none" if value is False else text(value)
 
 
 def flag(value: Any) -> bool:
@@ -89,11 +106,13 @@ def scheduler(value: Any) -> Any:
 
 def bins(value: Any) -> dict[str, tuple[float, ...]]:
     """`age=40,70`. `age=none` gives no edges, which keeps every value as its own group."""
-    parsed = {}
+    parsed: dict[str, tuple[float, ...]] = {}
     for column, given in _assignments(value, "age=40,70"):
         items = names(given)
-        edges = () if [item.casefold() for item in items] == ["none"] else map(number, items)
-        parsed[column] = tuple(sorted(set(edges)))
+        edges = () if [item.casefold() for item in items] == ["none"] else tuple(map(number, items))
+        if column in parsed and bool(edges) != bool(parsed[column]):
+            raise ValueError(f"gives {quoted(column)} both edges and none. Keep one")
+        parsed[column] = tuple(sorted({*parsed.get(column, ()), *edges}))
     return parsed
 
 
@@ -123,7 +142,11 @@ def value_by_column(value: Any) -> dict[str, str]:
     """`sex=Male`, or `sex=Male,race=White`."""
     if not isinstance(value, Mapping):
         value = [part for item in _items(value) for part in _split_assignments(item)]
-    return {column: text(given) for column, given in _assignments(value, "sex=Male")}
+    parsed: dict[str, str] = {}
+    for column, given in _assignments(value, "sex=Male"):
+        if parsed.setdefault(column, text(given)) != text(given):
+            raise ValueError(f"gives {quoted(column)} both {listing([parsed[column], text(given)])}. Keep one")
+    return parsed
 
 
 def _items(value: Any) -> list[str]:
@@ -136,6 +159,12 @@ def _split_assignments(item: str) -> list[str]:
 
 
 def _assignments(value: Any, example: str) -> list[tuple[str, Any]]:
+    """Pairs of a column and what it is given. A column that comes again is spelt as it first was."""
+    spellings: dict[str, str] = {}
+    return [(spellings.setdefault(name_key(column), column), given) for column, given in _pairs(value, example)]
+
+
+def _pairs(value: Any, example: str) -> list[tuple[str, Any]]:
     if isinstance(value, Mapping):
         return [(text(column), given) for column, given in value.items()]
     pairs = []

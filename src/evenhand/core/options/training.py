@@ -15,6 +15,9 @@ class TrainingOptions(CohortOptions):
     seed: int = option(parsers.whole(0), "N", "The same seed gives the same result.", 0)
     jobs: int | None = option(parsers.whole(1, 4096), "N", "Cores to use; by default all.")
 
+    def roles(self) -> tuple[str, ...]:
+        return tuple(name for name in super().roles() if name not in self.drop or name in self.protected)
+
     def columns(self) -> tuple[str, ...]:
         return (*super().columns(), *self.features, *self.drop)
 

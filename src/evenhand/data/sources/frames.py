@@ -1,27 +1,45 @@
 """Frames and arrays that are already in memory. pandas is never imported here, only recognised."""
 
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence, Sized
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.data.header import checked_names, find_column
+from evenhand.data.header import checked_names, find_column, original_name
 
 SOURCE = "The table"
+Also: TypeAlias = Callable[[str], bool] | None  # Picks, by name, the columns to read beside the wanted ones.
+_SAMPLE = 1_000
 
 
-def read_frame(
-    data: Any, wanted: Sequence[str], every_column: bool, source: str = SOURCE
-) -> pl.DataFrame | pl.LazyFrame:
-    """Only the wanted columns are converted, unless `every_column` is set. A lazy frame stays lazy."""
+def any_column(name: str) -> bool:
+    return True
+
+
+def rereadable(data: Any) -> Any:
+    """The same rows in a form that can be read twice, which a stream of Arrow batches cannot."""
+    is_stream = hasattr(data, "__arrow_c_stream__") and not isinstance(data, Sized)
+    return pl.DataFrame(data) if is_stream else data
+
+
+def read_frame(data: Any, wanted: Sequence[str], also: Also, source: str = SOURCE) -> pl.DataFrame | pl.LazyFrame:
+    """Only the columns that are kept are converted. A lazy frame stays lazy."""
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
         columns = list(data.items())
-        kept = _kept([str(name) for name, _ in columns], wanted, every_column, source)
+        header = checked_names([str(name) for name, _ in columns], wanted, source)
+        kept = kept_columns(header, wanted, also, source)
+        if also is not any_column and (needed := kept_columns(header, wanted, None, source)):
+            # A dict may hold other things too, such as the model's name.
+            rows = _length(columns[min(needed)][1])
+            kept = {
+                index: name for index, name in kept.items() if index in needed or _length(columns[index][1]) == rows
+            }
         return _from_columns({name: columns[index][1] for index, name in kept.items()})
     if not isinstance(data, pl.DataFrame | pl.LazyFrame):
         if not hasattr(data, "__arrow_c_stream__"):
@@ -30,14 +48,22 @@ def read_frame(
                 "Give a path, a pandas, polars or Arrow frame, or a dict of arrays."
             )
         data = pl.DataFrame(data)
-    kept = _kept(data.collect_schema().names(), wanted, every_column, source)
+    kept = kept_columns(checked_names(data.collect_schema().names(), wanted, source), wanted, also, source)
     return data.select(pl.nth(index).alias(name) for index, name in kept.items())
 
 
-def _kept(header: list[str], wanted: Sequence[str], every_column: bool, source: str) -> dict[int, str]:
-    names = checked_names(header, wanted, source)
-    positions = range(len(names)) if every_column else sorted({find_column(name, header, source) for name in wanted})
-    return {index: names[index] for index in positions}
+def kept_columns(names: Sequence[str], wanted: Sequence[str], also: Also, source: str) -> dict[int, str]:
+    """By position: the wanted columns, any that repeat their names, and those that `also` picks."""
+    needed = {names[find_column(name, names, source)] for name in wanted}
+    return {index: name for index, name in enumerate(names) if original_name(name) in needed or (also and also(name))}
+
+
+def _length(values: object) -> int | None:
+    return (
+        len(values)
+        if isinstance(values, Sized) and not isinstance(values, str) and getattr(values, "ndim", 1) == 1
+        else None
+    )
 
 
 def _is_pandas(data: object, kind: str) -> bool:
@@ -77,6 +103,8 @@ def _series(name: str, values: Any) -> pl.Series:
         array = array.astype("datetime64[us]")  # polars takes no other unit.
     if array.dtype.kind in "biufUM":
         series = pl.Series(name, array)
+    elif (ids := _as_ids(name, array)) is not None:
+        series = ids
     else:
         series = pl.Series(name, [_text(value) for value in array], dtype=pl.String)
     return series.scatter(np.flatnonzero(values.mask), None) if np.ma.is_masked(values) else series
@@ -87,7 +115,9 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
         if isinstance(values.dtype, np.dtype):
             return pl.Series(name, values.to_numpy())
         if values.dtype.kind == "f":
-            return pl.Series(name, values.to_numpy(dtype=float, na_value=np.nan))
+            return pl.Series(name, values.to_numpy(dtype=getattr(values.dtype, "numpy_dtype", float), na_value=np.nan))
+    if (ids := _as_ids(name, values)) is not None:
+        return ids
     try:
         codes, distinct = values.factorize()
     except TypeError:  # Cells such as lists cannot be hashed.
@@ -95,6 +125,18 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
     # The code of a missing value is -1, which counts from the end.
     texts = pl.Series(name, [*map(_text, distinct), None], dtype=pl.String)
     return texts.cast(pl.Enum(texts.drop_nulls().unique())).gather(codes)
+
+
+def _as_ids(name: str, values: Any) -> pl.Series | None:
+    """A quick way for a long column of plain text or whole numbers that hardly repeat, which is slow cell by cell."""
+    with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        sample = list(values.take(np.arange(0, len(values), len(values) // _SAMPLE + 1)))
+        if len(set(sample)) > _SAMPLE / 3:
+            if hasattr(getattr(values, "array", None), "__arrow_array__") and "pyarrow" in sys.modules:
+                series = pl.Series(values.array.__arrow_array__()).alias(name)
+                return series if series.dtype == pl.String or series.dtype.is_integer() else None
+            return pl.Series(name, values.tolist(), dtype=pl.String)
+    return None
 
 
 def _text(value: Any) -> str | None:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from evenhand.core.arrays import Ints
 from evenhand.core.cluster import Run, workers
@@ -16,7 +17,17 @@ from evenhand.core.options.audit import AuditOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.groups import has_many_numbers
 from evenhand.data.header import name_key
+from evenhand.data.people import (
+    Hashes,
+    PersonKey,
+    may_be_person,
+    named_person,
+    person_hashes,
+    person_keys,
+    repeating_key,
+)
 from evenhand.data.reading import Part, parts_of, with_rows
+from evenhand.data.sources.frames import rereadable
 from evenhand.data.summary import Reduction, Summary
 from evenhand.data.tables import Table
 from evenhand.metrics.grouping import Grouping
@@ -37,16 +48,19 @@ class Gathered(NamedTuple):
 
 def gather(data: Any, options: AuditOptions) -> Gathered:
     # A person's rows, a row's several scores and a pair of models cannot be pooled.
-    needs_rows = bool(options.cluster or len(options.score) > 1 or options.compare)
-    parts = partial(parts_of, data, options.columns(), options, held_whole=needs_rows)
+    needs_rows = bool((options.cluster and not options.cluster_is_none) or len(options.score) > 1 or options.compare)
+    also = partial(_is_called, options.cluster) if options.cluster else may_be_person
+    parts = partial(parts_of, rereadable(data), options.columns(), options, also, held_whole=needs_rows)
     with workers(options.scheduler) as run:
         rest, head, rows = parts(), list[Table](), 0
         for part in rest:
             head += run([part.read])
             rows += len(head[-1])
             if not needs_rows and rows > MOST_ROWS_HELD:
-                return _summarised(_Stream(head, rest, parts, run), options)
-    cohort = _cohort(with_rows(Table.joined(head)), options)
+                stream = _Stream(head, rest, parts, run)
+                if not (needs_rows := stream.has_people(options)):
+                    return _summarised(stream, options)
+    cohort = _cohort(with_rows(Table.joined(_with_common_columns(head))), options)
     grouping = Grouping.of(cohort.attributes, options.intersect)
     tally = Tally.of_rows(
         grouping.cell,
@@ -60,6 +74,17 @@ def gather(data: Any, options: AuditOptions) -> Gathered:
     return Gathered(cohort, grouping, tally)
 
 
+def _is_called(typed: str, name: str) -> bool:
+    return name_key(typed) == name_key(name)
+
+
+def _with_common_columns(parts: list[Table]) -> list[Table]:
+    """Some files of a folder may lack an id that no option names. Their rows have none."""
+    names = dict.fromkeys(name for part in parts for name in part.frame.columns if may_be_person(name))
+    blanks = ([pl.lit(None).alias(name) for name in names if name not in part.frame] for part in parts)
+    return [replace(part, frame=part.frame.with_columns(blank)) for part, blank in zip(parts, blanks, strict=True)]
+
+
 @dataclass
 class _Stream:
     """The first pass starts with the parts that were read to learn that the table is large."""
@@ -69,11 +94,24 @@ class _Stream:
     parts: Callable[[], Iterator[Part]]
     run: Run
 
+    def has_people(self, options: AuditOptions) -> bool:
+        """Whether some person has several rows. If the head does not show it, the ids take a pass of their own."""
+        if named_person(self.head[0], options):
+            return True
+        if not any(person_keys(table, options) for table in self.head):
+            return False
+        seen = [_hashes(table, options) for table in self.head]
+        if repeating_key(_stacked(seen)):
+            return True
+        options = replace(options, scheduler=None)  # A client cannot be sent to its own workers.
+        seen += self.run(partial(_hashes_of_part, part, options) for part in islice(self.parts(), len(seen), None))
+        return repeating_key(_stacked(seen)) is not None
+
     def summary(self, reduction: Reduction) -> Summary | None:
         head, rest = self.head, self.rest
         self.head, self.rest = [], self.parts()
         found = chain(
-            (Summary.of(head.pop(0), reduction) for _ in range(len(head))),
+            (_summary(head.pop(0), reduction) for _ in range(len(head))),
             self.run(partial(_summary_of_part, part, reduction) for part in rest),
         )
         waiting: list[Summary] = []
@@ -90,7 +128,26 @@ class _Stream:
 
 
 def _summary_of_part(part: Part, reduction: Reduction) -> Summary | None:
-    return Summary.of(part.read(), reduction)
+    return _summary(part.read(), reduction)
+
+
+def _summary(table: Table, reduction: Reduction) -> Summary | None:
+    named = filter(None, (*reduction.labels, *reduction.bands, *reduction.exclude, reduction.score, reduction.weight))
+    frame = pl.DataFrame([table.frame[name] for name in dict.fromkeys(map(table.column_name, named))])
+    return Summary.of(replace(table, frame=frame), reduction)
+
+
+def _hashes(table: Table, options: AuditOptions) -> dict[PersonKey, Hashes]:
+    return person_hashes(table, person_keys(table, options))
+
+
+def _hashes_of_part(part: Part, options: AuditOptions) -> dict[PersonKey, Hashes]:
+    return _hashes(part.read(), options)
+
+
+def _stacked(parts: list[dict[PersonKey, Hashes]]) -> dict[PersonKey, Hashes]:
+    keys = {key for part in parts for key in part}
+    return {key: np.concatenate([part[key] for part in parts if key in part]) for key in keys}
 
 
 def _summarised(stream: _Stream, options: AuditOptions) -> Gathered:
@@ -128,7 +185,8 @@ def _reduction(options: AuditOptions) -> Reduction:
 
 def _cohort(table: Table, options: AuditOptions) -> Cohort:
     predictions = Predictions(options.score, options.decision, options.selected)
-    return build_cohort(table, options, predictions, len(options.score) > 1 or options.decision is not None)
+    cohort = build_cohort(table, options, predictions, len(options.score) > 1 or options.decision is not None)
+    return cohort.with_default_references(options.min_group)
 
 
 def _outcome(cohort: Cohort) -> Ints:

@@ -34,7 +34,7 @@ def run_audit(data: Any, options: AuditOptions) -> AuditResult:
     rows = cohort.rows.without_small_groups(evaluation, options.min_group)
     gaps = [each for each in evaluation.comparisons if each.verdict == "gap" and each.metric in judged]
     return AuditResult(
-        options=options,
+        options=cohort.pinned(options),
         source=cohort.table.file_name,
         setting=setting,
         criteria=criteria,

@@ -66,6 +66,8 @@ def _split(data: Any, test: Any, options: MitigateOptions) -> tuple[Cohort, Spli
     people = np.arange(len(ids)) if cohort.cluster is None else cohort.cluster
     if len(np.unique(np.column_stack([ids, people]), axis=0)) == len(np.unique(ids)):
         return cohort, split
+    if options.cluster and cohort.person is None:
+        raise EvenhandError(f"Rows with one {quoted(options.id)} share their measurements. Leave out --cluster none.")
     if options.cluster:
         raise EvenhandError(
             f"Rows with one {quoted(options.id)} belong to several people by {quoted(options.cluster)}. "

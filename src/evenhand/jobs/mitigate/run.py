@@ -63,7 +63,7 @@ class Searched:
         # The test rows hold too few events of some groups to say how they fare.
         levelling = levelled_down(testing.conditions, before.measurement, after.measurement, training.criteria)
         return MitigateResult(
-            options=replace(search.options, choose=wanted),
+            options=replace(cohort.pinned(search.options), choose=wanted),
             source=cohort.table.file_name,
             selection_is_favourable=cohort.selection_is_favourable,
             clustered=cohort.cluster is not None,
@@ -137,6 +137,7 @@ def _model(search: Search, entry: Entry, status: Status) -> Model:
         missing=options.missing,
         exclude=options.exclude,
         sequences=search.windows.recipe.to_dict() if search.windows else None,
+        binary_floats=False,
     )
     groups = (KnownGroups.of(cohort.recipes[i], cohort.attributes[i]) for i in protected_read(search, candidate))
     estimators = tuple(each.scorer for each in candidate.estimates)

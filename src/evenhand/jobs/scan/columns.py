@@ -1,6 +1,5 @@
 """Every column cut into a few categories: numbers banded, and rare levels pooled."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -9,7 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.data.groups import MOST_NUMBERS_AS_GROUPS
-from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME
+from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, are_notes
 from evenhand.data.labels import labels
 from evenhand.data.tables import Column
 from evenhand.learn.features import Feature
@@ -20,7 +19,6 @@ POOLED = "(rare values)"
 MOST_LEVELS = 20
 _QUANTILES = np.array([0.02, *np.arange(1, 20) / 20, 0.98])
 _SHOWN_BANDS = 5
-_WORDS_OF_A_NOTE, _LETTERS_OF_A_NOTE = 5, 40
 
 
 @dataclass(frozen=True)
@@ -128,16 +126,12 @@ def is_free_text(feature: Feature, people: People) -> bool:
         return False
     rows = np.bincount(feature.values, minlength=len(feature.levels))[recorded]
     rare = people.by_code(feature.values, len(feature.levels))[recorded] < 5
-    if rare.mean() > 0.5 and _read_like_notes([feature.levels[level] for level in recorded[:1000]]):
+    if rare.mean() > 0.5 and are_notes([feature.levels[level] for level in recorded[:1000]]):
         return True
     if len(recorded) <= FEWEST_ROWS_TO_SEE_AN_ID:
         return bool(rare.all())
     common_share = np.sort(rows)[-MOST_LEVELS:].sum() / rows.sum()
     return bool(ID_NAME.search(feature.name) or common_share < 0.2 or rows[rare].sum() > 0.2 * rows.sum())
-
-
-def _read_like_notes(texts: Sequence[str]) -> bool:
-    return bool(np.mean([len(t.split()) >= _WORDS_OF_A_NOTE or len(t) >= _LETTERS_OF_A_NOTE for t in texts]) > 0.5)
 
 
 def _edges(known: Floats) -> Floats:

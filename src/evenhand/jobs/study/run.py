@@ -30,7 +30,7 @@ def run_study(data: Any, test: Any, options: StudyOptions, learners: Sequence[Le
     groups = _every_group(columns)
     rows = cohort.rows.without_small_groups(groups, options.min_group)
     return StudyResult(
-        options=options,
+        options=cohort.pinned(options),
         source=cohort.table.file_name,
         classes=cohort.classes,
         learners=tuple(learner.name for learner in learners),

@@ -56,6 +56,7 @@ def rule_sentence(view: View) -> str:
     if len(setting.classes) > 2:
         cut = f"the likeliest class other than the commonest, if its score is at least {threshold}"
     selected = options.selected or setting.classes[1]
+    selected = selected if isinstance(selected, str) else " or ".join(selected)
     return {
         "given": f"Rule: select {cut}.",
         "capacity": f"Rule: select the top {100 * (rule.capacity or 0):g}% at most, which is {cut}.",
