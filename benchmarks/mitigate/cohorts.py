@@ -14,9 +14,8 @@ from evenhand.datasets.diabetes130 import load_readmission
 from evenhand.datasets.support2 import load_support2
 from evenhand.jobs.mitigate.prepare import prepare
 from evenhand.learn.encoding import Encoder
-from evenhand.learn.fitter import Fitter
+from evenhand.learn.execution import Fitter, LocalCores
 from evenhand.learn.learners import built_in
-from evenhand.learn.runners import LocalCores
 
 TREES = 60
 

@@ -19,9 +19,9 @@ from benchmarks.mitigate import toolkits
 from benchmarks.mitigate.cohorts import COHORTS, arrays_of, start_search
 from benchmarks.mitigate.log import add_to_log, read_log
 from benchmarks.mitigate.standings import print_standings
-from evenhand.jobs.mitigate.field import decisions, gather
+from evenhand.jobs.mitigate.candidates import decisions, gather
 from evenhand.policy.choice import choose
-from evenhand.remedies.shared.registry import remedies_for
+from evenhand.remedies.search import remedies_for
 
 LIMITS = (0.05, 0.1)
 USES = ("direct", "inferred")
@@ -64,25 +64,26 @@ def ours(search, goal, limit, test):
     options = replace(
         search.options, goal=(f"{goal}<={limit}",), attribute_use="direct", remedies=("group-thresholds", "steer")
     )
-    field = gather(replace(search, options=options), remedies_for(options))
-    assessments = [each.assessment for each in field.entries]
-    decided = [decisions(field.search, each.candidate, "test") for each in field.entries]
+    candidates = gather(replace(search, options=options), remedies_for(options))
+    assessments = [each.assessment for each in candidates.entries]
+    decided = [decisions(candidates.search, each.candidate, "test") for each in candidates.entries]
     points = [
-        [own.standings[0].unfairness, own.worth[0], *figures(goal, decision, test).values()]
+        [own.statuses[0].unfairness, own.objective[0], *figures(goal, decision, test).values()]
         for own, decision in zip(assessments, decided, strict=True)
     ]
     for use in USES:
         allowed = (
-            np.array([use == "direct" or each.attribute_use != "direct" for each in field.entries]) & field.offered
+            np.array([use == "direct" or each.attribute_use != "direct" for each in candidates.entries])
+            & candidates.offered
         )
-        choice = choose(assessments, allowed, field.search.caution)
+        choice = choose(assessments, allowed, candidates.search.safety_margin)
         yield (
             ("evenhand", use),
             {
                 **dict(zip(("gap", "objective"), points[choice.chosen][2:], strict=True)),
                 "basis": choice.basis,
                 "front": list(compress(points, allowed)),
-                "chance_miss": chance_miss(goal, limit, decided[field.unmitigated], test),
+                "chance_miss": chance_miss(goal, limit, decided[candidates.unmitigated], test),
             },
         )
 

@@ -20,8 +20,8 @@ from evenhand.datasets.demo import demo_cohort
 from evenhand.inference.sample import Sample
 from evenhand.learn.learners import built_in
 from evenhand.metrics.grouping import Attribute
-from evenhand.policy.aims import Aim
 from evenhand.policy.choice import SafetyMargin
+from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.group_thresholds import group_thresholds
 from evenhand.policy.problem import Problem
 
@@ -33,11 +33,11 @@ def scored(rows, groups):
     return toolkits.Scored(score, (random.random(rows) < score).astype(int), group)
 
 
-def our_thresholds(rows, goal, aims):
+def our_thresholds(rows, goal, goal_variants):
     """From raw arrays, sorting included."""
     attribute = Attribute("group", tuple(map(str, range(rows.group.max() + 1))), rows.group)
     problem = Problem(Sample.of([attribute], rows.outcome), (parse_goal(f"{goal}<=0.05"),))
-    return list(group_thresholds(problem, rows.score, aims))
+    return list(group_thresholds(problem, rows.score, goal_variants))
 
 
 def their_thresholds(rows, goal):
@@ -53,8 +53,8 @@ def thresholds():
     ]:
         rows, job = scored(size, groups), f"group thresholds, {goal}, {groups} groups, {size:,} rows"
         theirs = best_of(partial(their_thresholds, rows, goal), 1 if groups > 2 or size > 10_000 else 5)
-        yield Timing(job, best_of(partial(our_thresholds, rows, goal, [Aim()])), "OxonFair", theirs)
-        front = SafetyMargin().aims(size)
+        yield Timing(job, best_of(partial(our_thresholds, rows, goal, [GoalVariant()])), "OxonFair", theirs)
+        front = SafetyMargin().goal_variants(size)
         yield Timing(
             f"the same, a front of {len(front)} searches",
             best_of(partial(our_thresholds, rows, goal, front)),
@@ -63,7 +63,7 @@ def thresholds():
         )
     rows = scored(1_000_000, 50)
     for goal in ("tpr_gap", "selection_rate_gap"):
-        seconds = best_of(partial(our_thresholds, rows, goal, [Aim()]))
+        seconds = best_of(partial(our_thresholds, rows, goal, [GoalVariant()]))
         yield Timing(f"group thresholds, {goal}, 50 groups, 1,000,000 rows", seconds)
 
 

@@ -15,7 +15,7 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from oxonfair import group_metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from evenhand.learn.learners import Examples
+from evenhand.learn.learners import TrainingSet
 
 logging.getLogger("oxonfair").setLevel(logging.ERROR)
 # A goal's name in Fairlearn's ThresholdOptimizer and error-parity, in Fairlearn's reductions, and in OxonFair.
@@ -56,7 +56,7 @@ class SameLearner(ClassifierMixin, BaseEstimator):
 
     def fit(self, positions, outcome, sample_weight):
         weight = np.asarray(sample_weight) / np.mean(sample_weight)
-        self.model_ = self.learner.train(Examples(self.rows_at(positions), np.asarray(outcome), 2, weight, 0))
+        self.model_ = self.learner.train(TrainingSet(self.rows_at(positions), np.asarray(outcome), 2, weight, 0))
         return self
 
     def predict(self, positions):

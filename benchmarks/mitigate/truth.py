@@ -15,12 +15,11 @@ from benchmarks.mitigate.log import add_to_log, print_table, read_log
 from evenhand.api.learners import options_and_learners
 from evenhand.api.predict import SavedModel
 from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.jobs.mitigate.field import gather
+from evenhand.jobs.mitigate.candidates import gather
 from evenhand.jobs.mitigate.prepare import prepare
 from evenhand.jobs.mitigate.run import Searched
-from evenhand.learn.fitter import Fitter
-from evenhand.learn.runners import LocalCores
-from evenhand.remedies.shared.registry import remedies_for
+from evenhand.learn.execution import Fitter, LocalCores
+from evenhand.remedies.search import remedies_for
 
 ROWS = 50_000
 FEATURES = ("x1", "x2", "x3", "x4")
@@ -83,9 +82,9 @@ def one_draw(people, options, seed, rows=ROWS):
         parsed, learners = options_and_learners(
             MitigateOptions, given | {"confirm": confirm}, given.get("learners"), None
         )
-        field = gather(prepare(data, None, None, parsed, learners, fitter), remedies_for(parsed))
+        candidates = gather(prepare(data, None, None, parsed, learners, fitter), remedies_for(parsed))
         # The other candidates' test figures are not needed here.
-        result = Searched(field, (), ()).result()
+        result = Searched(candidates, (), ()).result()
         yield {
             "confirm": confirm,
             "excess": float(true_excess(people, result)),

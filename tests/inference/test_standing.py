@@ -13,7 +13,7 @@ from evenhand.inference.paired import group_changes
 from evenhand.inference.sample import Sample
 from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.grouping import Attribute
-from evenhand.policy.pareto import pareto_ranks
+from evenhand.policy.choice import pareto_ranks
 from evenhand.policy.problem import Problem
 
 

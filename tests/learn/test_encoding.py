@@ -6,7 +6,7 @@ import evenhand
 from evenhand import EvenhandError
 from evenhand.datasets.demo import demo_cohort
 from evenhand.learn.encoding import Encoder
-from evenhand.learn.predictor import Predictor
+from evenhand.learn.predictors import Predictor
 from tests.learn.tables import choice_of, fit_of, patients, table_of
 
 

@@ -12,12 +12,9 @@ from sklearn.svm import LinearSVC
 
 from evenhand import EvenhandError
 from evenhand.core.files import FITS
-from evenhand.learn.classifiers import from_classifier, learners_of
-from evenhand.learn.fitter import Fitter
-from evenhand.learn.fitting import fitting
+from evenhand.learn.execution import Fitter, LocalCores, open_fitter
 from evenhand.learn.folder import FitFolder
-from evenhand.learn.learners import built_in
-from evenhand.learn.runners import LocalCores
+from evenhand.learn.learners import built_in, from_classifier, learners_of
 from tests.learn.tables import fit_of, options_of, patients
 
 BUILT_IN = ["logistic", "forest", "xgboost"]
@@ -120,11 +117,11 @@ def test_a_kept_fit_is_reused_only_while_nothing_has_changed(tmp_path):
 
 
 def test_fits_are_kept_after_a_failure_and_removed_after_success(tmp_path):
-    with pytest.raises(KeyboardInterrupt), fitting(options_of(), tmp_path) as fitter:
+    with pytest.raises(KeyboardInterrupt), open_fitter(options_of(), tmp_path) as fitter:
         fitter.fit([fit_of(patients())])
         raise KeyboardInterrupt
     (tmp_path / FITS / "mine.txt").write_text("not a fit")
-    with fitting(options_of(), tmp_path) as fitter:
+    with open_fitter(options_of(), tmp_path) as fitter:
         fitter.fit([fit_of(patients())])
     assert fitter.fits_run == 0
     assert [path.name for path in (tmp_path / FITS).iterdir()] == ["mine.txt"]

@@ -14,9 +14,9 @@ LIMIT, ERROR = 0.05, 0.01
 
 def assessed(balanced_accuracy, gap, error=ERROR, selected=0.3):
     constraint_status = ConstraintStatus(excess=gap - LIMIT, unfairness=gap, refuted=gap > LIMIT + 2 * error)
-    room = np.array([LIMIT - gap, LIMIT + gap]) / error
+    z_slack = np.array([LIMIT - gap, LIMIT + gap]) / error
     return Assessment(
-        (balanced_accuracy,), (constraint_status,), room, np.ones(2), selected, 2 * balanced_accuracy - 1, 3_000
+        (balanced_accuracy,), (constraint_status,), z_slack, np.ones(2), selected, 2 * balanced_accuracy - 1, 3_000
     )
 
 
@@ -26,11 +26,11 @@ def chosen(*assessments, **caution):
 
 
 def test_the_best_one_with_room_for_sampling_error_is_chosen():
-    field = assessed(0.8, 0.1), assessed(0.79, 0.049), assessed(0.78, 0.03), assessed(0.77, 0.005)
-    assert chosen(*field) == (2, "confidence")
-    assert chosen(*field, confidence=0.999) == (3, "confidence")
-    assert chosen(*field, test_rows=2_000) == (3, "confirm")
-    assert chosen(*field, test_rows=100) == (2, "confidence")
+    candidates = assessed(0.8, 0.1), assessed(0.79, 0.049), assessed(0.78, 0.03), assessed(0.77, 0.005)
+    assert chosen(*candidates) == (2, "confidence")
+    assert chosen(*candidates, confidence=0.999) == (3, "confidence")
+    assert chosen(*candidates, test_rows=2_000) == (3, "confirm")
+    assert chosen(*candidates, test_rows=100) == (2, "confidence")
 
 
 def test_more_candidates_need_more_room():
@@ -54,8 +54,8 @@ def test_with_none_within_the_goal_the_nearest_is_shown():
 
 
 def test_a_rule_that_holds_is_on_the_front_though_an_unsure_one_looks_better():
-    field = [assessed(0.8, 0.01, error=0.05), assessed(0.79, 0.02), assessed(0.78, 0.025)]
-    choice = choose(field, np.ones(3, dtype=bool), SafetyMargin())
+    candidates = [assessed(0.8, 0.01, error=0.05), assessed(0.79, 0.02), assessed(0.78, 0.025)]
+    choice = choose(candidates, np.ones(3, dtype=bool), SafetyMargin())
     assert (choice.chosen, choice.on_front.tolist()) == (1, [True, True, False])
 
 
@@ -63,5 +63,5 @@ def test_a_rule_that_holds_is_on_the_front_though_an_unsure_one_looks_better():
     ("goal", "expected"), [("tpr_gap<=0.05", [1, 0, 0, 0, 0, 0]), ("min_tpr>=0.99", [1, 0, 1, 1, 0, 1])]
 )
 def test_selecting_almost_nobody_or_everybody_or_by_chance_is_no_fix(goal, expected):
-    field = [assessed(0.7, 0, selected=share) for share in (0.3, 0, 0.02, 0.95, 1)] + [assessed(0.505, 0)]
-    assert are_fixes(Problem(None, (parse_goal(goal),)), field, assessed(0.8, 0.2)).tolist() == expected
+    candidates = [assessed(0.7, 0, selected=share) for share in (0.3, 0, 0.02, 0.95, 1)] + [assessed(0.505, 0)]
+    assert are_fixes(Problem(None, (parse_goal(goal),)), candidates, assessed(0.8, 0.2)).tolist() == expected

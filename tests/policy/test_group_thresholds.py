@@ -12,8 +12,8 @@ from evenhand.inference.sample import Sample
 from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.grouping import Attribute
 from evenhand.policy import windows
-from evenhand.policy.aims import Aim
 from evenhand.policy.common_threshold import best_threshold, common_thresholds
+from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.group_thresholds import group_thresholds
 from evenhand.policy.problem import Problem
 
@@ -161,7 +161,7 @@ def test_the_common_threshold_equals_brute_force(goals, seed, weighted, maximize
     best = worth(problem, rules, group, outcome, weight).max()
     found = [
         worth(problem, (score >= t)[None], group, outcome, weight)[0]
-        for t in common_thresholds(problem, score, [Aim()])
+        for t in common_thresholds(problem, score, [GoalVariant()])
     ]
     assert found == pytest.approx([best] if best > -np.inf else [])
     free = plain_rates(score >= best_threshold(problem, score), outcome, weight)[maximize]
@@ -171,7 +171,7 @@ def test_the_common_threshold_equals_brute_force(goals, seed, weighted, maximize
 def test_a_margin_keeps_every_pair_that_many_standard_errors_from_the_limit():
     group, score, outcome, weight = rows_of(1, 3, 9_000, digits=9)
     problem = problem_of(group, outcome, weight, "selection_rate_gap<=0.08")
-    _, found = group_thresholds(problem, score, [Aim(), Aim(errors=2)])
+    _, found = group_thresholds(problem, score, [GoalVariant(), GoalVariant(z_margin=2)])
     size = np.bincount(group)
     rate = np.bincount(group, score >= found.by_cell[group]) / size
     variance = rate * (1 - rate) / size

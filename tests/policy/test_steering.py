@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from evenhand.core.options.goals import parse_goal
 from evenhand.inference.sample import Sample
 from evenhand.metrics.grouping import Attribute
-from evenhand.policy.aims import Aim
+from evenhand.policy.calibrators import PlattScaler
+from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.group_thresholds import group_thresholds
-from evenhand.policy.link import PlattScaler
 from evenhand.policy.multipliers import steer
 from evenhand.policy.problem import Problem
 
@@ -46,7 +46,7 @@ def best_expected_gain(risk, members, limit):
 def test_it_meets_the_goal_at_about_the_least_cost(groups, metric):
     group, chances, risk, outcome = population(groups)
     problem = Problem(Sample.of([attribute("g", group)], outcome), (parse_goal(f"{metric}_gap<=0.05"),), "accuracy")
-    [rule] = steer(problem, risk, [chances[:, None]], [np.arange(groups)], [Aim()])
+    [rule] = steer(problem, risk, [chances[:, None]], [np.arange(groups)], [GoalVariant()])
     selected = rule.steered(risk, [chances[:, None]]) >= rule.threshold
     among, expected = (outcome, risk) if metric == "tpr" else (np.ones(len(risk)),) * 2
     assert np.ptp(rates(risk >= 0.5, group, among)) > 0.1
@@ -61,7 +61,7 @@ def test_a_wrong_estimate_cannot_hide_a_gap():
     group, chances, risk, outcome = population(2)
     timid = (0.5 + 0.3 * (chances - 0.5))[:, None]
     problem = Problem(Sample.of([attribute("g", group)], outcome), (parse_goal("selection_ratio>=0.9"),), "tpr", 0.2)
-    [rule] = steer(problem, risk, [timid], [np.arange(2)], [Aim()])
+    [rule] = steer(problem, risk, [timid], [np.arange(2)], [GoalVariant()])
     selected = rule.steered(risk, [timid]) >= rule.threshold
     rate = rates(selected, group, np.ones(len(risk)))
     assert rate.min() / rate.max() == pytest.approx(0.9, abs=0.02)

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from evenhand.subgroups.conditions import Condition, Grid
-from evenhand.subgroups.confirmation import Half, Proposal, confirm, propose
+from evenhand.subgroups.conditions import BinCondition, BinnedColumns
+from evenhand.subgroups.confirmation import Half, ProposedSubgroup, confirm, propose
 from evenhand.subgroups.residuals import Residuals
 from evenhand.subgroups.search import MOST_COLUMNS, best_rule, level_lens
 
@@ -17,12 +17,12 @@ def half(seed, shift, columns=3, rows=8000):
     codes = generator.integers(4, size=(rows, columns), dtype=np.uint8)
     said = generator.normal(-1, 1, rows)
     y_true = generator.random(rows) < expit(said + shift(codes.T))
-    grid = Grid(codes, (5,) * columns, tuple(column % 2 == 0 for column in range(columns)))
+    grid = BinnedColumns(codes, (5,) * columns, tuple(column % 2 == 0 for column in range(columns)))
     return Half(grid, Residuals.of(said, y_true, None, None))
 
 
 def rule(**codes):
-    return frozenset(Condition(int(name[1:]), each) for name, each in codes.items())
+    return frozenset(BinCondition(int(name[1:]), each) for name, each in codes.items())
 
 
 def test_a_histogram_holds_the_sums_of_each_code():
@@ -64,14 +64,17 @@ def test_two_faults_are_each_found_once():
 
 
 def test_a_rule_that_only_overlaps_a_true_one_is_not_confirmed():
-    proposals = [Proposal(rule(c0=(3,)), "underestimated"), Proposal(rule(c0=(2, 3), c2=(0,)), "underestimated")]
+    proposals = [
+        ProposedSubgroup(rule(c0=(3,)), "underestimated"),
+        ProposedSubgroup(rule(c0=(2, 3), c2=(0,)), "underestimated"),
+    ]
     confirming = half(1, lambda c: 2.0 * (c[0] == 3), rows=20_000)
     assert [each.confirmed for each in confirm(proposals, confirming, 11)] == [True, False]
     assert confirm(proposals[1:], confirming, 11)[0].confirmed
 
 
 def test_a_fault_in_the_other_direction_is_not_confirmed():
-    [found] = confirm([Proposal(rule(c0=(3,)), "overestimated")], half(1, lambda c: c[0] == 3), 11)
+    [found] = confirm([ProposedSubgroup(rule(c0=(3,)), "overestimated")], half(1, lambda c: c[0] == 3), 11)
     assert not found.confirmed
 
 

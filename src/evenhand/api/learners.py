@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from evenhand.api.keywords import Plan, parse_options
 from evenhand.core.options.training import LearnerOptions
-from evenhand.learn.classifiers import learners_of
-from evenhand.learn.learners import Learner
+from evenhand.learn.learners import Learner, learners_of
 
 WithLearners = TypeVar("WithLearners", bound=LearnerOptions)
 

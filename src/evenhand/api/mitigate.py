@@ -15,7 +15,7 @@ from evenhand.core.files import Content
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.jobs.mitigate.result import Status
 from evenhand.jobs.mitigate.run import Searched, run_search
-from evenhand.learn.fitting import fitting
+from evenhand.learn.execution import open_fitter
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Document, Sheet
@@ -146,6 +146,6 @@ def mitigate(
     """
     parsed, chosen = options_and_learners(MitigateOptions, options, learners, plan)
     Mitigation._check_out(out, [data, test, events])
-    with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
+    with progress_bar("Fits") as progress, open_fitter(parsed, out, progress) as fitter:
         searched = run_search(data, test, parsed, chosen, fitter, events)
         return Mitigation(searched, parsed.choose, [data, test, events]).saved_to(out)

@@ -12,7 +12,7 @@ from evenhand.api.result import Result
 from evenhand.core.options.study import StudyOptions
 from evenhand.jobs.study.result import StudyResult
 from evenhand.jobs.study.run import run_study
-from evenhand.learn.fitting import fitting
+from evenhand.learn.execution import open_fitter
 from evenhand.report.blocks import Block, Document, Sheet
 from evenhand.report.progress import progress_bar
 from evenhand.report.study.record import study_record
@@ -91,5 +91,5 @@ def study(
     """
     parsed, chosen = options_and_learners(StudyOptions, options, learners, plan)
     Study._check_out(out, [data, test])
-    with progress_bar("Fits") as progress, fitting(parsed, out, progress) as fitter:
+    with progress_bar("Fits") as progress, open_fitter(parsed, out, progress) as fitter:
         return Study(run_study(data, test, parsed, chosen, fitter), [data, test]).saved_to(out)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from evenhand.api import tables
-from evenhand.jobs.study.result import Candidate, ColumnStudy, Experiment, StudyResult
+from evenhand.jobs.study.result import ColumnStudy, Experiment, StudyModel, StudyResult
 from evenhand.metrics.grouping import group_name
 from evenhand.report.cells import column_label
 
@@ -57,7 +57,7 @@ def finding_frame(result: StudyResult) -> pl.DataFrame:
     return pl.DataFrame(rows, schema | dict.fromkeys(("variance", "performance"), pl.Float64), orient="row")
 
 
-def _labelled(frame: pl.DataFrame, column: ColumnStudy, candidate: Candidate, **more: str) -> pl.DataFrame:
+def _labelled(frame: pl.DataFrame, column: ColumnStudy, candidate: StudyModel, **more: str) -> pl.DataFrame:
     labels = {"protected": column_label(column.attributes), **candidate._asdict(), **more}
     return frame.with_columns(pl.lit(text).alias(name) for name, text in labels.items()).select(
         *labels, pl.exclude(list(labels))

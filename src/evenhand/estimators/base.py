@@ -18,7 +18,7 @@ from evenhand.data.groups import fit_groups
 from evenhand.data.reading import read_table
 from evenhand.data.tables import Table
 from evenhand.inference.sample import Sample
-from evenhand.learn.classifiers import weight_keyword
+from evenhand.learn.learners import weight_keyword
 from evenhand.learn.sampling import weighted_resample
 from evenhand.metrics.grouping import Attribute
 from evenhand.store.groups import KnownGroups

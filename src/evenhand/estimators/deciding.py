@@ -21,12 +21,11 @@ from evenhand.inference.constraints import check_goal_names
 from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.counts import Counts, sums_by
 from evenhand.metrics.grouping import group_name
-from evenhand.policy.aims import Aim
 from evenhand.policy.choice import Assessment, SafetyMargin, are_fixes, choose
 from evenhand.policy.common_threshold import best_threshold
-from evenhand.policy.objectives import Objective
-from evenhand.policy.problem import Problem
-from evenhand.store.rules import Evidence, OneThreshold, Rule
+from evenhand.policy.goal_variants import GoalVariant
+from evenhand.policy.problem import Objective, Problem
+from evenhand.store.rules import OneThreshold, Rule, RuleInputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +34,8 @@ class Fitting:
     splits: Sequence[tuple[Ints, Ints]]
     rows: Ints  # Those with a weight, which the problem and the evidence hold.
     problem: Problem
-    evidence: Evidence
-    aims: tuple[Aim, ...]
+    inputs: RuleInputs
+    goal_variants: tuple[GoalVariant, ...]
 
 
 class Deciding(Wrapper, ABC):
@@ -60,7 +59,7 @@ class Deciding(Wrapper, ABC):
         self.pos_label, self.favourable, self.cv, self.random_state = pos_label, favourable, cv, random_state
 
     @abstractmethod
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], Evidence]:
+    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
         """The rules to choose from, and what they read of the training rows."""
 
     def __sklearn_tags__(self) -> Any:
@@ -81,7 +80,7 @@ class Deciding(Wrapper, ABC):
             found = type_of_target(self.classes_) if len(self.classes_) > 2 else "one class"
             raise EvenhandError(f"Only binary classification is supported, and y has {found} labels.")
         self._positive, self.groups_ = self._class(self.pos_label, 1), given.groups
-        rows = np.flatnonzero(given.sample.mass)
+        rows = np.flatnonzero(given.sample.sample_weight)
         sample = replace(given.sample, outcome=(given.sample.outcome == self._positive).view(np.uint8)).take(rows)
         favourable = self._class(self.favourable, self._positive) == self._positive
         criteria = Criteria(options.min_group, selection_is_favourable=favourable)
@@ -94,10 +93,10 @@ class Deciding(Wrapper, ABC):
                 f"The goal does not cover {listing(left_out)}: too few rows lie behind the rate.", stacklevel=2
             )
         splits = self._splits(given)
-        evidence = Evidence(self._held_out_score(given, splits)[rows], [each.codes for each in sample.attributes])
-        caution = SafetyMargin(options.confidence, folds=None if self._is_prefit else len(splits))
-        aims = caution.aims(len(sample)) if problem.goals else (Aim(),)
-        self._choose(problem, *self._rules(Fitting(given, splits, rows, problem, evidence, aims)), caution)
+        inputs = RuleInputs(self._held_out_score(given, splits)[rows], [each.codes for each in sample.attributes])
+        safety_margin = SafetyMargin(options.confidence, folds=None if self._is_prefit else len(splits))
+        goal_variants = safety_margin.goal_variants(len(sample)) if problem.goals else (GoalVariant(),)
+        self._choose(problem, *self._rules(Fitting(given, splits, rows, problem, inputs, goal_variants)), safety_margin)
         self._objective = problem.maximize, problem.base_rate
         return self
 
@@ -106,8 +105,8 @@ class Deciding(Wrapper, ABC):
         check_is_fitted(self, "rule_")
         return mean_chances(self.estimators_, X, self.classes_)[:, self._positive]
 
-    def _decision_function(self, evidence: Evidence) -> Floats:
-        margin = np.nan_to_num(self.rule_.margin(evidence))
+    def _decision_function(self, inputs: RuleInputs) -> Floats:
+        margin = np.nan_to_num(self.rule_.margin(inputs))
         # scikit-learn reads a value above zero as the second class, where a rule selects at zero too.
         return np.where(margin == 0, np.finfo(float).tiny, margin) * (1 if self._positive else -1)
 
@@ -160,18 +159,18 @@ class Deciding(Wrapper, ABC):
         ]
         return fitted, held_out_chances(fitted, given.X, classes, [held_out for _, held_out in splits])
 
-    def _choose(self, problem: Problem, rules: list[Rule], evidence: Evidence, caution: SafetyMargin) -> None:
+    def _choose(self, problem: Problem, rules: list[Rule], inputs: RuleInputs, safety_margin: SafetyMargin) -> None:
         """With no goal, the first rule is the estimator's own answer."""
-        usual = OneThreshold(best_threshold(problem, evidence.score))
+        usual = OneThreshold(best_threshold(problem, inputs.score))
         if not problem.goals:
             self.rule_, self.basis_ = next(iter(rules), usual), None
             return
         rules = [usual, *rules]
-        measured = (problem.measure((rule.margin(evidence) >= 0).view(np.uint8)) for rule in rules)
-        assessments = [Assessment.of(problem, each, caution.confidence) for each in measured]
+        measured = (problem.measure((rule.margin(inputs) >= 0).view(np.uint8)) for rule in rules)
+        assessments = [Assessment.of(problem, each, safety_margin.confidence) for each in measured]
         offered = are_fixes(problem, assessments, assessments[0])
         offered[0] |= not offered.any()
-        choice = choose(assessments, offered, caution)
+        choice = choose(assessments, offered, safety_margin)
         self.rule_, self.basis_ = rules[choice.chosen], choice.basis
         if not assessments[choice.chosen].is_met:
             warnings.warn(f"No useful rule meets {listing(problem.goals)}. This is the nearest.", stacklevel=3)

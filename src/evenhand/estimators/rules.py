@@ -28,17 +28,17 @@ from evenhand.policy.common_threshold import common_thresholds, thesis_threshold
 from evenhand.policy.group_thresholds import group_thresholds
 from evenhand.policy.multipliers import steer
 from evenhand.policy.steering import GroupTarget, given_outcome
-from evenhand.store.rules import Evidence, OneThreshold, Rule, Steered, ThresholdByGroup
+from evenhand.store.rules import OneThreshold, Rule, RuleInputs, Steered, ThresholdByGroup
 
 
 class _Blind(Deciding):
     """Its rule reads no protected column."""
 
-    def _evidence(self, X: Any) -> Evidence:
-        return Evidence(self.risk(X))
+    def _inputs(self, X: Any) -> RuleInputs:
+        return RuleInputs(self.risk(X))
 
     def decision_function(self, X: Any) -> Floats:
-        return self._decision_function(self._evidence(X))
+        return self._decision_function(self._inputs(X))
 
     def predict(self, X: Any) -> Any:
         return self._labels(self.decision_function(X))
@@ -53,13 +53,13 @@ class FairnessThreshold(_Blind):
     With several protected columns and no goal, that is the first one's. See `evenhand.estimators.rules`.
     """
 
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], Evidence]:
-        problem, score = fitting.problem, fitting.evidence.score
+    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
+        problem, score = fitting.problem, fitting.inputs.score
         if problem.capacity is not None:
             raise EvenhandError("A capacity already fixes the one threshold. Use GroupThresholds or Steering.")
         thresholds = thesis_thresholds(problem, score)
-        thresholds += common_thresholds(problem, score, fitting.aims) if problem.goals else []
-        return [OneThreshold(each) for each in thresholds], fitting.evidence
+        thresholds += common_thresholds(problem, score, fitting.goal_variants) if problem.goals else []
+        return [OneThreshold(each) for each in thresholds], fitting.inputs
 
 
 class GroupThresholds(Deciding):
@@ -68,19 +68,19 @@ class GroupThresholds(Deciding):
     __metadata_request__predict = __metadata_request__score = {"protected": True}  # noqa: RUF012
     __metadata_request__decision_function = {"protected": True}  # noqa: RUF012
 
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], Evidence]:
+    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
         problem = fitting.problem
-        found = group_thresholds(problem, fitting.evidence.score, fitting.aims) if self.groups_ else ()
-        return [ThresholdByGroup.of(problem.sample, each) for each in found], fitting.evidence
+        found = group_thresholds(problem, fitting.inputs.score, fitting.goal_variants) if self.groups_ else ()
+        return [ThresholdByGroup.of(problem.sample, each) for each in found], fitting.inputs
 
     def decision_function(self, X: Any, protected: Any = None) -> Floats:
         risk = self.risk(X)
         if not self.groups_:
-            return self._decision_function(Evidence(risk))
+            return self._decision_function(RuleInputs(risk))
         if protected is None:
             raise EvenhandError("Group thresholds need each row's group. Call predict(X, protected=...).")
         table = protected_table(protected, X, [each.recipe.name for each in self.groups_])
-        return self._decision_function(Evidence(risk, [each.codes(table) for each in self.groups_]))
+        return self._decision_function(RuleInputs(risk, [each.codes(table) for each in self.groups_]))
 
     def predict(self, X: Any, protected: Any = None) -> Any:
         return self._labels(self.decision_function(X, protected))
@@ -117,7 +117,7 @@ class Steering(_Blind):
         self.capacity, self.confidence, self.min_group, self.intersect = capacity, confidence, min_group, intersect
         self.pos_label, self.favourable, self.cv, self.random_state = pos_label, favourable, cv, random_state
 
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], Evidence]:
+    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
         if isinstance(self.estimator, str):
             raise EvenhandError('Steering needs other columns than the score. Give a classifier, and cv="prefit".')
         problem, given, rows = fitting.problem, fitting.given, fitting.rows
@@ -132,9 +132,11 @@ class Steering(_Blind):
             self.group_estimators_.append((fitted, every))
             estimates.append(found[rows])
             classes.append(asked.class_of_level)
-        chances = [given_outcome(each, outcomes) for each in estimates]
-        found_rules = steer(problem, fitting.evidence.score, chances, classes, fitting.aims) if classes else ()
-        return [Steered(each, outcomes) for each in found_rules], fitting.evidence._replace(estimates=estimates)
+        proba = [given_outcome(each, outcomes) for each in estimates]
+        found_rules = steer(problem, fitting.inputs.score, proba, classes, fitting.goal_variants) if classes else ()
+        return [Steered(each, outcomes) for each in found_rules], fitting.inputs._replace(estimates=estimates)
 
-    def _evidence(self, X: Any) -> Evidence:
-        return Evidence(self.risk(X), (), [mean_chances(fitted, X, every) for fitted, every in self.group_estimators_])
+    def _inputs(self, X: Any) -> RuleInputs:
+        return RuleInputs(
+            self.risk(X), (), [mean_chances(fitted, X, every) for fitted, every in self.group_estimators_]
+        )

@@ -9,17 +9,17 @@ from sklearn.utils.validation import check_array
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError
-from evenhand.learn.classifiers import own_chances
-from evenhand.store.scorers.folds import average
+from evenhand.learn.learners import class_proba
+from evenhand.store.scorers import average
 
 PRECOMPUTED = "precomputed"
 
 
-def chances(classifier: Any, X: Any, classes: Any) -> Floats:
+def proba(classifier: Any, X: Any, classes: Any) -> Floats:
     """[row, class], in the order of `classes`. A class that the classifier never saw has no chance."""
     if isinstance(classifier, str):
         return _given_scores(X)
-    found = own_chances(classifier, X)
+    found = class_proba(classifier, X)
     if not np.isin(classifier.classes_, classes).all():
         raise EvenhandError(f"The classifier was fitted to the classes {classifier.classes_}, but y has {classes}.")
     every = np.zeros((len(found), len(classes)))
@@ -28,11 +28,11 @@ def chances(classifier: Any, X: Any, classes: Any) -> Floats:
 
 
 def mean_chances(classifiers: Sequence[Any], X: Any, classes: Any) -> Floats:
-    return average(chances(each, X, classes) for each in classifiers)
+    return average(proba(each, X, classes) for each in classifiers)
 
 
 def held_out_chances(classifiers: Sequence[Any], X: Any, classes: Any, held_out: Sequence[Ints]) -> Floats:
-    parts = [chances(each, _safe_indexing(X, rows), classes) for each, rows in zip(classifiers, held_out, strict=True)]
+    parts = [proba(each, _safe_indexing(X, rows), classes) for each, rows in zip(classifiers, held_out, strict=True)]
     return np.concatenate(parts)[np.argsort(np.concatenate(held_out))]
 
 

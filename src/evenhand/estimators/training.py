@@ -49,7 +49,7 @@ class Reweighing(_Retrained):
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
         X, sample, _ = self._read(X, y, protected, sample_weight)
         self.weights_ = np.zeros(len(sample))
-        rows = np.flatnonzero(sample.mass)
+        rows = np.flatnonzero(sample.sample_weight)
         self.weights_[rows] = pooled_weights(sample.take(rows), self.min_group)
         self.estimator_ = self._fitted(self._wrapped, X, self.classes_[sample.outcome], rows, self.weights_[rows])
         return self
@@ -66,7 +66,7 @@ class Balancing(_Retrained):
 
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
         X, sample, _ = self._read(X, y, protected, sample_weight)
-        rows = np.flatnonzero(sample.mass)
+        rows = np.flatnonzero(sample.sample_weight)
         self.rows_ = balanced_rows(rows, sample.grouping.cell, sample.outcome, self._seed(), self.min_group)
         weight = None if sample.weight is None else sample.weight[self.rows_]
         self.estimator_ = self._fitted(self._wrapped, X, self.classes_[sample.outcome], self.rows_, weight)

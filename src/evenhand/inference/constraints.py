@@ -97,7 +97,7 @@ def standard_error(rate: Floats, trials: Floats) -> Floats:
     return np.sqrt(padded * (1 - padded) / (trials + 1))
 
 
-def room(conditions: Iterable[Condition], estimates: Mapping[str, Estimates]) -> Floats:
+def z_slack(conditions: Iterable[Condition], estimates: Mapping[str, Estimates]) -> Floats:
     """For every inequality, how many standard errors lie between the estimate and the limit."""
     found = [np.zeros(0)]
     for condition in conditions:

@@ -55,7 +55,7 @@ class Sample:
         return replace(self, grouping=replace(self.grouping, partitions=self.grouping.partitions[:1]))
 
     @cached_property
-    def mass(self) -> Floats:
+    def sample_weight(self) -> Floats:
         """Each row's weight, which is 1 where there are none."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
@@ -76,7 +76,7 @@ class Sample:
         for partition in self.grouping.partitions:
             shape = (2, len(partition.values), steps + 1)
             key = (self.outcome * np.intp(shape[1]) + partition.group_of_cell[self.grouping.cell]) * shape[2] + step
-            parts.append(sums_by(key, self.mass, int(np.prod(shape))).reshape(shape))
+            parts.append(sums_by(key, self.sample_weight, int(np.prod(shape))).reshape(shape))
         fp, tp = np.concatenate(parts, axis=1).cumsum(axis=-1)
         return Counts.of(tp[:, :-1], fp[:, :-1], tp[:, -1:] - tp[:, :-1], fp[:, -1:] - fp[:, :-1])
 

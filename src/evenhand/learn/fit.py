@@ -9,9 +9,8 @@ import numpy as np
 from evenhand.core.arrays import Floats, Ints
 from evenhand.learn.encoding import Encoder
 from evenhand.learn.features import Features, digest
-from evenhand.learn.learners import Examples, Learner
-from evenhand.learn.models import Model, Shares
-from evenhand.learn.predictor import Predictor
+from evenhand.learn.learners import Learner, TrainingSet
+from evenhand.learn.predictors import FittedModel, Predictor, Shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class Fit:
         scores = predictor.scores(self.features, self.scored)
         return Fitted(self.scored, scores, predictor if self.keep_predictor else None)
 
-    def _model(self, encoder: Encoder, target: Ints, classes: int) -> Model:
+    def _model(self, encoder: Encoder, target: Ints, classes: int) -> FittedModel:
         weight = None if self.weight is None else self.weight / self.weight.mean()
         if classes == 1 or not encoder.columns:
             return Shares(np.bincount(target, weight) / len(target))
@@ -57,7 +56,7 @@ class Fit:
         if self.learner.built_in and len(distinct) < len(rows):
             # A row's copies are its weight, and balanced samples are mostly copies.
             rows, target, weight = distinct, target[first], np.bincount(copy_of, weight).astype(float)
-        return self.learner.train(Examples(encoder.matrix(self.features, rows), target, classes, weight, self.seed))
+        return self.learner.train(TrainingSet(encoder.matrix(self.features, rows), target, classes, weight, self.seed))
 
 
 def out_of_fold(folds: Sequence[Fitted]) -> Fitted:

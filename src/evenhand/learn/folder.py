@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 
 from evenhand.core.files import write_errors
 from evenhand.learn.fit import Fitted
-from evenhand.learn.predictor import Predictor
+from evenhand.learn.predictors import Predictor
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.learn.features import Feature, Features
-from evenhand.learn.models import Trees
-from evenhand.learn.predictor import Predictor
+from evenhand.learn.predictors import Predictor, Trees
 
 MOST_IMPORTANT = 10
 LEAST_ASSOCIATION = 0.1  # Cohen's "small" effect.
@@ -49,15 +48,19 @@ def association(feature: Feature, group: Ints, rows: Ints, weight: Floats | None
     values = feature.values[rows]
     first = np.unique(values if feature.levels is not None else _deciles(values), return_inverse=True)[1]
     second = np.unique(group[rows], return_inverse=True)[1]
-    mass = np.ones(len(rows)) if weight is None else weight[rows]
-    mass = mass / mass.sum()
+    share = np.ones(len(rows)) if weight is None else weight[rows]
+    share = share / share.sum()
     shape = np.array([first.max() + 1, second.max() + 1])
     cells, cell = np.unique(first * shape[1] + second, return_inverse=True)
-    expected = np.bincount(first, mass)[cells // shape[1]] * np.bincount(second, mass)[cells % shape[1]]
-    phi_squared = (np.bincount(cell, mass) ** 2 / expected).sum() - 1
-    dof = max(1 / (mass**2).sum() - 1, 1)
-    room = (shape - (shape - 1) ** 2 / dof).min() - 1
-    return float(np.sqrt(np.clip((phi_squared - (shape - 1).prod() / dof) / room, 0, 1))) if room > 0 else 0.0
+    expected = np.bincount(first, share)[cells // shape[1]] * np.bincount(second, share)[cells % shape[1]]
+    phi_squared = (np.bincount(cell, share) ** 2 / expected).sum() - 1
+    dof = max(1 / (share**2).sum() - 1, 1)
+    most_phi_squared = (shape - (shape - 1) ** 2 / dof).min() - 1
+    return (
+        float(np.sqrt(np.clip((phi_squared - (shape - 1).prod() / dof) / most_phi_squared, 0, 1)))
+        if most_phi_squared > 0
+        else 0.0
+    )
 
 
 def _deciles(values: Floats) -> Ints:

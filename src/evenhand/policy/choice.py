@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.inference.constraints import ConstraintStatus, constraint_status, room
+from evenhand.inference.constraints import ConstraintStatus, constraint_status, z_slack
 from evenhand.inference.measurement import Measurement
-from evenhand.policy.aims import Aim, aims_for
-from evenhand.policy.pareto import pareto_ranks
+from evenhand.policy.goal_variants import GoalVariant, goal_variants_around
 from evenhand.policy.problem import Problem
 
 POWER = 0.8
@@ -38,9 +37,9 @@ Basis = Literal["confirm", "confidence", "estimate", "within_noise", "nearest", 
 class Assessment:
     """One candidate on its validation rows."""
 
-    worth: tuple[float, ...]  # The objective, and then whatever settles a tie in it.
-    standings: tuple[ConstraintStatus, ...]  # One for each goal that has groups to compare.
-    room: Floats  # In standard errors, rounded down so that a million pairs of groups take little space.
+    objective: tuple[float, ...]  # The objective, and then whatever settles a tie in it.
+    statuses: tuple[ConstraintStatus, ...]  # One for each goal that has groups to compare.
+    z_slack: Floats  # In standard errors, rounded down so that a million pairs of groups take little space.
     pairs: Ints  # How many inequalities have each amount of room.
     selected: float
     youden: float
@@ -53,7 +52,7 @@ class Assessment:
         reached = float(np.nan_to_num(estimates[problem.objective.metric.name].value[0], nan=-np.inf))
         goals = dict.fromkeys(each.goal for each in conditions)
         limited = [each for each in conditions if each.goal.most < 1 or each.goal.least > 0]
-        steps, pairs = np.unique(np.floor(room(limited, estimates) * _STEPS), return_counts=True)
+        steps, pairs = np.unique(np.floor(z_slack(limited, estimates) * _STEPS), return_counts=True)
         return cls(
             (reached,) if auc is None else (auc, reached),
             tuple(constraint_status(goal, conditions, estimates, confidence) for goal in goals),
@@ -66,7 +65,7 @@ class Assessment:
 
     @property
     def is_met(self) -> bool:
-        return all(each.is_met for each in self.standings)
+        return all(each.is_met for each in self.statuses)
 
 
 @dataclass(frozen=True)
@@ -79,23 +78,23 @@ class SafetyMargin:
     def _wider(self) -> float:
         return float(np.hypot(1, DRIFT / (self.folds - 1))) if self.folds else 1.0
 
-    def aims(self, rows: int) -> tuple[Aim, ...]:
+    def goal_variants(self, rows: int) -> tuple[GoalVariant, ...]:
         luck = luck_of_picking(_TYPICAL_CANDIDATES)
         needed = [float(ndtri(self.confidence)) * self._wider + luck]
         if self.test_rows:
             noisier = np.sqrt(rows / self.test_rows)
             needed.append(float(ndtri(self.confidence) * noisier + ndtri(POWER) * np.hypot(self._wider, noisier)))
-        return aims_for(*needed)
+        return goal_variants_around(*needed)
 
     def risk(self, assessment: Assessment, candidates: int) -> float:
         """The chances that each pair of groups truly misses a limit, added up."""
-        return float(ndtr((luck_of_picking(candidates) - assessment.room) / self._wider) @ assessment.pairs)
+        return float(ndtr((luck_of_picking(candidates) - assessment.z_slack) / self._wider) @ assessment.pairs)
 
     def risk_of_no_confirmation(self, assessment: Assessment) -> float:
         """This is a target, not a bound. The choice lands a little inside it, which offsets the luck of picking."""
         noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
         needed = ndtri(self.confidence) * noisier
-        return float(ndtr((needed - assessment.room) / np.hypot(self._wider, noisier)) @ assessment.pairs)
+        return float(ndtr((needed - assessment.z_slack) / np.hypot(self._wider, noisier)) @ assessment.pairs)
 
 
 def luck_of_picking(candidates: int) -> float:
@@ -123,24 +122,25 @@ class Choice:
     before_confirming: int | None = None  # What would have been chosen with no regard to confirmation.
 
 
-def choose(assessments: Sequence[Assessment], offered: Bools, caution: SafetyMargin) -> Choice:
+def choose(assessments: Sequence[Assessment], offered: Bools, safety_margin: SafetyMargin) -> Choice:
     """At least one candidate must be offered. A tie goes to the earlier one."""
     count = int(offered.sum())
-    risk = np.array([caution.risk(each, count) for each in assessments])
+    risk = np.array([safety_margin.risk(each, count) for each in assessments])
     met = offered & np.array([each.is_met for each in assessments])
-    holds = met & (risk <= 1 - caution.confidence)
-    unrefuted = offered & [not any(each.refuted for each in a.standings) for a in assessments]
+    holds = met & (risk <= 1 - safety_margin.confidence)
+    unrefuted = offered & [not any(each.refuted for each in a.statuses) for a in assessments]
 
     def affordable(for_goal: float, for_safety: float) -> Bools:
         return _costs_at_most(for_safety, assessments, met & _costs_at_most(for_goal, assessments, unrefuted))
 
     sure = holds & affordable(*PRICES_OF_SURE)
     confirmable = sure & [
-        bool(caution.test_rows) and caution.risk_of_no_confirmation(each) <= 1 - POWER for each in assessments
+        bool(safety_margin.test_rows) and safety_margin.risk_of_no_confirmation(each) <= 1 - POWER
+        for each in assessments
     ]
     safest = affordable(*PRICES_OF_UNSURE)
     safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
-    excess = np.array([max((each.excess for each in a.standings), default=0) for a in assessments])
+    excess = np.array([max((each.excess for each in a.statuses), default=0) for a in assessments])
 
     def nearest(among: Bools) -> Bools:
         return among & (excess <= excess[among].min(initial=np.inf))
@@ -160,7 +160,7 @@ def choose(assessments: Sequence[Assessment], offered: Bools, caution: SafetyMar
 
 
 def _best(assessments: Sequence[Assessment], among: Bools) -> int:
-    return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].worth)
+    return max(np.flatnonzero(among).tolist(), key=lambda index: assessments[index].objective)
 
 
 def _costs_at_most(share: float, assessments: Sequence[Assessment], among: Bools) -> Bools:
@@ -173,7 +173,20 @@ def _costs_at_most(share: float, assessments: Sequence[Assessment], among: Bools
 
 def _front(assessments: Sequence[Assessment], offered: Bools, is_safe: Bools) -> Bools:
     """A candidate that is safe to choose is never beaten by one that is not."""
-    costs = np.array([[*(-w for w in a.worth), *(each.unfairness for each in a.standings)] for a in assessments])
+    costs = np.array([[*(-w for w in a.objective), *(each.unfairness for each in a.statuses)] for a in assessments])
     on_front = np.zeros(len(assessments), dtype=bool)
     on_front[offered] = pareto_ranks(np.column_stack([costs, ~is_safe])[offered]) == 0
     return on_front
+
+
+def pareto_ranks(costs: Floats) -> Ints:
+    """0 for the rows of `costs` that no other beats, 1 for those that only these beat, and so on.
+
+    A row beats another if it is no higher in any column and lower in one. Undefined counts as the highest cost.
+    """
+    costs = np.where(np.isnan(costs), np.inf, costs)
+    beats = np.asarray((costs[:, None] <= costs).all(axis=-1) & (costs[:, None] < costs).any(axis=-1))
+    ranks = np.full(len(costs), -1)
+    while (left := ranks < 0).any():
+        ranks[left & ~beats[left].any(axis=0)] = ranks.max() + 1
+    return ranks

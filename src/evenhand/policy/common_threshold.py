@@ -9,7 +9,7 @@ from evenhand.inference.constraints import Condition
 from evenhand.inference.intervals import ROUNDING
 from evenhand.metrics.counts import Counts
 from evenhand.metrics.definitions import Rate
-from evenhand.policy.aims import Aim, eased, margins, window_ends
+from evenhand.policy.goal_variants import GoalVariant, margins, relaxed, window_ends
 from evenhand.policy.problem import Problem
 from evenhand.policy.rules import Threshold, capacity_threshold
 from evenhand.policy.threshold_sheet import ThresholdSheets
@@ -33,7 +33,7 @@ def thesis_thresholds(problem: Problem, score: Floats) -> list[float]:
     return [sheet.fairness_threshold for sheet in sheets if sheet.fairness_threshold is not None]
 
 
-def common_thresholds(problem: Problem, score: Floats, aims: Sequence[Aim]) -> Iterator[float]:
+def common_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> Iterator[float]:
     """For each aim that one can meet, the best of up to 1,024 evenly spread thresholds. A capacity leaves no choice."""
     if problem.capacity is not None:
         return
@@ -42,20 +42,20 @@ def common_thresholds(problem: Problem, score: Floats, aims: Sequence[Aim]) -> I
     counts = problem.sample.counts_by_step(np.searchsorted(-thresholds, -score), len(thresholds))
     reached = problem.objective.metric(Counts(counts.matrix[0]))
     start = problem.measure(Threshold(best_threshold(problem, score))(score))
-    for aim in aims:
+    for variant in goal_variants:
         allowed = np.ones(len(thresholds), dtype=bool)
-        for condition in eased(problem.conditions, aim.ease, start.estimates):
+        for condition in relaxed(problem.conditions, variant.relaxation, start.estimates):
             metric, groups = condition.metric, condition.groups
             own, trials = Counts(counts.matrix[groups]), start.estimates[metric.name].trials[groups, None]
             if isinstance(metric, Rate):  # A predictive value rests on more rows at one threshold than at another.
                 trials = trials * metric.among(own) / metric.among(start.confusion.counts)[groups, None].clip(1e-300)
-            allowed &= _meets(condition, metric(own), trials, aim.errors)
+            allowed &= _meets(condition, metric(own), trials, variant.z_margin)
         if allowed.any():
             yield float(thresholds[allowed][reached[allowed].argmax()])
 
 
-def _meets(condition: Condition, rate: Floats, trials: Floats, errors: float) -> Bools:
-    margin = margins(condition, rate, trials, errors)
+def _meets(condition: Condition, rate: Floats, trials: Floats, z_margin: float) -> Bools:
+    margin = margins(condition, rate, trials, z_margin)
     if condition.goal.kind == "floor":
         return (rate - margin).min(axis=0) >= condition.goal.least - ROUNDING
     own = zip(rate, margin, condition.groups == condition.reference, strict=True)

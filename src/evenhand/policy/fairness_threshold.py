@@ -18,7 +18,7 @@ MOST_EVALUATIONS = 50_000
 _COARSE_STEPS = 1024
 
 
-class Search(NamedTuple):
+class ThresholdSearch(NamedTuple):
     threshold: float
     searched: int  # How many thresholds were near enough to the best J.
     exact: bool
@@ -61,7 +61,7 @@ def fairest(difference: Floats) -> int:
     return int(np.argmax(difference <= difference.min() + TIE))
 
 
-def search_thresholds(whole: Ranking, groups: Sequence[Sweep], slack: float) -> Search:
+def search_thresholds(whole: Ranking, groups: Sequence[Sweep], slack: float) -> ThresholdSearch:
     """The fairest of all observed scores whose J is within `slack` of the best. A tie goes to the highest."""
     j = youden_j(whole)
     eligible = whole.levels[j >= j.max() - slack - TIE]
@@ -74,4 +74,4 @@ def search_thresholds(whole: Ranking, groups: Sequence[Sweep], slack: float) -> 
     best = fairest_of(np.arange(0, len(eligible), stride))
     if not exact:
         best = fairest_of(np.arange(max(best - stride, 0), min(best + stride + 1, len(eligible))))
-    return Search(float(eligible[best]), len(eligible), exact)
+    return ThresholdSearch(float(eligible[best]), len(eligible), exact)

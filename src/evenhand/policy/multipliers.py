@@ -15,12 +15,12 @@ from evenhand.inference.constraints import Condition, standard_error
 from evenhand.metrics.counts import Counts
 from evenhand.metrics.definitions import CountMetric
 from evenhand.metrics.grouping import group_name
-from evenhand.policy.aims import LEAST_ROOM, Aim, eased
+from evenhand.policy.calibrators import PlattScaler
 from evenhand.policy.common_threshold import best_threshold
-from evenhand.policy.link import PlattScaler
+from evenhand.policy.goal_variants import LEAST_SLACK, GoalVariant, relaxed
 from evenhand.policy.problem import Problem
 from evenhand.policy.rules import Threshold, capacity_threshold
-from evenhand.policy.steering import Classes, Correction, Steering, joint_chances
+from evenhand.policy.steering import Classes, Correction, Steering, joint_proba
 
 MOST_STEERED_GROUPS = 40  # The largest of each partition.
 _STEPS = 24
@@ -29,7 +29,11 @@ _NEAR_SHARE = 0.15  # Of the rows: those nearest to the threshold show how the r
 
 
 def steer(
-    problem: Problem, score: Floats, estimates: Sequence[Floats], classes: Sequence[Ints], aims: Sequence[Aim]
+    problem: Problem,
+    score: Floats,
+    estimates: Sequence[Floats],
+    classes: Sequence[Ints],
+    goal_variants: Sequence[GoalVariant],
 ) -> Iterator[Steering]:
     """A rule for each aim, starting from the one before.
 
@@ -40,8 +44,10 @@ def steer(
     if conditions:
         dual = _Dual(problem, score, estimates, conditions, known)
         multipliers: Floats = np.zeros(len(dual.rates))
-        for aim in aims:
-            multipliers = dual.solve(eased(conditions, aim.ease, dual.start.estimates), aim.errors, multipliers)
+        for variant in goal_variants:
+            multipliers = dual.solve(
+                relaxed(conditions, variant.relaxation, dual.start.estimates), variant.z_margin, multipliers
+            )
             yield dual.rule(multipliers)
 
 
@@ -75,7 +81,7 @@ class _Dual:
     ) -> None:
         sample = problem.sample
         self._problem, self._score, self._estimates, self._known = problem, score, estimates, known
-        self._link = PlattScaler.fit(score, sample.outcome, sample.mass)
+        self._link = PlattScaler.fit(score, sample.outcome, sample.sample_weight)
         self._risk = self._link(score)
         self.start = problem.measure(Threshold(best_threshold(problem, score))(score))
         self._price = problem.objective.price_at(self.start.estimates[problem.objective.metric.name].value[0])
@@ -86,12 +92,12 @@ class _Dual:
         # How much selecting a row is expected to add to each rate, times the total weight: [rate, row].
         self._directions = np.array(
             [
-                slope @ joint_chances(self._risk, estimates, known[group])
+                slope @ joint_proba(self._risk, estimates, known[group])
                 for slope, (_, group) in zip(self._slopes, self.rates, strict=True)
             ]
         )
 
-    def solve(self, conditions: Sequence[Condition], errors: float, multipliers: Floats) -> Floats:
+    def solve(self, conditions: Sequence[Condition], z_margin: float, multipliers: Floats) -> Floats:
         matrix, limit = self._inequalities(conditions)
         best, least_miss, stride, previous = multipliers, np.inf, 1.0, np.zeros(len(self._risk))
         for _ in range(_STEPS):
@@ -99,7 +105,7 @@ class _Dual:
             margin = steered - self._threshold(steered)
             rate = self._reached(margin >= 0)
             error = np.sqrt(matrix**2 @ standard_error(rate, self._trials) ** 2)
-            tight = limit - np.minimum(errors * error, (1 - LEAST_ROOM) * _room_at_parity(matrix, limit, rate))
+            tight = limit - np.minimum(z_margin * error, (1 - LEAST_SLACK) * _slack_at_parity(matrix, limit, rate))
             response = self._response(margin)
             target, binds = _newton_target(matrix, tight, rate + response @ multipliers, response)
             beyond, is_needless = (matrix @ rate - tight) / error, multipliers.any() and not binds.any()
@@ -140,17 +146,20 @@ class _Dual:
 
     def _response(self, margin: Floats) -> Floats:
         """How fast each rate falls as each multiplier rises."""
-        distance, mass = np.abs(margin), self._problem.sample.mass
+        distance, sample_weight = np.abs(margin), self._problem.sample.sample_weight
         nearest = int(_NEAR_SHARE * len(margin))
         reach = max(np.partition(distance, nearest)[nearest], 0.05 * self._risk.std(), 1e-9)
         near = np.flatnonzero(distance <= reach)
         directions = self._directions[:, near]
         # The floor stands in for a small group that has no row near the threshold.
-        floor = 1e-3 * (directions**2 * mass[near]).sum(axis=1) + (self._slopes**2).max(axis=1) * mass.mean() * 0.01
+        floor = (
+            1e-3 * (directions**2 * sample_weight[near]).sum(axis=1)
+            + (self._slopes**2).max(axis=1) * sample_weight.mean() * 0.01
+        )
         if self._problem.capacity is not None:  # The threshold moves too, and keeps the number selected.
-            directions = directions - np.average(directions, axis=1, weights=mass[near])[:, None]
-        return (np.einsum("ji,ki->jk", directions * mass[near], directions) + np.diag(floor + 1e-9)) / (
-            2 * reach * mass.sum()
+            directions = directions - np.average(directions, axis=1, weights=sample_weight[near])[:, None]
+        return (np.einsum("ji,ki->jk", directions * sample_weight[near], directions) + np.diag(floor + 1e-9)) / (
+            2 * reach * sample_weight.sum()
         )
 
     def _inequalities(self, conditions: Sequence[Condition]) -> tuple[Floats, Floats]:
@@ -164,7 +173,7 @@ class _Dual:
         return np.vstack(rows), np.concatenate(limits)
 
 
-def _room_at_parity(matrix: Floats, limit: Floats, rate: Floats) -> Floats:
+def _slack_at_parity(matrix: Floats, limit: Floats, rate: Floats) -> Floats:
     """Each inequality's slack if its groups had one rate: their mean, or for a floor the highest there is."""
     common = np.where(limit < 0, 1, np.abs(matrix) @ rate / np.abs(matrix).sum(axis=1))
     return limit - matrix.sum(axis=1) * common

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -14,13 +15,41 @@ from evenhand.inference.measurement import GroupKey, Measurement
 from evenhand.inference.sample import Sample
 from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.counts import Counts
-from evenhand.metrics.definitions import CountMetric, Rate, ScoreMetric, Setting, metrics_for
+from evenhand.metrics.definitions import (
+    ACCURACY,
+    BALANCED_ACCURACY,
+    F1,
+    TPR,
+    CountMetric,
+    Rate,
+    ScoreMetric,
+    Setting,
+    metrics_for,
+    net_benefit,
+)
 from evenhand.metrics.grouping import group_name
 from evenhand.metrics.ranking import Ranking
-from evenhand.policy.objectives import Objective
 
 # Every pair of groups is compared, for every candidate.
 MOST_COMPARED_GROUPS = 2_000
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: CountMetric
+    price: float | None  # `None` for F1, whose price is half of the best F1 itself.
+
+    @classmethod
+    def named(cls, name: str, base_rate: float, risk: float | None = None) -> Self:
+        """`risk` is where net benefit breaks even. No threshold changes the AUC, so its rules go by the default."""
+        risk = base_rate if risk is None else risk
+        if name == "net_benefit":
+            return cls(net_benefit(risk), risk)
+        known = {"accuracy": cls(ACCURACY, 0.5), "f1": cls(F1, None), "tpr": cls(TPR, 0.0)}
+        return known.get(name, cls(BALANCED_ACCURACY, base_rate))
+
+    def price_at(self, reached: float) -> float:
+        return reached / 2 if self.price is None else self.price
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.metrics.grouping import Attribute
-from evenhand.policy.link import PlattScaler
+from evenhand.policy.calibrators import PlattScaler
 
 MOST_ESTIMATED_GROUPS = 20  # Of each column. Boosting grows a tree for each class in each round.
 # A group as (estimate, class) pairs: one for a group of one column, and several for an intersection.
@@ -41,12 +41,12 @@ class Steering:
         # Sums are taken term by term, so that a row gets the same last digit whichever rows come with it.
         steered = risk.copy()
         for each in self.corrections:
-            without, with_ = joint_chances(risk, estimates, each.classes)
+            without, with_ = joint_proba(risk, estimates, each.classes)
             steered -= each.without_outcome * without + each.with_outcome * with_
         return steered
 
 
-def joint_chances(risk: Floats, estimates: Sequence[Floats], classes: Classes) -> tuple[Floats, Floats]:
+def joint_proba(risk: Floats, estimates: Sequence[Floats], classes: Classes) -> tuple[Floats, Floats]:
     """The chance of being in the group without the outcome, and with it. Columns are taken to be independent."""
     without, with_ = 1 - risk, risk
     for estimate, index in classes:
@@ -54,9 +54,9 @@ def joint_chances(risk: Floats, estimates: Sequence[Floats], classes: Classes) -
     return without, with_
 
 
-def given_outcome(chances: Floats, outcomes: int) -> Floats:
+def given_outcome(proba: Floats, outcomes: int) -> Floats:
     """An estimate from a classifier's probabilities, whose classes run through the groups once for each outcome."""
-    joint = chances.reshape(len(chances), outcomes, chances.shape[1] // outcomes) + 1e-12
+    joint = proba.reshape(len(proba), outcomes, proba.shape[1] // outcomes) + 1e-12
     return joint / np.cumsum(joint, axis=-1)[..., -1:]
 
 

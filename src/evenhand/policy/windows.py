@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.policy.youden import TIE
 
 # Boxes times groups that one round may evaluate, and ten times as many for one rate. Past this only the most
 # promising boxes are kept.
@@ -65,7 +66,7 @@ class Windows:
         while first.size:
             first, last = _divided(first, last, parts)
             middle = (first + last) // 2
-            bound, reached = np.split(self._worth(maxima, np.hstack([first, middle]), np.hstack([last, middle])), 2)
+            bound, reached = np.split(self._objective(maxima, np.hstack([first, middle]), np.hstack([last, middle])), 2)
             if reached.max() > best:
                 best, best_point = reached.max(), middle[:, reached.argmax()]
             open_ = np.flatnonzero((bound > best) & self._is_wide(first, last))
@@ -74,7 +75,7 @@ class Windows:
             first, last = first[:, open_], last[:, open_]
         return best_point, exact
 
-    def _worth(self, maxima: "_RunMaxima", first: Ints, last: Ints) -> Floats:
+    def _objective(self, maxima: "_RunMaxima", first: Ints, last: Ints) -> Floats:
         """For each box, the sum of the groups' best options in it; minus infinity where a group has none."""
         starts, stops = self._runs(first, last)
         total, possible = np.full(first.shape[1], -np.inf), (stops > starts).all(axis=0)
@@ -128,3 +129,84 @@ class _RunMaxima:
             long = stops - starts > 2 * _BLOCK
             found[long] = np.maximum(found[long], self._blocks(-(-starts[long] // _BLOCK), stops[long] // _BLOCK))
         return found
+
+
+_PRICE_STEPS = 14
+_PROHIBITIVE = 1e3
+_MOST_TRIED_MOVES = 3_000
+
+
+@dataclass(frozen=True, eq=False)
+class GroupOptions:
+    """For each group's options, the true positives found and the weight selected."""
+
+    windows: Windows
+    tp: Sequence[Floats]
+    selected: Sequence[Floats]
+
+    def at_price(self, price: float) -> Picks | None:
+        return self.windows.best([tp - price * selected for tp, selected in zip(self.tp, self.selected, strict=True)])
+
+    def best_f1(self, other_tp: float, other_weight: float) -> Picks | None:
+        """Dinkelbach's method: F1 is a ratio of two sums over groups, and each round raises it until it is the best.
+
+        `other_weight` is the rest of its denominator: all the positives, and those selected outside these groups.
+        """
+        best, reached = None, -1.0
+        while picks := self.at_price(max(reached, 0) / 2):
+            f1 = 2 * (other_tp + _at(self.tp, picks).sum()) / (other_weight + _at(self.selected, picks).sum())
+            if best and f1 <= reached + TIE:
+                return best._replace(exact=picks.exact)
+            best, reached = picks, f1
+        return best
+
+    def within(self, capacity: float) -> Picks | None:
+        """The most true positives for at most `room` selected. It is a knapsack, and the answer may not be the best."""
+        fits, exceeds, cheap, dear = self.at_price(_PROHIBITIVE), None, -1e-3, 1.001
+        if fits is None or _at(self.selected, fits).sum() > capacity:
+            return None
+        for _ in range(_PRICE_STEPS):
+            picks = self.at_price(price := (cheap + dear) / 2)
+            if picks and _at(self.selected, picks).sum() <= capacity:
+                fits, dear = picks, price
+            else:
+                exceeds, cheap = picks, price
+        starts = [fits, *filter(None, [exceeds and self._between(fits, exceeds, capacity)])]
+        filled = [Picks(self._filled(each.options, capacity), False) for each in starts]
+        return max(filled, key=lambda each: _at(self.tp, each).sum())
+
+    def _between(self, fits: Picks, exceeds: Picks, capacity: float) -> Picks | None:
+        """The selection jumps at the last price. This shares the room out among the groups, along that jump."""
+        small, large = _at(self.selected, fits), _at(self.selected, exceeds)
+        most = small + (large - small) * (capacity - small.sum()) / (large - small).sum()
+        parts = zip(self.tp, self.selected, most, strict=True)
+        return self.windows.best([np.where(selected <= own, tp, -np.inf) for tp, selected, own in parts])
+
+    def _filled(self, picks: Ints, capacity: float) -> Ints:
+        """Moves one group at a time, by the step that finds the most for each row, while the windows share a point."""
+        picks = picks.copy()
+        for _ in range(_MOST_TRIED_MOVES // len(picks) + 1):
+            lower, upper = (
+                np.array([own[:, pick] for own, pick in zip(ends, picks, strict=True)])
+                for ends in (self.windows.lower, self.windows.upper)
+            )
+            left, moves = capacity - _at(self.selected, Picks(picks, False)).sum(), []
+            for group, pick in enumerate(picks):
+                added = self.selected[group] - self.selected[group][pick]
+                options = np.flatnonzero((added > 0) & (added <= left))
+                others = np.arange(len(picks)) != group
+                low = np.maximum(self.windows.lower[group][:, options].T, lower[others].max(axis=0, initial=-np.inf))
+                high = np.minimum(self.windows.upper[group][:, options].T, upper[others].min(axis=0, initial=np.inf))
+                if len(options := options[(low <= high).all(axis=1)]):
+                    # The rows added to the divisor favour long steps over the luck of a single row.
+                    found = self.tp[group][options] - self.tp[group][pick] + 1e-9 * added[options]
+                    gain = found / (added[options] + left / 4)
+                    moves.append((gain.max(), group, options[gain.argmax()]))
+            if not moves:
+                break
+            _, group, picks[group] = max(moves)
+        return picks
+
+
+def _at(options: Sequence[Floats], picks: Picks) -> Floats:
+    return np.array([each[pick] for each, pick in zip(options, picks.options, strict=True)])

@@ -4,5 +4,6 @@ import pkgutil
 
 
 def remedy_names() -> list[str]:
-    """Nothing is imported to find them."""
-    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if not module.ispkg]
+    """Return the remedies' names, without importing them."""
+    modules = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+    return [name.replace("_", "-") for name in modules if name != "search"]

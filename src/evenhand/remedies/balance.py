@@ -2,8 +2,7 @@
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.learn.sampling import balanced_rows
-from evenhand.remedies.shared.candidate import Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Proposal, Remedy, Search
 
 
 def propose(search: Search) -> Proposal:

@@ -1,8 +1,7 @@
 """One threshold for everybody: the thesis's, and the best ones that meet the goal."""
 
 from evenhand.policy.common_threshold import common_thresholds, thesis_thresholds
-from evenhand.remedies.shared.candidate import Candidate, Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Candidate, Proposal, Remedy, Search
 from evenhand.store.rules import OneThreshold
 
 
@@ -17,7 +16,7 @@ def propose(search: Search) -> Proposal:
         problem = search.problem(scores.rows)
         thresholds = [
             *thesis_thresholds(problem, scores.score),
-            *common_thresholds(problem, scores.score, search.aims(scores)),
+            *common_thresholds(problem, scores.score, search.goal_variants(scores)),
         ]
         candidates += [Candidate(scores, OneThreshold(each)) for each in thresholds]
     return Proposal(candidates)

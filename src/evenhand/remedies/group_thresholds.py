@@ -1,8 +1,7 @@
 """A threshold for each group."""
 
 from evenhand.policy.group_thresholds import group_thresholds
-from evenhand.remedies.shared.candidate import Candidate, Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Candidate, Proposal, Remedy, Search
 from evenhand.store.rules import ThresholdByGroup
 
 
@@ -12,7 +11,7 @@ def propose(search: Search) -> Proposal:
             Candidate(scores, ThresholdByGroup.of(search.sample, found), exact=found.exact)
             for scores in search.unmitigated
             for found in group_thresholds(
-                search.problem(scores.rows), scores.score, search.aims(scores), search.usual_threshold(scores)
+                search.problem(scores.rows), scores.score, search.goal_variants(scores), search.usual_threshold(scores)
             )
         ]
     )

@@ -1,8 +1,7 @@
 """The multi-task method of Zanna and Sano. Its parts need PyTorch, so they are imported only when it is asked for."""
 
 from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.remedies.shared.candidate import Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Proposal, Remedy, Search
 
 
 def propose(search: Search) -> Proposal:

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from evenhand.remedies.shared.candidate import Candidate, Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Candidate, Proposal, Remedy, Search
 from evenhand.store.rules import OneThreshold
 
 
@@ -13,11 +12,11 @@ def propose(search: Search) -> Proposal:
         return Proposal(candidates)
     problem = search.problem(search.split.train)
 
-    def worth(index: int) -> float:
+    def objective(index: int) -> float:
         ranking = problem.ranking(search.unmitigated[index].score)
         return float(problem.objective.metric(ranking.at(search.usual_threshold(search.unmitigated[index]))))
 
-    best = search.learners[max(range(len(candidates)), key=worth)]
+    best = search.learners[max(range(len(candidates)), key=objective)]
     [every_column] = search.cross_fit([best], search.features.every)
     reference = replace(search.cut(every_column), for_reference=True)
     return Proposal([*candidates, reference])

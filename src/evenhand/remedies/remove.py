@@ -4,8 +4,7 @@ from evenhand.core.errors import listing
 from evenhand.learn.fit import Fit
 from evenhand.learn.learners import built_in
 from evenhand.learn.proxies import importances, related_features
-from evenhand.remedies.shared.candidate import Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Proposal, Remedy, Search
 
 
 def propose(search: Search) -> Proposal:

@@ -5,8 +5,7 @@ import numpy as np
 from evenhand.core.arrays import Floats, Ints
 from evenhand.inference.sample import Sample
 from evenhand.learn.sampling import reweighing_weights
-from evenhand.remedies.shared.candidate import Proposal
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import Proposal, Remedy, Search
 
 
 def pooled_weights(sample: Sample, min_group: int) -> Floats:

@@ -12,8 +12,7 @@ from evenhand.metrics.ranking import class_weighted_auc
 from evenhand.metrics.tally import Tally
 from evenhand.policy.multipliers import steer
 from evenhand.policy.steering import GroupTarget, given_outcome
-from evenhand.remedies.shared.candidate import Candidate, Inference, Proposal, Scores
-from evenhand.remedies.shared.search import Remedy, Search
+from evenhand.remedies.search import AttributeInference, Candidate, Proposal, Remedy, Scores, Search
 from evenhand.store.rules import Steered
 
 _ESTIMATORS = ("xgboost", "forest", "logistic")
@@ -44,18 +43,18 @@ def steered(
     search: Search, scores: Scores, estimates: Sequence[Scores], classes: Sequence[Ints], outcomes: int
 ) -> list[Candidate]:
     """A front from any scores, and any estimates on the same rows. `classes` gives each level's class, or -1."""
-    chances = [given_outcome(each.validation, outcomes) for each in estimates]
-    rules = steer(search.problem(scores.rows), scores.score, chances, classes, search.aims(scores))
+    proba = [given_outcome(each.validation, outcomes) for each in estimates]
+    rules = steer(search.problem(scores.rows), scores.score, proba, classes, search.goal_variants(scores))
     return [
         Candidate(scores, Steered(rule, outcomes), tuple(estimates), exact=False) for rule in rules if rule.corrections
     ]
 
 
-def inference(attribute: Attribute, group: Ints, estimate: Scores, outcomes: int) -> Inference:
-    chances = estimate.validation.reshape(len(group), outcomes, -1).sum(axis=1)
-    auc = class_weighted_auc(Tally.of_rows(group, group, score=chances, classes=chances.shape[1]), chances)
-    accuracy, largest = np.mean(chances.argmax(axis=1) == group), np.bincount(group).max() / len(group)
-    return Inference(attribute.name, float(accuracy), float(largest), auc and auc[0])
+def inference(attribute: Attribute, group: Ints, estimate: Scores, outcomes: int) -> AttributeInference:
+    proba = estimate.validation.reshape(len(group), outcomes, -1).sum(axis=1)
+    auc = class_weighted_auc(Tally.of_rows(group, group, score=proba, classes=proba.shape[1]), proba)
+    accuracy, largest = np.mean(proba.argmax(axis=1) == group), np.bincount(group).max() / len(group)
+    return AttributeInference(attribute.name, float(accuracy), float(largest), auc and auc[0])
 
 
 def _estimator(search: Search) -> Learner:

@@ -7,17 +7,18 @@ saving stops, the folder holds one of the two models whole.
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
-from evenhand.store.checks import is_whole
 from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
-from evenhand.store.rules import rule_from_dict, rule_to_dict
+from evenhand.store.rules import Steered, ThresholdByGroup, rule_from_dict, rule_to_dict
 from evenhand.store.scorers import SavedScorer, Scorer, load_scorer
 
 FORMAT = 1
@@ -149,3 +150,32 @@ def _reading(folder: Path) -> Iterator[None]:
         raise EvenhandError(f"Cannot read the model in {str(folder)!r}: {error.strerror}.") from None
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         raise _damaged(folder, "its files cannot be understood") from None
+
+
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
+
+
+def is_whole(model: Model) -> bool:
+    rule = model.rule
+    if not all(_has_type(part, type(part)) for part in (model.about, rule, *model.groups)):
+        return False
+    if isinstance(rule, ThresholdByGroup) and {len(each.levels) for each in rule.thresholds} != {len(model.groups)}:
+        return False
+    if isinstance(rule, Steered):
+        read = {estimate for each in rule.steering.corrections for estimate, _ in each.classes}
+        if rule.outcomes not in (1, 2) or not read <= set(range(len(model.estimators))):
+            return False
+    return len(model.about.classes) == 2
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_has_type(value, each) for each in inner)
+    if origin is Mapping:
+        return isinstance(value, Mapping) and all(_has_type(each, inner[1]) for each in value.values())
+    if origin is tuple:
+        return isinstance(value, tuple | list) and all(_has_type(each, inner[0]) for each in value)
+    if is_dataclass(hint) or hasattr(hint, "_fields"):
+        return all(_has_type(getattr(value, name), each) for name, each in _hints(type(value)).items())
+    return hint is Any or isinstance(value, int | float if hint is float else hint)

@@ -9,14 +9,14 @@ import numpy as np
 from evenhand.core.arrays import Floats, Ints
 from evenhand.inference.sample import Sample
 from evenhand.metrics.grouping import combine, group_name
+from evenhand.policy.calibrators import PlattScaler
 from evenhand.policy.group_thresholds import GroupThresholds
-from evenhand.policy.link import PlattScaler
 from evenhand.policy.steering import Correction, Steering, given_outcome
 
 _EVERYBODY = -1e300  # JSON has no infinity.
 
 
-class Evidence(NamedTuple):
+class RuleInputs(NamedTuple):
     """What a rule may read of some rows."""
 
     score: Floats
@@ -28,8 +28,8 @@ class Evidence(NamedTuple):
 class OneThreshold:
     threshold: float
 
-    def margin(self, evidence: Evidence) -> Floats:
-        return evidence.score - self.threshold
+    def margin(self, inputs: RuleInputs) -> Floats:
+        return inputs.score - self.threshold
 
     def lines(self) -> list[str]:
         return [f"Select where score >= {self.threshold!r}"]
@@ -56,10 +56,10 @@ class ThresholdByGroup:
             thresholds.append(GroupThreshold(name, tuple(levels), cut))
         return cls(tuple(thresholds), found.common)
 
-    def margin(self, evidence: Evidence) -> Floats:
+    def margin(self, inputs: RuleInputs) -> Floats:
         known = {each.levels: np.inf if each.threshold is None else each.threshold for each in self.thresholds}
-        cell, levels = combine(evidence.groups, [int(codes.max()) + 1 for codes in evidence.groups])
-        return evidence.score - np.array([known.get(tuple(each), self.common) for each in levels.tolist()])[cell]
+        cell, levels = combine(inputs.groups, [int(codes.max()) + 1 for codes in inputs.groups])
+        return inputs.score - np.array([known.get(tuple(each), self.common) for each in levels.tolist()])[cell]
 
     def lines(self) -> list[str]:
         cuts = [(each.group, each.threshold) for each in self.thresholds]
@@ -72,9 +72,9 @@ class Steered:
     steering: Steering
     outcomes: int  # 2 where the estimates are of group and outcome together, and otherwise 1.
 
-    def margin(self, evidence: Evidence) -> Floats:
-        estimates = [given_outcome(chances, self.outcomes) for chances in evidence.estimates]
-        return self.steering.steered(evidence.score, estimates) - self.steering.threshold
+    def margin(self, inputs: RuleInputs) -> Floats:
+        estimates = [given_outcome(proba, self.outcomes) for proba in inputs.estimates]
+        return self.steering.steered(inputs.score, estimates) - self.steering.threshold
 
     def lines(self) -> list[str]:
         link = self.steering.link

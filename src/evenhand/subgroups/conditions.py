@@ -16,16 +16,16 @@ _ONE_CUT, _TWO_CUTS = 2.0, 4.0
 _CELLS_AT_ONCE = 2**22
 
 
-class Condition(NamedTuple):
+class BinCondition(NamedTuple):
     column: int
     codes: tuple[int, ...]
 
 
-Rule = frozenset[Condition]
+Rule = frozenset[BinCondition]
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class BinnedColumns:
     """Columns of small codes. An ordered column's bands count from zero, and the code after them is the blank."""
 
     codes: Ints  # By row and column.

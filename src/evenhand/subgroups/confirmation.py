@@ -10,7 +10,7 @@ from scipy.special import logit
 from evenhand.core.arrays import Bools, Floats
 from evenhand.inference.significance import ALPHA, holm
 from evenhand.metrics.ranking import auc_of_rows
-from evenhand.subgroups.conditions import Grid, Rule
+from evenhand.subgroups.conditions import BinnedColumns, Rule
 from evenhand.subgroups.residuals import Residuals
 from evenhand.subgroups.search import best_rule, level_lens, slope_lens
 
@@ -22,12 +22,12 @@ NEAR_DUPLICATE = 0.5  # The rows in both of two rules, over the rows in either.
 
 
 class Half(NamedTuple):
-    grid: Grid
+    grid: BinnedColumns
     residuals: Residuals
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProposedSubgroup:
     rule: Rule
     fault: Fault | None  # `None` for a rule that is only allowed for: a slight one, or a near-duplicate.
     merged: int = 0  # How many near-duplicates it stands for.
@@ -35,16 +35,16 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Tested:
-    proposal: Proposal
+    proposal: ProposedSubgroup
     inside: Bools  # Among the confirming half.
     people: int
     p_value: float | None  # Corrected over the proposals; `None` where too few people could be tested.
     confirmed: bool
 
 
-def propose(half: Half) -> list[Proposal]:
+def propose(half: Half) -> list[ProposedSubgroup]:
     """Each round allows for the rules before it, so that it finds something new."""
-    (grid, now), proposals = half, list[Proposal]()
+    (grid, now), proposals = half, list[ProposedSubgroup]()
     for _ in range(MOST_ROUNDS):
         level, slope = best_rule(grid, level_lens(now)), best_rule(grid, slope_lens(now))
         worth, rule = level if level.worth >= slope.worth else slope
@@ -55,12 +55,14 @@ def propose(half: Half) -> list[Proposal]:
         twin = next(_near_duplicates(proposals, fault, inside, grid), None)
         if twin is not None:
             proposals[twin] = replace(proposals[twin], merged=proposals[twin].merged + 1)
-        proposals.append(Proposal(rule, fault if twin is None and _matters(fault, half.residuals, inside) else None))
+        proposals.append(
+            ProposedSubgroup(rule, fault if twin is None and _matters(fault, half.residuals, inside) else None)
+        )
         now = now.allowing_for(inside)
     return proposals
 
 
-def confirm(proposals: Sequence[Proposal], half: Half, min_group: int) -> list[Tested]:
+def confirm(proposals: Sequence[ProposedSubgroup], half: Half, min_group: int) -> list[Tested]:
     """A subgroup must hold as it stands, and also once those before it are allowed for, or it is only their echo."""
     (grid, first), now, tested = half, half.residuals, []
     for proposal in proposals:
@@ -107,7 +109,9 @@ def _p_value(fault: Fault, residuals: Residuals, inside: Bools) -> float:
     return float(residuals.excess(inside.view(np.uint8), 2).p_value[1])
 
 
-def _near_duplicates(earlier: Sequence[Proposal], fault: Fault, inside: Bools, grid: Grid) -> Iterator[int]:
+def _near_duplicates(
+    earlier: Sequence[ProposedSubgroup], fault: Fault, inside: Bools, grid: BinnedColumns
+) -> Iterator[int]:
     for index, each in enumerate(earlier):
         other = grid.inside(each.rule)
         if each.fault == fault and (inside & other).sum() >= NEAR_DUPLICATE * (inside | other).sum():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.subgroups.conditions import Condition, Grid, Rule
+from evenhand.subgroups.conditions import BinCondition, BinnedColumns, Rule
 from evenhand.subgroups.residuals import Residuals
 
 MOST_CONDITIONS = 3
@@ -70,20 +70,20 @@ class Found(NamedTuple):
     rule: Rule
 
 
-def best_rule(grid: Grid, lens: Lens) -> Found:
+def best_rule(grid: BinnedColumns, lens: Lens) -> Found:
     """A worth of zero or less is what chance would give."""
     search, kept = _Search(grid, lens, log(len(grid.sizes))), np.arange(len(grid.sizes))
     if len(kept) > MOST_COLUMNS:
         kept = np.sort(np.argsort(-search.column_worths(), kind="stable")[:MOST_COLUMNS])
         search = _Search(grid.only(kept), lens, search.column_cost)
     worth, rule = search.refined(search.beam())
-    return Found(worth, frozenset(Condition(int(kept[column]), codes) for column, codes in rule))
+    return Found(worth, frozenset(BinCondition(int(kept[column]), codes) for column, codes in rule))
 
 
 class _Search:
-    def __init__(self, grid: Grid, lens: Lens, column_cost: float) -> None:
+    def __init__(self, grid: BinnedColumns, lens: Lens, column_cost: float) -> None:
         self.grid, self.lens, self.column_cost = grid, lens, column_cost
-        self._costs: dict[Condition, float] = {}
+        self._costs: dict[BinCondition, float] = {}
         self.extensions = cache(self._extensions)
 
     def beam(self) -> Found:
@@ -121,7 +121,7 @@ class _Search:
                 run = int(np.argmax((column_of == column) & (worths == by_column[column])))
                 codes = order[column, start[run] : end[run]]
                 codes = codes if self.grid.ordered[column] else codes[histogram[0, column, codes] > 0]
-                condition = Condition(column, tuple(sorted(codes.tolist())))
+                condition = BinCondition(column, tuple(sorted(codes.tolist())))
                 paid = self._costs.setdefault(condition, cost[run] + self.column_cost)
                 found.append(Found(float(worths[run] + cost[run] - paid - spent), rule | {condition}))
         return found

@@ -11,7 +11,7 @@ from evenhand.datasets.pima import load_pima
 from evenhand.datasets.thyroid import load_thyroid
 from evenhand.jobs.reproduce.experiments import los, pima, thyroid
 from evenhand.jobs.reproduce.thesis.claims import Check, claim
-from evenhand.learn.fitter import Fitter
+from evenhand.learn.execution import Fitter
 from evenhand.learn.learners import built_in
 from tests.jobs.study.studies import experiment, value
 from tests.learn.tables import fit_of

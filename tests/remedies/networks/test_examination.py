@@ -44,7 +44,7 @@ def trained(task):
 
 def examined(task, trained, threshold=0.5, **options):
     examination = Examination(task, "accuracy", lambda scores, outcomes: threshold, **options)
-    return examination.columns(trained[1], {BASELINE: examination.entrant(trained[0])})[0]
+    return examination.columns(trained[1], {BASELINE: examination.candidate(trained[0])})[0]
 
 
 def plain_figures(task, network, rows):

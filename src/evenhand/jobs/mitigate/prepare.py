@@ -18,12 +18,12 @@ from evenhand.inference.evaluation import reference_pairs
 from evenhand.inference.sample import Sample
 from evenhand.jobs.mitigate.windows import with_windows
 from evenhand.learn.choosing import FeatureChoice, choose_features
+from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
-from evenhand.learn.fitter import Fitter
 from evenhand.learn.leaks import without_leaks
 from evenhand.learn.learners import Learner
 from evenhand.metrics.definitions import AUC
-from evenhand.remedies.shared.search import Search
+from evenhand.remedies.search import Search
 
 
 def prepare(

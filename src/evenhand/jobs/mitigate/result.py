@@ -12,7 +12,7 @@ from evenhand.inference.paired import GroupChange
 from evenhand.inference.results import Evaluation, Interval
 from evenhand.policy.choice import Basis
 from evenhand.remedies.networks.findings import NetworkFindings
-from evenhand.remedies.shared.candidate import Inference
+from evenhand.remedies.search import AttributeInference
 from evenhand.store.model import Model
 
 Status = Literal["confirmed", "estimate_only", "not_met"]
@@ -82,7 +82,9 @@ class MitigateResult:
     exact: Findings
     shared: Findings
     levelling: tuple[Levelling, ...]
-    inferences: tuple[Inference, ...]  # For a chosen model that estimates the protected columns; else for reference.
+    inferences: tuple[
+        AttributeInference, ...
+    ]  # For a chosen model that estimates the protected columns; else for reference.
     remedies: Mapping[str, str]  # Each one that was tried, and what it does.
     extras: Mapping[str, Any]  # A remedy's own findings.
     models: tuple[Model, ...]  # The chosen one, and then the rest of the front.

@@ -14,16 +14,15 @@ from evenhand.inference.measurement import GroupKey
 from evenhand.inference.paired import GroupChange, group_changes
 from evenhand.inference.sharing import Blur, round_count
 from evenhand.jobs.audit.warnings import input_warnings
-from evenhand.jobs.mitigate.field import Entry, Field, decisions, gather, protected_read
+from evenhand.jobs.mitigate.candidates import AssessedCandidate, CandidateSet, decisions, gather, protected_read
 from evenhand.jobs.mitigate.prepare import prepare
 from evenhand.jobs.mitigate.result import CandidateResult, Findings, MitigateResult, Status
 from evenhand.jobs.mitigate.testing import Audited, candidate_results, measured_on
 from evenhand.jobs.mitigate.verdict import verdict_of
-from evenhand.learn.fitter import Fitter
+from evenhand.learn.execution import Fitter
 from evenhand.learn.learners import Learner
 from evenhand.policy.choice import Basis
-from evenhand.remedies.shared.registry import remedies_for
-from evenhand.remedies.shared.search import Search
+from evenhand.remedies.search import Search, remedies_for
 from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
 
@@ -32,15 +31,15 @@ from evenhand.store.model import About, Model
 class Searched:
     """A finished search. Any candidate's result can be had from it, with no more fitting."""
 
-    field: Field
+    candidates: CandidateSet
     exact: tuple[CandidateResult, ...]
     shared: tuple[CandidateResult, ...]
 
     def result(self, wanted: str | None = None) -> MitigateResult:
-        field, search = self.field, self.field.search
+        candidates, search = self.candidates, self.candidates.search
         training, testing, cohort = search.problem(search.split.train), search.problem(search.split.test), search.cohort
         chosen, basis = self._chosen(wanted)
-        entry, unmitigated = field.entries[chosen], field.entries[field.unmitigated]
+        entry, unmitigated = candidates.entries[chosen], candidates.entries[candidates.unmitigated]
         start = Audited.of(search, unmitigated.candidate, "validation", "test")
         before, after = (Audited.of(search, each.candidate, "test") for each in (unmitigated, entry))
         _, pooled = measured_on(search, entry.candidate, "validation", "test")
@@ -59,7 +58,7 @@ class Searched:
             shared = Findings(
                 shared.rows, round_count(sizes[0]), round_count(sizes[1]), self.shared, *audits, changes, True
             )
-        others = [each for i, each in enumerate(field.entries) if field.choice.on_front[i] and i != chosen]
+        others = [each for i, each in enumerate(candidates.entries) if candidates.choice.on_front[i] and i != chosen]
         # The test rows hold too few events of some groups to say how they fare.
         levelling = levelled_down(testing.conditions, before.measurement, after.measurement, training.criteria)
         return MitigateResult(
@@ -68,33 +67,33 @@ class Searched:
             selection_is_favourable=cohort.selection_is_favourable,
             clustered=cohort.cluster is not None,
             chosen=chosen,
-            unmitigated=field.unmitigated,
-            before_confirming=field.choice.before_confirming if basis == "confirm" else None,
+            unmitigated=candidates.unmitigated,
+            before_confirming=candidates.choice.before_confirming if basis == "confirm" else None,
             basis=basis,
             verdict=verdict,
             exact=exact,
             shared=shared,
             levelling=tuple(levelling),
-            inferences=tuple(field.proposals[entry.remedy].inferences or _any_inferences(field)),
-            remedies={name: remedy.summary for name, remedy in field.remedies.items()},
-            extras={name: each.extra(entry.candidate) for name, each in field.proposals.items() if each.extra},
+            inferences=tuple(candidates.proposals[entry.remedy].inferences or _any_inferences(candidates)),
+            remedies={name: remedy.summary for name, remedy in candidates.remedies.items()},
+            extras={name: each.extra(entry.candidate) for name, each in candidates.proposals.items() if each.extra},
             models=(_model(search, entry, verdict.status), *(_model(search, each, "estimate_only") for each in others)),
             saves_rule_only=any(not s.built_in and s.name == entry.candidate.scores.learner for s in search.learners),
             warnings=tuple(input_warnings(after.shared.whole, after.setting)),
             notes=(
                 *cohort.notes,
                 *search.features.notes,
-                *(n for each in field.proposals.values() for n in each.notes),
+                *(n for each in candidates.proposals.values() for n in each.notes),
             ),
         )
 
     def _chosen(self, wanted: str | None) -> tuple[int, Basis]:
-        field = self.field
-        offered = {each.id: index for index, each in enumerate(field.entries) if field.offered[index]}
-        if wanted is None or offered.get(wanted) == field.choice.chosen:
-            return field.choice.chosen, field.choice.basis
+        candidates = self.candidates
+        offered = {each.id: index for index, each in enumerate(candidates.entries) if candidates.offered[index]}
+        if wanted is None or offered.get(wanted) == candidates.choice.chosen:
+            return candidates.choice.chosen, candidates.choice.basis
         if wanted not in offered:
-            front = [name for name, index in offered.items() if field.choice.on_front[index]]
+            front = [name for name, index in offered.items() if candidates.choice.on_front[index]]
             raise EvenhandError(
                 f"No candidate {quoted(wanted)} is on offer.{suggestion(str(wanted), offered)} "
                 f"The front is {listing(front, 40)}."
@@ -107,21 +106,21 @@ def run_search(
 ) -> Searched:
     check_goal_names(options.goals)
     remedies = remedies_for(options)
-    field = gather(prepare(data, test, events, options, learners, fitter), remedies)
-    return Searched(field, *candidate_results(field))
+    candidates = gather(prepare(data, test, events, options, learners, fitter), remedies)
+    return Searched(candidates, *candidate_results(candidates))
 
 
-def _any_inferences(field: Field) -> Sequence[Any]:
-    return next((each.inferences for each in field.proposals.values() if each.inferences), ())
+def _any_inferences(candidates: CandidateSet) -> Sequence[Any]:
+    return next((each.inferences for each in candidates.proposals.values() if each.inferences), ())
 
 
-def _changes(search: Search, before: Entry, after: Entry) -> tuple[GroupChange, ...]:
+def _changes(search: Search, before: AssessedCandidate, after: AssessedCandidate) -> tuple[GroupChange, ...]:
     testing, favoured = search.problem(search.split.test), int(search.cohort.selection_is_favourable)
     old, new = ((decisions(search, each.candidate, "test") == favoured).view(np.uint8) for each in (before, after))
     return group_changes(testing.sample, old, new, testing.census.confusion.people >= search.options.min_group)
 
 
-def _model(search: Search, entry: Entry, status: Status) -> Model:
+def _model(search: Search, entry: AssessedCandidate, status: Status) -> Model:
     options, cohort, candidate = search.options, search.cohort, entry.candidate
     about = About(
         id=entry.id,

@@ -15,23 +15,22 @@ from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Basis, Evaluation, Interval
 from evenhand.inference.sharing import Blur, from_rounded_counts, shared_copy
 from evenhand.inference.verdicts import Criteria
-from evenhand.jobs.mitigate.field import Field, Part, decisions, rows_of, score_of
+from evenhand.jobs.mitigate.candidates import CandidateSet, Part, decisions, rows_of, score_of
 from evenhand.jobs.mitigate.figures import auc_of, figures_of, reported_goals
 from evenhand.jobs.mitigate.result import CandidateResult, Figures
 from evenhand.jobs.mitigate.verdict import judged_conditions
 from evenhand.metrics.definitions import Setting, are_probabilities, metrics_for
 from evenhand.policy.problem import Problem
-from evenhand.remedies.shared.candidate import Candidate
-from evenhand.remedies.shared.search import Search
+from evenhand.remedies.search import Candidate, Search
 
 
-def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[CandidateResult, ...]]:
+def candidate_results(candidates: CandidateSet) -> tuple[tuple[CandidateResult, ...], tuple[CandidateResult, ...]]:
     """With exact figures, and with those that are made for sharing."""
-    search, choice = field.search, field.choice
+    search, choice = candidates.search, candidates.choice
     training, testing = search.problem(search.split.train), search.problem(search.split.test)
     goals = reported_goals(training.goals)
     on_test = judged_conditions(training, testing, goals)
-    metrics = field.entries[0].measurement.metrics
+    metrics = candidates.entries[0].measurement.metrics
     auc = cache(lambda scores: auc_of(testing.sample, score_of(scores, "test")))
     on_validation = cache(lambda problem: problem.conditions_for(goals))
 
@@ -52,12 +51,12 @@ def candidate_results(field: Field) -> tuple[tuple[CandidateResult, ...], tuple[
         return [exact, shared]
 
     exact, shared = [], []
-    for index, entry in enumerate(field.entries):
+    for index, entry in enumerate(candidates.entries):
         candidate, problem = entry.candidate, search.problem(entry.candidate.scores.rows)
         validation = both(problem, entry.measurement, entry.auc, on_validation(problem))
         tested = testing.sample.measure(decisions(search, candidate, "test"), metrics)
         test = both(testing, tested, auc(candidate.scores), on_test)
-        flags = field.offered[index], bool(choice.on_front[index]), bool(choice.holds[index]), candidate.exact
+        flags = candidates.offered[index], bool(choice.on_front[index]), bool(choice.holds[index]), candidate.exact
         about = entry.id, entry.remedy, candidate.scores.learner, entry.attribute_use
         exact.append(CandidateResult(*about, *flags, validation[0], test[0]))
         shared.append(replace(exact[-1], validation=validation[1], test=test[1]))

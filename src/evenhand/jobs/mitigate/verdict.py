@@ -32,11 +32,11 @@ def verdict_of(
 ) -> Verdict:
     """`selected` is the model's share of its validation rows. `pooled` measures it on those and the test rows."""
     conditions = judged_conditions(training, testing, training.goals)
-    standings = [constraint_status(goal, conditions, tested.estimates, confidence) for goal in training.goals]
+    statuses = [constraint_status(goal, conditions, tested.estimates, confidence) for goal in training.goals]
     # Selecting next to nobody, or next to everybody, closes any gap.
     share = tested.estimates["selection_rate"].value[0]
     collapsed = not LEAST_SHARE_KEPT * selected < share < 1 - LEAST_SHARE_KEPT * (1 - selected)
-    refuted = any(each.refuted for each in standings)
+    refuted = any(each.refuted for each in statuses)
     status: Status = "estimate_only"
     if basis == "nearest" or (refuted and basis != "user"):
         status = "not_met"
@@ -44,7 +44,7 @@ def verdict_of(
         basis != "user"
         and _is_complete(training, conditions)
         and not collapsed
-        and all(each.confirmed for each in standings)
+        and all(each.confirmed for each in statuses)
     ):
         status = "confirmed"
     unjudged = testing.census.confusion.people < testing.criteria.min_group
@@ -52,7 +52,7 @@ def verdict_of(
     unjudged |= np.isnan([tested.estimates[m].value for goal in training.goals for m in goal.metrics]).any(axis=0)
     return Verdict(
         status,
-        is_met=all(each.is_met_where_defined for each in standings),
+        is_met=all(each.is_met_where_defined for each in statuses),
         refuted=refuted,
         collapsed=collapsed,
         rows_to_confirm=None if status == "confirmed" or collapsed else needed,
@@ -74,15 +74,15 @@ def _is_complete(training: Problem, judged: Sequence[Condition]) -> bool:
 
 def _rows_to_confirm(conditions: Sequence[Condition], pooled: Measurement, confidence: float) -> RowsToConfirm | None:
     for if_no_gap in (False, True):
-        room = np.concatenate([_room(each, pooled, if_no_gap) for each in conditions])
-        if room.min() > 0:
-            rows = max(pooled.rows[0] * ((ndtri(confidence) + ndtri(POWER)) / room.min()) ** 2, 1)
+        z_slack = np.concatenate([_z_slack(each, pooled, if_no_gap) for each in conditions])
+        if z_slack.min() > 0:
+            rows = max(pooled.rows[0] * ((ndtri(confidence) + ndtri(POWER)) / z_slack.min()) ** 2, 1)
             step = 10 ** max(math.floor(math.log10(rows)) - 1, 0)
             return RowsToConfirm(math.ceil(rows / step) * step, if_no_gap)
     return None
 
 
-def _room(condition: Condition, pooled: Measurement, if_no_gap: bool) -> Floats:
+def _z_slack(condition: Condition, pooled: Measurement, if_no_gap: bool) -> Floats:
     rates, inequalities = pooled.estimates[condition.metric.name], condition.inequalities()
     rate = np.full(len(rates.value), rates.value[0]) if if_no_gap else rates.value
     return inequalities.slack(rate) / inequalities.error(standard_error(rate, np.nan_to_num(rates.trials)))

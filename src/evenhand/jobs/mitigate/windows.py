@@ -19,12 +19,12 @@ from evenhand.data.splits import Split
 from evenhand.learn.choosing import FeatureChoice
 from evenhand.learn.features import Feature, Features
 from evenhand.learn.leaks import without_leaks
-from evenhand.remedies.shared.search import Windows
+from evenhand.remedies.search import TimeSeries
 
 
 def with_windows(
     columns: FeatureChoice, cohort: Cohort, split: Split, sources: Sequence[Any], options: MitigateOptions
-) -> tuple[FeatureChoice, Windows]:
+) -> tuple[FeatureChoice, TimeSeries]:
     """`columns` are the usable ones of the rows' own table, and `sources` the events, the data and the test rows."""
     protected = {cohort.table.column_name(name) for name in options.protected}
     daily = [name for name in columns.inputs.names if name not in protected] if options.day else []
@@ -47,7 +47,7 @@ def with_windows(
         inputs=replace(inputs, columns=(*inputs.columns, *summaries.columns)),
         notes=(*columns.notes, *_notes(readings, recipe, barred, leaks, options.min_group)),
     )
-    return choice, Windows(readings, recipe, inputs)
+    return choice, TimeSeries(readings, recipe, inputs)
 
 
 def _require_measured_test_rows(readings: Readings, split: Split) -> None:

@@ -29,7 +29,7 @@ class Both(NamedTuple, Generic[Figure]):
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredRows:
     """Rows that are sorted by score once, to be divided in many ways."""
 
     tally: Tally  # Its cells are the rows' positions.

@@ -9,9 +9,9 @@ from evenhand.inference.measurement import measure
 from evenhand.inference.results import Interval, intervals
 from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.result import Proxies
+from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
 from evenhand.learn.fit import Fit, Fitted, out_of_fold
-from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import built_in
 from evenhand.learn.proxies import association, importances, related_features
 from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC

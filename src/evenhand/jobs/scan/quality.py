@@ -8,7 +8,7 @@ from evenhand.core.arrays import Bools
 from evenhand.inference.measurement import measure
 from evenhand.inference.results import finite
 from evenhand.inference.significance import ALPHA
-from evenhand.jobs.scan.categories import Both, Scored, partition_of
+from evenhand.jobs.scan.categories import Both, ScoredRows, partition_of
 from evenhand.jobs.scan.columns import POOLED, Cut, People
 from evenhand.jobs.scan.result import Blanks, Leak
 from evenhand.jobs.scan.sharing import rounded_counts, shared_values
@@ -52,7 +52,9 @@ def suspect(cut: Cut, y_true: Bools, people: People, may_leave_out: bool) -> Lea
     return Leak(name, "always" if positives[pure] else "never", left_out, value=group_name((cut.fine.levels[pure],)))
 
 
-def blanks_by_group(cuts: Sequence[Cut], protected: Sequence[Attribute], scored: Scored) -> Both[tuple[Blanks, ...]]:
+def blanks_by_group(
+    cuts: Sequence[Cut], protected: Sequence[Attribute], scored: ScoredRows
+) -> Both[tuple[Blanks, ...]]:
     """For each column that has blanks, one entry for each protected column. The most uneven come first."""
     everybody = Attribute("", (None,), np.zeros(len(scored.residuals.weight), dtype=np.uint8))
     pairs = [
@@ -68,7 +70,7 @@ def blanks_by_group(cuts: Sequence[Cut], protected: Sequence[Attribute], scored:
     return Both(tuple(each.exact for each in found), tuple(each.shared for each in found))
 
 
-def _blanks(cut: Cut, attribute: Attribute, scored: Scored, tests: int) -> Both[Blanks]:
+def _blanks(cut: Cut, attribute: Attribute, scored: ScoredRows, tests: int) -> Both[Blanks]:
     design, min_group = scored.residuals, scored.min_group
     weight = design.weight if design.is_weighted else None
     tally = Tally.of_rows(attribute.codes, cut.is_blank.view(np.int8), weight=weight, cluster=design.cluster)

@@ -8,8 +8,8 @@ from evenhand.inference.explanations import Why
 from evenhand.inference.measurement import measure
 from evenhand.inference.results import Comparison, Interval, finite
 from evenhand.inference.significance import ALPHA, p_values
-from evenhand.jobs.scan.categories import Both, Scored, partition_of
-from evenhand.jobs.scan.result import Figures, ReachGap, ScannedColumn
+from evenhand.jobs.scan.categories import Both, ScoredRows, partition_of
+from evenhand.jobs.scan.result import ReachGap, ScanFigures, ScannedColumn
 from evenhand.jobs.scan.sharing import blur_of, shared_values
 from evenhand.metrics.definitions import FPR, TPR
 from evenhand.metrics.grouping import Attribute, Partition, group_name
@@ -21,10 +21,10 @@ _SIDES = ("category", "against", "neither")
 
 
 def reach_gaps(
-    figures: Figures,
+    figures: ScanFigures,
     attributes: Mapping[str, Attribute],
     references: Mapping[str, str | None],
-    scored: Scored,
+    scored: ScoredRows,
     selection_is_favourable: bool,
 ) -> Both[tuple[ReachGap, ...]]:
     """For the protected groups that are worse off, and the worst-off category of the leading columns by TPR."""
@@ -38,7 +38,7 @@ def reach_gaps(
 
 
 def _worth_explaining(
-    figures: Figures, references: Mapping[str, str | None], selection_is_favourable: bool
+    figures: ScanFigures, references: Mapping[str, str | None], selection_is_favourable: bool
 ) -> Iterator[tuple[ScannedColumn, int, int]]:
     """Each with the number of tests that it was picked from."""
     groups, tests = [], 0
@@ -59,7 +59,9 @@ def _worth_explaining(
         yield column, difference.lowest if selection_is_favourable else difference.highest, categories
 
 
-def _gap(attribute: Attribute, index: int, reference: int | None, scored: Scored, tests: int) -> Both[ReachGap] | None:
+def _gap(
+    attribute: Attribute, index: int, reference: int | None, scored: ScoredRows, tests: int
+) -> Both[ReachGap] | None:
     side = np.full(len(attribute.levels), 1 if reference is None else 2, dtype=np.uint8)
     side[[index, index if reference is None else reference]] = 0, int(reference is not None)
     sides = Attribute(attribute.name, _SIDES, side[attribute.codes])

@@ -123,7 +123,7 @@ class Blanks:
 
 
 @dataclass(frozen=True)
-class Figures:
+class ScanFigures:
     rows: Rows
     whole: Category
     columns: tuple[ScannedColumn, ...]  # The clearest miscalibration first.
@@ -143,9 +143,9 @@ class ScanResult:
     positive: str
     rule: AppliedRule
     folds: int | None  # Of the default learner, where no score was given.
-    exact: Figures
+    exact: ScanFigures
     # A scan cuts the same people in many ways, whose differences can be tiny, so every shared count is rounded.
-    shared: Figures
+    shared: ScanFigures
     rounded_to: int
     proxies: tuple[Proxies, ...]
     leaks: tuple[Leak, ...]

@@ -15,16 +15,16 @@ from evenhand.inference.results import Evaluation, Group
 from evenhand.inference.sharing import STEP
 from evenhand.jobs.audit.rule import cut_for
 from evenhand.jobs.audit.warnings import input_warnings
-from evenhand.jobs.scan.categories import Scored
+from evenhand.jobs.scan.categories import ScoredRows
 from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.inputs import Inputs, choose_inputs
 from evenhand.jobs.scan.quality import blanks_by_group
 from evenhand.jobs.scan.reach import reach_gaps
-from evenhand.jobs.scan.result import Figures, Proxies, ScanResult
+from evenhand.jobs.scan.result import Proxies, ScanFigures, ScanResult
 from evenhand.jobs.scan.sharing import coarseness
 from evenhand.jobs.scan.subgroups import find_subgroups
 from evenhand.jobs.scan.unknown import scan_columns
-from evenhand.learn.fitter import Progress
+from evenhand.learn.execution import Progress
 from evenhand.metrics.definitions import Setting
 from evenhand.metrics.grouping import Attribute
 from evenhand.metrics.ranking import Ranking
@@ -42,14 +42,14 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
     rule, threshold = cut_for(Ranking.of_rows(score, y_true, cohort.weight)[0], options)
     residuals = Residuals.of(score, y_true, cohort.weight, cohort.cluster)
     coarser = coarseness(inputs.protected, residuals, options.min_group)
-    scored = Scored.of(score, residuals, threshold, options.min_group, coarser)
+    scored = ScoredRows.of(score, residuals, threshold, options.min_group, coarser)
     everybody = Attribute("", (None,), np.zeros(len(score), dtype=np.uint8))
     whole = scored.categories(everybody, scored.measured(everybody))
     attributes = [*inputs.protected, *inputs.others]
     columns = scan_columns(attributes, {each.name for each in inputs.protected}, scored)
     subgroups = find_subgroups(inputs.cuts, cohort, score, halves, scored)
     blanks = blanks_by_group(inputs.cuts, inputs.protected[: len(options.protected)], scored)
-    exact, shared = (Figures(cohort.rows, whole[s][0], columns[s], (), subgroups[s], blanks[s]) for s in (0, 1))
+    exact, shared = (ScanFigures(cohort.rows, whole[s][0], columns[s], (), subgroups[s], blanks[s]) for s in (0, 1))
     by_name = {each.name: each for each in attributes}
     gaps = reach_gaps(exact, by_name, cohort.reference, scored, cohort.selection_is_favourable)
     groups = _protected_groups(exact)
@@ -90,16 +90,16 @@ def _trained(
         return cohort.score, None, ()
     # The learners take a second to load, which a scan that trains nothing is spared.
     from evenhand.jobs.scan.models import default_scores, find_proxies
-    from evenhand.learn.fitting import fitting
+    from evenhand.learn.execution import open_fitter
 
-    with fitting(options, progress=progress) as fitter:
+    with open_fitter(options, progress=progress) as fitter:
         proxies = find_proxies(cohort, inputs.every, halves, fitter, options.min_group, options.seed)
         if cohort.score is not None:
             return cohort.score, None, proxies
         return *default_scores(cohort, y_true.view(np.int8), inputs.model_inputs, fitter, options.seed), proxies
 
 
-def _protected_groups(figures: Figures) -> Evaluation:
+def _protected_groups(figures: ScanFigures) -> Evaluation:
     """In the form that the audit's warnings, and its account of the rows left out, read."""
     keyed = [((), (), figures.whole)] + [
         ((column.column,), (each.value,), each)

@@ -7,19 +7,19 @@ import numpy as np
 from evenhand.core.arrays import Floats, Ints
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split
-from evenhand.jobs.scan.categories import Both, Scored, occupied
+from evenhand.jobs.scan.categories import Both, ScoredRows, occupied
 from evenhand.jobs.scan.columns import Cut, number_text
 from evenhand.jobs.scan.result import Category, Clause, Subgroup
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute
-from evenhand.subgroups.conditions import Grid
+from evenhand.subgroups.conditions import BinnedColumns
 from evenhand.subgroups.confirmation import Half, Tested, areas, confirm, propose
 from evenhand.subgroups.residuals import Residuals
 
 
 def find_subgroups(
-    cuts: Sequence[Cut], cohort: Cohort, score: Floats, halves: Split, everybody: Scored
+    cuts: Sequence[Cut], cohort: Cohort, score: Floats, halves: Split, everybody: ScoredRows
 ) -> Both[tuple[Subgroup, ...]]:
-    grid = Grid(
+    grid = BinnedColumns(
         np.array([cut.fine.codes for cut in cuts], dtype=np.uint8).T,
         tuple(len(cut.fine.levels) for cut in cuts),
         tuple(cut.edges is not None for cut in cuts),
@@ -32,7 +32,7 @@ def find_subgroups(
         return Half(grid.take(rows), Residuals.of(score[rows], everybody.residuals.y_true[rows], weight, cluster))
 
     proposals, confirming = propose(half(halves.train)), half(halves.test)
-    scored = Scored.of(
+    scored = ScoredRows.of(
         score[halves.test], confirming.residuals, everybody.threshold, everybody.min_group, everybody.coarser
     )
     tested = sorted(confirm(proposals, confirming, everybody.min_group), key=lambda each: not each.confirmed)
@@ -40,7 +40,7 @@ def find_subgroups(
     return Both(tuple(each.exact for each in found), tuple(each.shared for each in found))
 
 
-def _subgroup(tested: Tested, cuts: Sequence[Cut], score: Floats, scored: Scored) -> Both[Subgroup]:
+def _subgroup(tested: Tested, cuts: Sequence[Cut], score: Floats, scored: ScoredRows) -> Both[Subgroup]:
     proposal = tested.proposal
     conditions = tuple(_clause(cuts[column], codes) for column, codes in sorted(proposal.rule))
     name = " and ".join(each.text for each in conditions)

@@ -10,7 +10,7 @@ from evenhand.core.arrays import Bools
 from evenhand.inference.curves import has_events
 from evenhand.inference.intervals import Estimates
 from evenhand.inference.significance import ALPHA, holm
-from evenhand.jobs.scan.categories import Both, Scored
+from evenhand.jobs.scan.categories import Both, ScoredRows
 from evenhand.jobs.scan.result import LISTED, Difference, ScannedColumn
 from evenhand.metrics.grouping import Attribute
 
@@ -19,7 +19,7 @@ FEWEST_EVENTS = 25
 
 
 def scan_columns(
-    attributes: Sequence[Attribute], protected: Collection[str], scored: Scored
+    attributes: Sequence[Attribute], protected: Collection[str], scored: ScoredRows
 ) -> Both[tuple[ScannedColumn, ...]]:
     found = [_scanned(each, each.name in protected, scored, len(attributes)) for each in attributes]
     p = np.array([each.exact.p_value for each in found], dtype=float)
@@ -40,7 +40,7 @@ def heterogeneity_p(estimates: Estimates, counted: Bools) -> float:
     return float(chdtrc(len(value) - 1, precision @ (value - np.average(value, weights=precision)) ** 2))
 
 
-def _scanned(attribute: Attribute, is_protected: bool, scored: Scored, columns: int) -> Both[ScannedColumn]:
+def _scanned(attribute: Attribute, is_protected: bool, scored: ScoredRows, columns: int) -> Both[ScannedColumn]:
     measurement = scored.measured(attribute)
     shown, p, furthest = measurement.confusion.people >= scored.min_group, None, None
     if shown.sum() > 1:

@@ -29,7 +29,7 @@ class Measured(NamedTuple):
     shared: Evaluation
 
 
-class Readings(NamedTuple):
+class PanelReadings(NamedTuple):
     whole: Reading
     groups: Reading
 
@@ -40,7 +40,7 @@ class Shifts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bench:
+class EvaluationSet:
     grouping: Grouping  # Of every protected column: a group that is hidden in one is hidden from all.
     own: Partition
     whole: Panel
@@ -104,14 +104,14 @@ class Bench:
             shared = shared_copy(evaluate(joint, self.criteria), joint, self.criteria)
         return Measured(measurement, self._own_part(exact), self._own_part(shared))
 
-    def read(self, score: Floats) -> dict[str, Readings]:
-        auc = Readings(self.whole.read_auc(score), self.groups.read_auc(score))
+    def read(self, score: Floats) -> dict[str, PanelReadings]:
+        auc = PanelReadings(self.whole.read_auc(score), self.groups.read_auc(score))
         return {AUC.name: auc, **self.read_decisions(self.decide(score))}
 
-    def read_decisions(self, decision: Ints) -> dict[str, Readings]:
-        return {m.name: Readings(self.whole.read(m, decision), self.groups.read(m, decision)) for m in PERFORMANCE}
+    def read_decisions(self, decision: Ints) -> dict[str, PanelReadings]:
+        return {m.name: PanelReadings(self.whole.read(m, decision), self.groups.read(m, decision)) for m in PERFORMANCE}
 
-    def compare(self, new: Readings, old: Readings) -> Shifts:
+    def compare(self, new: PanelReadings, old: PanelReadings) -> Shifts:
         parts = self.whole.shifts(new.whole, old.whole), self.groups.shifts(new.groups, old.groups)
         return Shifts(Shift(*np.hstack(parts)), self.groups.variance_shift(new.groups, old.groups, self.shown[1:]))
 

@@ -11,7 +11,7 @@ from evenhand.data.cohort import Cohort
 from evenhand.data.labels import is_number
 from evenhand.data.splits import Split
 from evenhand.jobs.audit.warnings import SUSPICIOUS
-from evenhand.jobs.study.result import Candidate, ColumnStudy
+from evenhand.jobs.study.result import ColumnStudy, StudyModel
 from evenhand.metrics.definitions import AUC
 
 # A model that decides the rarer outcome less often than this, for each time it occurs, hardly decides at all.
@@ -47,7 +47,7 @@ def _refuse_stray_outcome(cohort: Cohort, outcome: Ints, options: StudyOptions) 
 
 def study_warnings(column: ColumnStudy, importance: Mapping[str, float]) -> list[str]:
     best = column.by_auc.learners[0]
-    experiment, warnings = column.exact.experiments[Candidate(best), "cv"], []
+    experiment, warnings = column.exact.experiments[StudyModel(best), "cv"], []
     if (auc := experiment.figure(AUC.name, ()) or 0) >= SUSPICIOUS:
         warnings.append(
             f"The outcome is predicted almost perfectly (AUC {auc:.3f}). The leading inputs are "

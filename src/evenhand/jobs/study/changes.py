@@ -8,7 +8,7 @@ from evenhand.inference.intervals import LEVEL
 from evenhand.inference.results import Interval, finite
 from evenhand.inference.shifts import Shift
 from evenhand.jobs.study.bench import Shifts
-from evenhand.jobs.study.result import Axis, Change, ChangeKey, Direction, Experiment
+from evenhand.jobs.study.result import Axis, ChangeKey, Direction, Experiment, StudyChange
 
 
 def direction(difference: float, p_value: float) -> Direction:
@@ -25,7 +25,7 @@ def relative(new: float | None, old: float | None) -> float | None:
 
 def changes(
     axis: Axis, new: Experiment, old: Experiment, shifts: Mapping[str, Shifts], exact: bool
-) -> dict[ChangeKey, Change]:
+) -> dict[ChangeKey, StudyChange]:
     """Unless `exact`, the figures may come from rounded counts, so only the directions are taken from `shifts`."""
     found = {}
 
@@ -36,7 +36,7 @@ def changes(
             difference = Interval(value, finite(low), finite(high)) if exact else Interval()
             way = direction(value, p_value)
             contradicts = way in ("up", "down") and (after - before) * value <= 0
-            found[key] = Change(None if contradicts else relative(after, before), way, difference)
+            found[key] = StudyChange(None if contradicts else relative(after, before), way, difference)
 
     for metric, shift in shifts.items():
         for index, group in enumerate(new.evaluation.groups):

@@ -6,20 +6,20 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from evenhand.core.arrays import Floats
-from evenhand.jobs.study.bench import Bench, Measured, Readings
+from evenhand.jobs.study.bench import EvaluationSet, Measured, PanelReadings
 from evenhand.jobs.study.changes import changes
 from evenhand.jobs.study.findings import Trial, findings, rankings, trials
-from evenhand.jobs.study.grid import ColumnFits, Grid
+from evenhand.jobs.study.grid import ColumnFits, StudyGrid
 from evenhand.jobs.study.result import (
     FEATURE_SETS,
     SPLITS,
-    Candidate,
     ColumnStudy,
     Experiment,
-    Figures,
     Remedy,
     Sizes,
     SplitName,
+    StudyFigures,
+    StudyModel,
     Thresholds,
 )
 from evenhand.jobs.study.sizes import group_sizes, rounded_sizes
@@ -33,36 +33,36 @@ class _Scored(NamedTuple):
 
     test_score: Floats
     experiments: Mapping[SplitName, tuple[Experiment, Experiment]]
-    readings: Mapping[SplitName, Mapping[str, Readings]]
+    readings: Mapping[SplitName, Mapping[str, PanelReadings]]
     thresholds: tuple[Thresholds, Thresholds] | None
 
 
 class ColumnScorer:
-    def __init__(self, grid: Grid, column: ColumnFits) -> None:
+    def __init__(self, grid: StudyGrid, column: ColumnFits) -> None:
         self._grid, self._column = grid, column
         rows = {"cv": column.rounds[-1].train["none"], "test": column.rounds[-1].scored}
         self._benches = {
-            split: Bench.of(grid.cohort, grid.outcome, rows[split], column.partition.attributes, grid.options)
+            split: EvaluationSet.of(grid.cohort, grid.outcome, rows[split], column.partition.attributes, grid.options)
             for split in SPLITS
         }
 
     def study(self) -> ColumnStudy:
-        experiments: dict[tuple[Candidate, SplitName], Sequence[Experiment]] = {}
-        thresholds: dict[Candidate, tuple[Thresholds, Thresholds]] = {}
+        experiments: dict[tuple[StudyModel, SplitName], Sequence[Experiment]] = {}
+        thresholds: dict[StudyModel, tuple[Thresholds, Thresholds]] = {}
         tried: dict[Remedy, list[Trial]] = {remedy: [] for remedy in get_args(Remedy)}
-        auc: dict[str, Readings] = {}
+        auc: dict[str, PanelReadings] = {}
         # One learner at a time, as readings hold several numbers for every row.
         for learner in self._grid.learners:
             scored = self._scored(learner.name)
             experiments |= {(each, split): self._compared(scored, each, split) for each in scored for split in SPLITS}
             thresholds |= {each: found.thresholds for each, found in scored.items() if found.thresholds}
-            for remedy, found in self._trials(scored, Candidate(learner.name)).items():
+            for remedy, found in self._trials(scored, StudyModel(learner.name)).items():
                 tried[remedy] += found
-            auc[learner.name] = scored[Candidate(learner.name)].readings["test"][AUC.name]
+            auc[learner.name] = scored[StudyModel(learner.name)].readings["test"][AUC.name]
         sizes = group_sizes(self._grid.cohort, self._grid.outcome, self._column, self._grid.options.min_group)
         hides = any(bench.hides_a_group for bench in self._benches.values())
         exact, shared = (
-            Figures(
+            StudyFigures(
                 tuple(map(self._rounded, sizes)) if copy and hides else sizes,
                 {key: pair[copy] for key, pair in experiments.items()},
                 {key: pair[copy] for key, pair in thresholds.items()},
@@ -78,13 +78,13 @@ class ColumnScorer:
         test, train = (bench.coarseness_of_rows.get(sizes.values, 1) for bench in benches)
         return rounded_sizes(sizes, test, train)
 
-    def _scored(self, learner: str) -> dict[Candidate, _Scored]:
+    def _scored(self, learner: str) -> dict[StudyModel, _Scored]:
         identities = {each: self._column.identity(each) for each in self._column.fits if each.learner == learner}
         distinct = {identity: candidate for candidate, identity in identities.items()}
         found = {identity: self._score(candidate) for identity, candidate in distinct.items()}
         return {candidate: found[identity] for candidate, identity in identities.items()}
 
-    def _score(self, candidate: Candidate) -> _Scored:
+    def _score(self, candidate: StudyModel) -> _Scored:
         scores = self._grid.scores(self._column.fits[candidate])
         measured = {split: bench.measure(scores[split]) for split, bench in self._benches.items()}
         return _Scored(
@@ -107,7 +107,7 @@ class ColumnScorer:
         )
 
     def _compared(
-        self, scored: Mapping[Candidate, _Scored], candidate: Candidate, split: SplitName
+        self, scored: Mapping[StudyModel, _Scored], candidate: StudyModel, split: SplitName
     ) -> list[Experiment]:
         new, bench = scored[candidate], self._benches[split]
         compared = [Experiment(each.evaluation, {}) for each in new.experiments[split]]
@@ -122,10 +122,10 @@ class ColumnScorer:
             ]
         return compared
 
-    def _trials(self, scored: Mapping[Candidate, _Scored], baseline: Candidate) -> dict[Remedy, list[Trial]]:
+    def _trials(self, scored: Mapping[StudyModel, _Scored], baseline: StudyModel) -> dict[Remedy, list[Trial]]:
         """A remedy that gives the same tested model as an earlier one, or as none, has nothing to be tried."""
         bench, plain = self._benches["test"], scored[baseline]
-        remedied: dict[Remedy, Candidate] = {
+        remedied: dict[Remedy, StudyModel] = {
             **{name: baseline._replace(features=name) for name in FEATURE_SETS if name != "all"},
             "balanced": baseline._replace(sampling="balanced"),
         }
@@ -139,7 +139,7 @@ class ColumnScorer:
             tried["fairness_threshold"] = self._threshold_trials(baseline, plain.test_score, plain.thresholds[0].chosen)
         return tried
 
-    def _threshold_trials(self, baseline: Candidate, score: Floats, sheet: ThresholdSheet) -> list[Trial]:
+    def _threshold_trials(self, baseline: StudyModel, score: Floats, sheet: ThresholdSheet) -> list[Trial]:
         """The fairness threshold against the whole set's Youden threshold, both chosen out of fold."""
         if sheet.fairness_threshold is None:
             return []

@@ -11,12 +11,12 @@ from evenhand.inference.intervals import LEVEL
 from evenhand.inference.results import finite
 from evenhand.inference.shifts import Shift
 from evenhand.inference.significance import holm
-from evenhand.jobs.study.bench import Bench, Readings, Shifts
+from evenhand.jobs.study.bench import EvaluationSet, PanelReadings, Shifts
 from evenhand.jobs.study.changes import direction, relative
-from evenhand.jobs.study.result import Direction, Effect, Finding, Ranking, Remedy, Verdict
+from evenhand.jobs.study.result import Direction, Effect, Finding, LearnerRanking, Remedy, Verdict
 
 
-class Summary(NamedTuple):
+class TrialSummary(NamedTuple):
     whole: float | None
     variance: float | None
     worst: float
@@ -27,12 +27,14 @@ class Trial(NamedTuple):
 
     learner: str
     metric: str
-    new: Summary
-    old: Summary
+    new: TrialSummary
+    old: TrialSummary
     shifts: Shifts
 
 
-def trials(bench: Bench, learner: str, new: Mapping[str, Readings], old: Mapping[str, Readings]) -> list[Trial]:
+def trials(
+    bench: EvaluationSet, learner: str, new: Mapping[str, PanelReadings], old: Mapping[str, PanelReadings]
+) -> list[Trial]:
     return [
         Trial(
             learner, name, _summary(bench, new[name]), _summary(bench, old[name]), bench.compare(new[name], old[name])
@@ -52,7 +54,7 @@ def findings(by_remedy: Mapping[Remedy, Sequence[Trial]]) -> tuple[Finding, ...]
     )
 
 
-def rankings(bench: Bench, auc: Mapping[str, Readings]) -> tuple[Ranking, Ranking]:
+def rankings(bench: EvaluationSet, auc: Mapping[str, PanelReadings]) -> tuple[LearnerRanking, LearnerRanking]:
     """By AUC, and by its variance across the groups."""
     summaries = {learner: _summary(bench, readings) for learner, readings in auc.items()}
     by_auc = sorted(auc, key=lambda learner: -(summaries[learner].whole or 0))
@@ -62,8 +64,8 @@ def rankings(bench: Bench, auc: Mapping[str, Readings]) -> tuple[Ranking, Rankin
     performance, variance = (bench.compare(auc[order[0]], auc[order[-1]]) for order in (by_auc, by_variance))
     is_defined = summaries[by_variance[0]].variance is not None
     return (
-        Ranking(tuple(by_auc), bool(performance.groups.p_value[0] < level)),
-        Ranking(tuple(by_variance) if is_defined else (), bool(variance.variance.p_value[0] < level)),
+        LearnerRanking(tuple(by_auc), bool(performance.groups.p_value[0] < level)),
+        LearnerRanking(tuple(by_variance) if is_defined else (), bool(variance.variance.p_value[0] < level)),
     )
 
 
@@ -72,9 +74,9 @@ def median(values: Iterable[float | None]) -> float | None:
     return float(np.median(known)) if known else None
 
 
-def _summary(bench: Bench, readings: Readings) -> Summary:
+def _summary(bench: EvaluationSet, readings: PanelReadings) -> TrialSummary:
     values = readings.groups.value[bench.shown[1:] & np.isfinite(readings.groups.value)]
-    return Summary(finite(readings.whole.value[0]), sample_variance(values), float(values.min(initial=np.inf)))
+    return TrialSummary(finite(readings.whole.value[0]), sample_variance(values), float(values.min(initial=np.inf)))
 
 
 def _corrected(shifts: Sequence[Shift]) -> list[Direction]:

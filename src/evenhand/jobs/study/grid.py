@@ -9,10 +9,10 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split, folds, strata_of
-from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, Candidate, FeatureSet, Sampling, SplitName
+from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, FeatureSet, Sampling, SplitName, StudyModel
+from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
 from evenhand.learn.fit import Fit, out_of_fold
-from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner, built_in
 from evenhand.learn.proxies import Proxy, importances, related_features
 from evenhand.learn.sampling import balanced_rows
@@ -33,15 +33,15 @@ class ColumnFits:
     partition: Partition
     group: Ints  # For each row of the cohort.
     rounds: Sequence[Round]  # The folds, and last the test.
-    fits: Mapping[Candidate, Sequence[Fit]]  # One for each round.
+    fits: Mapping[StudyModel, Sequence[Fit]]  # One for each round.
 
-    def identity(self, candidate: Candidate) -> tuple[str, ...]:
+    def identity(self, candidate: StudyModel) -> tuple[str, ...]:
         """Equal for candidates that come to the same models."""
         return tuple(fit.key for fit in self.fits[candidate])
 
 
 @dataclass(frozen=True)
-class Grid:
+class StudyGrid:
     cohort: Cohort
     outcome: Ints
     features: Features
@@ -76,7 +76,7 @@ class Grid:
     ) -> ColumnFits:
         rounds = [self._round(partition, group, *each) for each in zip(splits, importance, strict=True)]
         fits = {
-            Candidate(learner.name, features, sampling): [
+            StudyModel(learner.name, features, sampling): [
                 self._fit(learner, self.features.without(each.removed[features]), each.train[sampling], each.scored)
                 for each in rounds
             ]

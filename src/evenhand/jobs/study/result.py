@@ -28,14 +28,14 @@ SPLITS: tuple[SplitName, ...] = ("cv", "test")
 SHEET_METRICS = tuple(metric.name for metric in (AUC, *PERFORMANCE))
 
 
-class Candidate(NamedTuple):
+class StudyModel(NamedTuple):
     learner: str
     features: FeatureSet = "all"
     sampling: Sampling = "none"
 
-    def baselines(self) -> dict[Axis, "Candidate"]:
+    def baselines(self) -> dict[Axis, "StudyModel"]:
         """For each remedy that this candidate uses, the same candidate without it."""
-        without: dict[Axis, Candidate] = {
+        without: dict[Axis, StudyModel] = {
             "sampling": self._replace(sampling="none"),
             "features": self._replace(features="all"),
         }
@@ -49,7 +49,7 @@ class ChangeKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class StudyChange:
     relative: float | None
     direction: Direction  # By the paired 95% interval, uncorrected.
     difference: Interval
@@ -58,7 +58,7 @@ class Change:
 @dataclass(frozen=True)
 class Experiment:
     evaluation: Evaluation  # The whole set, and one protected column's groups.
-    changes: Mapping[ChangeKey, Change]
+    changes: Mapping[ChangeKey, StudyChange]
 
     @cached_property
     def groups(self) -> dict[Values, Group]:
@@ -88,10 +88,10 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Figures:
+class StudyFigures:
     sizes: tuple[Sizes, ...]  # The first is the whole set.
-    experiments: Mapping[tuple[Candidate, SplitName], Experiment]
-    thresholds: Mapping[Candidate, Thresholds]
+    experiments: Mapping[tuple[StudyModel, SplitName], Experiment]
+    thresholds: Mapping[StudyModel, Thresholds]
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class LearnerRanking:
     """Learners from the best to the worst, with all features and no sampling, on the test rows."""
 
     learners: tuple[str, ...]
@@ -131,11 +131,11 @@ class ColumnStudy:
     attributes: tuple[str, ...]
     removed: Mapping[FeatureSet, tuple[str, ...]]  # From the models that are tested.
     proxies: tuple[Proxy, ...]
-    exact: Figures
-    shared: Figures  # For the outputs that are made for sharing.
+    exact: StudyFigures
+    shared: StudyFigures  # For the outputs that are made for sharing.
     findings: tuple[Finding, ...]
-    by_auc: Ranking
-    by_variance: Ranking
+    by_auc: LearnerRanking
+    by_variance: LearnerRanking
 
 
 @dataclass(frozen=True)

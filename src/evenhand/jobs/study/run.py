@@ -10,10 +10,10 @@ from evenhand.data.held_out import split_cohort
 from evenhand.inference.results import Evaluation
 from evenhand.jobs.study.cautions import check_split, study_warnings
 from evenhand.jobs.study.column import ColumnScorer
-from evenhand.jobs.study.grid import Grid
-from evenhand.jobs.study.result import SPLITS, Candidate, ColumnStudy, StudyResult
+from evenhand.jobs.study.grid import StudyGrid
+from evenhand.jobs.study.result import SPLITS, ColumnStudy, StudyModel, StudyResult
 from evenhand.learn.choosing import choose_features
-from evenhand.learn.fitter import Fitter
+from evenhand.learn.execution import Fitter
 from evenhand.learn.leaks import without_leaks
 from evenhand.learn.learners import Learner
 
@@ -24,7 +24,7 @@ def run_study(data: Any, test: Any, options: StudyOptions, learners: Sequence[Le
         raise EvenhandError("A study needs --outcome.")
     notes = check_split(cohort, cohort.outcome, split, options)
     choice = without_leaks(choose_features(cohort.table, options), cohort, split.train, options)
-    grid = Grid(cohort, cohort.outcome, choice.every, learners, options, fitter)
+    grid = StudyGrid(cohort, cohort.outcome, choice.every, learners, options, fitter)
     fitted, importance = grid.run(split)
     columns = tuple(ColumnScorer(grid, column).study() for column in fitted)
     groups = _every_group(columns)
@@ -47,7 +47,7 @@ def run_study(data: Any, test: Any, options: StudyOptions, learners: Sequence[Le
 def _every_group(columns: Sequence[ColumnStudy]) -> Evaluation:
     """The groups of all the columns, as they are shown or hidden in either split."""
     evaluations = [
-        column.exact.experiments[Candidate(column.by_auc.learners[0]), split].evaluation
+        column.exact.experiments[StudyModel(column.by_auc.learners[0]), split].evaluation
         for column in columns
         for split in SPLITS
     ]

@@ -11,7 +11,7 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.inference.screening import ScreenedPair, screen_pairs
 from evenhand.inference.verdicts import Criteria
 from evenhand.neural import Checkpoints, MultitaskResult, Network
-from evenhand.policy.pareto import pareto_ranks
+from evenhand.policy.choice import pareto_ranks
 from evenhand.remedies.networks.findings import (
     BASELINE,
     MOST_UNCERTAIN,
@@ -23,16 +23,16 @@ from evenhand.remedies.networks.findings import (
     Scorecard,
 )
 from evenhand.remedies.networks.saliency import Margin, feature_saliency
-from evenhand.remedies.networks.scorecards import Decided, group_auc, scorecards
+from evenhand.remedies.networks.scorecards import ScoredDecisions, group_auc, scorecards
 from evenhand.remedies.networks.task import Task
 
 
-class Entrant(NamedTuple):
+class NetworkCandidate(NamedTuple):
     """A model's scores and decisions on the validation and the test rows."""
 
     network: Network
-    validation: Decided
-    test: Decided
+    validation: ScoredDecisions
+    test: ScoredDecisions
     epoch: int | None = None
     margin: Margin | None = None  # Where its rule reads more than the score.
 
@@ -53,15 +53,20 @@ class Examination:
         }
         return replace(self.task.criteria, reference={**largest, **named})
 
-    def entrant(self, network: Network, epoch: int | None = None) -> Entrant:
+    def candidate(self, network: Network, epoch: int | None = None) -> NetworkCandidate:
         validation, test = (self.task.scores(network, rows)[:, 0] for rows in (self.task.validation, self.task.test))
         threshold = self._threshold(validation)
-        return Entrant(network, Decided(validation, validation >= threshold), Decided(test, test >= threshold), epoch)
+        return NetworkCandidate(
+            network,
+            ScoredDecisions(validation, validation >= threshold),
+            ScoredDecisions(test, test >= threshold),
+            epoch,
+        )
 
-    def contenders(self, name: str, entrant: Entrant) -> list[Contender]:
+    def contenders(self, name: str, candidate: NetworkCandidate) -> list[Contender]:
         """One for each protected column."""
-        cards = self._cards(entrant.validation, self.task.validation), self._cards(entrant.test, self.task.test)
-        return [Contender(name, *pair, entrant.epoch) for pair in zip(*cards, strict=True)]
+        cards = self._cards(candidate.validation, self.task.validation), self._cards(candidate.test, self.task.test)
+        return [Contender(name, *pair, candidate.epoch) for pair in zip(*cards, strict=True)]
 
     def screen(self, baseline: Network, rows: Ints) -> tuple[ScreenedPair, ...]:
         task, decisions = self.task, {}
@@ -72,11 +77,14 @@ class Examination:
         return screen_pairs(outcomes, decisions, task.sample.take(rows), self.criteria)
 
     def columns(
-        self, result: MultitaskResult, rivals: Mapping[str, Entrant], chosen: tuple[str, Entrant] | None = None
+        self,
+        result: MultitaskResult,
+        rivals: Mapping[str, NetworkCandidate],
+        chosen: tuple[str, NetworkCandidate] | None = None,
     ) -> tuple[ColumnFindings, ...]:
         """`rivals` holds the baseline. Saliency is that of `chosen`, or else of the method's own pick."""
         cards = self._cards_of_all(result.scores)
-        others = [self.contenders(name, entrant) for name, entrant in rivals.items()]
+        others = [self.contenders(name, candidate) for name, candidate in rivals.items()]
         of_baseline, found = feature_saliency(self.task, rivals[BASELINE].network), []
         for column, attribute in enumerate(self.task.sample.attributes):
             checkpoints = self._checkpoints(result, [each[column] for each in cards], column)
@@ -85,7 +93,9 @@ class Examination:
                 PUBLISHED: self._pick([each[column] for each in cards]),
                 MOST_UNCERTAIN: int(np.argmax(uncertainty)),
             }
-            own = {name: self.entrant(result.tuned.network(at), at + 1) for name, at in picks.items() if at is not None}
+            own = {
+                name: self.candidate(result.tuned.network(at), at + 1) for name, at in picks.items() if at is not None
+            }
             name, shown = chosen or next(iter(own.items()))
             # An early checkpoint's protected head has hardly been trained.
             with_head = result.checkpoints.network(-1)
@@ -107,11 +117,11 @@ class Examination:
             )
         return tuple(found)
 
-    def picked_from(self, checkpoints: Checkpoints) -> Entrant | None:
+    def picked_from(self, checkpoints: Checkpoints) -> NetworkCandidate | None:
         """The same choice among a single-task network's epochs, for the first protected column."""
         outputs = checkpoints.predict(self.task.inputs.values[self.task.validation], device=self.task.training.device)
         index = self._pick([each[0] for each in self._cards_of_all(outputs.targets)])
-        return None if index is None else self.entrant(checkpoints.network(index), index + 1)
+        return None if index is None else self.candidate(checkpoints.network(index), index + 1)
 
     def _front(self, cards: Sequence[Scorecard]) -> Bools:
         costs = np.array([(each.performance[self.performance], each.distance) for each in cards], dtype=float) * [-1, 1]
@@ -127,18 +137,21 @@ class Examination:
     def _cards_of_all(self, scores: Floats) -> list[list[Scorecard]]:
         """From (checkpoints, validation rows, targets), to [checkpoint][column]."""
         sample = self.task.sample.take(self.task.validation)
-        decided = (Decided(each, each >= self._threshold(each)) for each in scores[..., 0].astype(float))
+        decided = (ScoredDecisions(each, each >= self._threshold(each)) for each in scores[..., 0].astype(float))
         return [scorecards(each, sample, self.criteria) for each in decided]
 
     def _threshold(self, scores: Floats) -> float:
         return self.threshold_for(scores, self.task.sample.outcome[self.task.validation].astype(float))
 
-    def _cards(self, decided: Decided, rows: Ints) -> list[Scorecard]:
+    def _cards(self, decided: ScoredDecisions, rows: Ints) -> list[Scorecard]:
         return scorecards(decided, self.task.sample.take(rows), self.criteria)
 
     def _checkpoints(self, result: MultitaskResult, cards: list[Scorecard], column: int) -> tuple[Checkpoint, ...]:
         on_front = self._front(cards)
-        groups, weight = self.task.groups[self.task.validation, column], self.task.sample.mass[self.task.validation]
+        groups, weight = (
+            self.task.groups[self.task.validation, column],
+            self.task.sample.sample_weight[self.task.validation],
+        )
         return tuple(
             Checkpoint(
                 index + 1,

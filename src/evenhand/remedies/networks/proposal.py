@@ -12,16 +12,15 @@ from evenhand.neural import Checkpoints, MultitaskResult, Network, Outputs, Prog
 from evenhand.neural.runtime import one_thread
 from evenhand.policy.choice import Assessment
 from evenhand.policy.common_threshold import best_threshold
-from evenhand.remedies.networks.examination import Entrant, Examination
+from evenhand.remedies.networks.examination import Examination, NetworkCandidate
 from evenhand.remedies.networks.findings import BASELINE, REWEIGHING, STEERING, NetworkFindings
-from evenhand.remedies.networks.scorecards import Decided
+from evenhand.remedies.networks.scorecards import ScoredDecisions
 from evenhand.remedies.networks.setup import PRESETS, network_of, task_of
 from evenhand.remedies.networks.task import Task
-from evenhand.remedies.shared.candidate import Candidate, Inference, Proposal, Scores
-from evenhand.remedies.shared.search import Search
+from evenhand.remedies.search import AttributeInference, Candidate, Proposal, Scores, Search
 from evenhand.remedies.steer import inference, steered
-from evenhand.store.rules import Evidence
-from evenhand.store.scorers.network import NetworkHead
+from evenhand.store.network import NetworkHead
+from evenhand.store.rules import RuleInputs
 
 # The baseline, reweighing, and the method's training, passes, fine-tuning and scoring.
 _STAGES = 6
@@ -68,11 +67,11 @@ class Networks:
         both = validation or outputs(task.inputs.values[task.validation]), outputs(task.inputs.values[task.test])
         target = NetworkHead(network, self.encoder, tuple(task.targets)[1:])
         heads = [target, *(replace(target, protected=index) for index in range(len(both[1].protected)))]
-        found = [Scores(label, head, task.validation, *map(head.chances, both)) for head in heads]
+        found = [Scores(label, head, task.validation, *map(head.proba, both)) for head in heads]
         self._sources[found[0]] = network, at + 1
         return found
 
-    def _steering(self, result: MultitaskResult) -> tuple[list[Candidate], list[Inference]]:
+    def _steering(self, result: MultitaskResult) -> tuple[list[Candidate], list[AttributeInference]]:
         """From the epoch that is best for the target, and from the best for both heads, before fine-tuning."""
         task, candidates = self.task, []
         of_target = task.target_losses(result.outputs)
@@ -96,25 +95,25 @@ class Networks:
         if steering:
             rivals = rivals | {STEERING: chosen if chosen in steering else max(steering, key=self._merit)}
         with one_thread():
-            entrants = {name: self._entrant(each) for name, each in rivals.items()}
-            shown = ("chosen model", self._entrant(chosen)) if chosen.scores in self._sources else None
-            screen = examination.screen(entrants[BASELINE].network, task.test)
-            columns = examination.columns(result, entrants, shown)
+            candidates = {name: self._network_candidate(each) for name, each in rivals.items()}
+            shown = ("chosen model", self._network_candidate(chosen)) if chosen.scores in self._sources else None
+            screen = examination.screen(candidates[BASELINE].network, task.test)
+            columns = examination.columns(result, candidates, shown)
         return NetworkFindings(PRESETS[network_of(options)].name, options.outcome or "", metric, _RULE, screen, columns)
 
-    def _entrant(self, candidate: Candidate) -> Entrant:
+    def _network_candidate(self, candidate: Candidate) -> NetworkCandidate:
         def margin(outputs: Outputs) -> Floats:
-            return candidate.rule.margin(Evidence(outputs.targets[:, 0], (), outputs.protected))
+            return candidate.rule.margin(RuleInputs(outputs.targets[:, 0], (), outputs.protected))
 
         network, epoch = self._sources[candidate.scores]
         decided = (_decided(candidate, part) for part in ("validation", "test"))
-        return Entrant(network(), next(decided), next(decided), epoch, margin if candidate.estimates else None)
+        return NetworkCandidate(network(), next(decided), next(decided), epoch, margin if candidate.estimates else None)
 
     def _merit(self, candidate: Candidate) -> tuple[float, ...]:
         """The best that meets the goals, or else the nearest miss."""
         problem = self.search.problem(self.task.validation)
         found = Assessment.of(problem, problem.measure(_decided(candidate, "validation").decision.view(np.uint8)), 0.5)
-        return (-max([0, *(each.excess for each in found.standings)]), *found.worth)
+        return (-max([0, *(each.excess for each in found.statuses)]), *found.objective)
 
     def _threshold(self, scores: Floats, outcomes: Floats) -> float:
         """A further outcome is cut as the main one would be."""
@@ -136,6 +135,6 @@ class Networks:
         return report
 
 
-def _decided(candidate: Candidate, part: str) -> Decided:
+def _decided(candidate: Candidate, part: str) -> ScoredDecisions:
     score, *estimates = (getattr(each, part) for each in (candidate.scores, *candidate.estimates))
-    return Decided(score[:, -1], candidate.rule.margin(Evidence(score[:, -1], (), estimates)) >= 0)
+    return ScoredDecisions(score[:, -1], candidate.rule.margin(RuleInputs(score[:, -1], (), estimates)) >= 0)

@@ -20,12 +20,12 @@ from evenhand.remedies.networks.findings import Scorecard
 _OF_DECISIONS = (ACCURACY, BALANCED_ACCURACY, F1, TPR, SELECTION_RATE)
 
 
-class Decided(NamedTuple):
+class ScoredDecisions(NamedTuple):
     score: Floats
     decision: Bools
 
 
-def scorecards(decided: Decided, sample: Sample, criteria: Criteria) -> list[Scorecard]:
+def scorecards(decided: ScoredDecisions, sample: Sample, criteria: Criteria) -> list[Scorecard]:
     """One for each protected column."""
     measurement = sample.measure(decided.decision.astype(np.int8), ())
     counts = _shareable_counts(measurement, criteria)
@@ -60,7 +60,7 @@ def group_auc(probabilities: Floats, groups: Ints, weight: Floats | None) -> flo
     """How well (rows, groups) probabilities tell each group from the rest, on average. -1 is an unknown group."""
     known = groups >= 0
     judged = range(1 if probabilities.shape[1] == 2 else 0, probabilities.shape[1])
-    mass = None if weight is None else weight[known]
-    found = [auc_of_rows(probabilities[known, group], groups[known] == group, mass) for group in judged]
+    sample_weight = None if weight is None else weight[known]
+    found = [auc_of_rows(probabilities[known, group], groups[known] == group, sample_weight) for group in judged]
     values = [each[0] for each in found if each]
     return float(np.mean(values)) if values else None

@@ -18,7 +18,7 @@ from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.neural import GRU, ChannelwiseLSTM, Dense, Spec, Training
 from evenhand.neural.runtime import choose_device
 from evenhand.remedies.networks.task import Task
-from evenhand.remedies.shared.search import Search
+from evenhand.remedies.search import Search
 
 # Beyond this many rows a small network gains little, while a rule's error keeps falling: more go to validation.
 AMPLE_ROWS = 10_000

@@ -63,7 +63,7 @@ class Task:
         return np.column_stack([classes[attribute.codes] for classes, attribute in pairs])
 
     def baseline(self, progress: Progress = silent) -> Checkpoints:
-        return self._single_task(self.sample.mass[self.fit], progress)
+        return self._single_task(self.sample.sample_weight[self.fit], progress)
 
     def reweighed(self, progress: Progress = silent) -> Checkpoints:
         rows = self.sample.take(self.fit)
@@ -71,7 +71,7 @@ class Task:
 
     def multitask(self, progress: Progress = silent) -> MultitaskResult:
         """Steps 1 to 4, with the validation rows as those that are scored."""
-        values, weights = self.inputs.values, self.sample.mass[self.fit]
+        values, weights = self.inputs.values, self.sample.sample_weight[self.fit]
         learnt = values[self.fit], self._labels, self.groups[self.fit]
         return fit_multitask(
             self.trunk, *learnt, values[self.validation], weights=weights, options=self.training, progress=progress
@@ -97,10 +97,10 @@ class Task:
             np.arange(len(self.validation)),
             zip(outputs.protected, self.groups[self.validation].T, strict=True),
         )
-        return np.mean([self._losses(np.where(own < 0, 1, chances[:, rows, own])) for chances, own in heads], axis=0)
+        return np.mean([self._losses(np.where(own < 0, 1, proba[:, rows, own])) for proba, own in heads], axis=0)
 
     def _losses(self, of_truth: Floats) -> Floats:
-        return np.average(-np.log(of_truth.clip(1e-7)), axis=1, weights=self.sample.mass[self.validation])
+        return np.average(-np.log(of_truth.clip(1e-7)), axis=1, weights=self.sample.sample_weight[self.validation])
 
     @property
     def _labels(self) -> Floats:

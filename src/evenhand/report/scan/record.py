@@ -1,6 +1,6 @@
 """The scan's JSON."""
 
-from evenhand.jobs.scan.result import LISTED, Figures, Proxies, ReachGap, ScannedColumn, ScanResult, Subgroup
+from evenhand.jobs.scan.result import LISTED, Proxies, ReachGap, ScanFigures, ScannedColumn, ScanResult, Subgroup
 from evenhand.report.records import RESULT_FORMAT, Record, plain, rows_record
 
 
@@ -42,7 +42,7 @@ def _column(column: ScannedColumn) -> Record:
     }
 
 
-def _ranked(figures: Figures, metric: str) -> list[Record]:
+def _ranked(figures: ScanFigures, metric: str) -> list[Record]:
     def end(column: ScannedColumn, index: int) -> Record:
         return {"value": column.categories[index].value, metric: column.categories[index].metric(metric)}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evenhand.inference.results import Interval
-from evenhand.jobs.scan.result import LISTED, Blanks, Category, Figures, ScannedColumn
+from evenhand.jobs.scan.result import LISTED, Blanks, Category, ScanFigures, ScannedColumn
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Row, Table
@@ -12,7 +12,7 @@ from evenhand.report.scan.wording import label
 NAMES = dict(zip(LISTED, ("True positive rate", "AUC", "Precision", "Recall", "F1"), strict=True))
 
 
-def flagged_table(figures: Figures, most: int, title: str = "") -> list[Block]:
+def flagged_table(figures: ScanFigures, most: int, title: str = "") -> list[Block]:
     rows: list[Row] = [
         [each.column, label(c), cells.count(c.n), _figure(c, "base_rate"), cells.percent(c.expected_rate)]
         for each in figures.columns
@@ -22,7 +22,9 @@ def flagged_table(figures: Figures, most: int, title: str = "") -> list[Block]:
     return _table(title, ["column", "clearest in", "rows", "had the outcome", "scores imply"], rows, most)
 
 
-def ranked_table(figures: Figures, metric: str, most: int, title: str = "", everything: bool = False) -> list[Block]:
+def ranked_table(
+    figures: ScanFigures, metric: str, most: int, title: str = "", everything: bool = False
+) -> list[Block]:
     """Unless `everything`, only the columns that differ by more than chance."""
     rows: list[Row] = [
         [
@@ -57,7 +59,7 @@ def category_table(column: ScannedColumn, most: int) -> list[Block]:
     return _table(column.column + " (flagged)" * column.flagged, header, rows, most)
 
 
-def every_category(figures: Figures) -> Table:
+def every_category(figures: ScanFigures) -> Table:
     metrics = ("base_rate", "selection_rate", *LISTED)
     rows: list[Row] = [
         [
@@ -73,20 +75,20 @@ def every_category(figures: Figures) -> Table:
     return Table("", ["Column", "Flagged", "Category", "Rows", "People", "share", "expected_rate", *metrics], rows)
 
 
-def uneven_blanks(figures: Figures, most: int, title: str) -> list[Block]:
+def uneven_blanks(figures: ScanFigures, most: int, title: str) -> list[Block]:
     rows: list[Row] = [
         [each.column, each.protected or "", *_blank_ends(each)] for each in figures.blanks if each.differs
     ]
     return _table(title, ["column", "by", "most blank", "in", "least blank", "in"], rows, most)
 
 
-def blanks_overall(figures: Figures, most: int) -> list[Block]:
+def blanks_overall(figures: ScanFigures, most: int) -> list[Block]:
     shares = {each.column: each.share or 0 for each in figures.blanks}
     rows: list[Row] = [[name, cells.percent(shares[name])] for name in sorted(shares, key=lambda name: -shares[name])]
     return _table("Missing values, over all rows", ["column", "blank"], rows, most)
 
 
-def every_blank(figures: Figures) -> list[Block]:
+def every_blank(figures: ScanFigures) -> list[Block]:
     rows: list[Row] = [
         [each.column, each.protected or "", name, cells.percent(share), "yes" if each.differs else "no"]
         for each in figures.blanks

@@ -1,7 +1,7 @@
 """The scan in sentences, shared by the first screen and the report."""
 
 from evenhand.core.errors import in_words
-from evenhand.jobs.scan.result import Category, Figures, Leak, Proxies, ReachGap, ScanResult, Subgroup
+from evenhand.jobs.scan.result import Category, Leak, Proxies, ReachGap, ScanFigures, ScanResult, Subgroup
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Item
@@ -44,7 +44,7 @@ def headline(result: ScanResult) -> str:
     return " ".join(filter(None, parts))
 
 
-def cohort_sentence(result: ScanResult, figures: Figures) -> str:
+def cohort_sentence(result: ScanResult, figures: ScanFigures) -> str:
     whole, options, rounded = figures.whole, result.options, figures is result.shared
     size = f"{cells.count_text(whole.n or 0, rounded)} rows"
     size += f" from {cells.count_text(whole.people or 0, rounded)} people" if whole.people != whole.n else ""
@@ -61,7 +61,7 @@ def cohort_sentence(result: ScanResult, figures: Figures) -> str:
     )
 
 
-def rule_sentence(result: ScanResult, figures: Figures) -> str:
+def rule_sentence(result: ScanResult, figures: ScanFigures) -> str:
     rule, whole = result.rule, figures.whole
     chosen = {"capacity": ", to fit the capacity", "youden": ", Youden's threshold (set --threshold or --capacity)"}
     return (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from evenhand.jobs.study.result import SAMPLINGS, SPLITS, Candidate, ColumnStudy, StudyResult
+from evenhand.jobs.study.result import SAMPLINGS, SPLITS, ColumnStudy, StudyModel, StudyResult
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Chart, Document, Heading, Paragraph, Section
 from evenhand.report.left_out import left_out_table
@@ -78,7 +78,7 @@ def _boundary_charts(column: ColumnStudy) -> list[Chart]:
     """For the most accurate learner, before and after sampling."""
     learner, found = column.by_auc.learners[0], []
     for sampling in SAMPLINGS:
-        sheets = column.shared.thresholds.get(Candidate(learner, "all", sampling))
+        sheets = column.shared.thresholds.get(StudyModel(learner, "all", sampling))
         if sheets and sheets.chosen.winner is not None:
             stage = f"{wording.SAMPLINGS[sampling]} sampling"
             chart = boundary_chart(sheets.chosen, f"boundaries {cells.column_label(column.attributes)} {stage}")

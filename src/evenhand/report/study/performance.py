@@ -8,11 +8,11 @@ from evenhand.jobs.study.result import (
     SAMPLINGS,
     SHEET_METRICS,
     Axis,
-    Candidate,
-    Change,
     ChangeKey,
     ColumnStudy,
     SplitName,
+    StudyChange,
+    StudyModel,
 )
 from evenhand.metrics.grouping import Values, group_name
 from evenhand.report import cells
@@ -32,7 +32,7 @@ _AXES: tuple[Axis, ...] = ("sampling", "features")
 
 def shown_values(column: ColumnStudy, split: SplitName, most: int | None = None) -> list[Values]:
     """The groups that have figures, in their usual order; past `most`, the largest."""
-    groups = column.shared.experiments[Candidate(column.by_auc.learners[0]), split].evaluation.groups[1:]
+    groups = column.shared.experiments[StudyModel(column.by_auc.learners[0]), split].evaluation.groups[1:]
     shown = [group for group in groups if not group.hidden]
     kept = {group.values for group in sorted(shown, key=lambda group: -(group.n or 0))[:most]}
     return [group.values for group in shown if group.values in kept]
@@ -40,7 +40,7 @@ def shown_values(column: ColumnStudy, split: SplitName, most: int | None = None)
 
 def performance_table(column: ColumnStudy, split: SplitName, learner: str, groups: Sequence[Values]) -> WideTable:
     rows = [
-        (metric, Candidate(learner, features, sampling))
+        (metric, StudyModel(learner, features, sampling))
         for metric, sampling, features in product(SHEET_METRICS, SAMPLINGS, FEATURE_SETS)
     ]
     names = [
@@ -60,7 +60,7 @@ def performance_table(column: ColumnStudy, split: SplitName, learner: str, group
 
 
 def _cells(
-    column: ColumnStudy, split: SplitName, candidate: Candidate, metric: str, values: Values | None
+    column: ColumnStudy, split: SplitName, candidate: StudyModel, metric: str, values: Values | None
 ) -> list[Cell]:
     experiment, baselines = column.shared.experiments[candidate, split], candidate.baselines()
     figure = experiment.figure(metric, values)
@@ -75,7 +75,7 @@ def _cells(
     ]
 
 
-def _change_cell(change: Change | None, is_variance: bool) -> Cell:
+def _change_cell(change: StudyChange | None, is_variance: bool) -> Cell:
     if change is None:
         return Cell(cells.UNDEFINED, mark="quiet")
     better: tuple[str, Mark | None] = ("\u25bc", "blue") if is_variance else ("\u25b2", "red")

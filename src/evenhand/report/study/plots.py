@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from evenhand.jobs.study.result import Candidate, ColumnStudy, Sizes
+from evenhand.jobs.study.result import ColumnStudy, Sizes, StudyModel
 from evenhand.metrics.grouping import group_name
 from evenhand.report import charts
 from evenhand.report.study.tables import STAGES
@@ -45,7 +45,7 @@ def draw_learners(column: ColumnStudy, learners: Sequence[str]) -> Figure:
     for (candidate, split), experiment in column.shared.experiments.items():
         auc, variance = experiment.figure("auc", ()), experiment.figure("auc", None)
         if auc is not None and variance is not None:
-            look = {"markersize": 9} if candidate == Candidate(candidate.learner) else {"fillstyle": "none"}
+            look = {"markersize": 9} if candidate == StudyModel(candidate.learner) else {"fillstyle": "none"}
             axes[split == "test"].plot(auc, variance, **styles[learners.index(candidate.learner)], **look)
     for axis, title in zip(axes, ("Cross-validation", "Test rows"), strict=True):
         axis.set(title=title, xlabel="AUC", ylabel="Variance of AUC")

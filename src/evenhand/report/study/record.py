@@ -1,6 +1,6 @@
 """The study's JSON."""
 
-from evenhand.jobs.study.result import Candidate, ColumnStudy, Experiment, SplitName, StudyResult, Thresholds
+from evenhand.jobs.study.result import ColumnStudy, Experiment, SplitName, StudyModel, StudyResult, Thresholds
 from evenhand.report.cells import column_label
 from evenhand.report.records import RESULT_FORMAT, Record, group_record, plain, rows_record, threshold_record
 
@@ -42,7 +42,7 @@ def _column_record(column: ColumnStudy) -> Record:
     }
 
 
-def _experiment_record(column: ColumnStudy, candidate: Candidate, split: SplitName, experiment: Experiment) -> Record:
+def _experiment_record(column: ColumnStudy, candidate: StudyModel, split: SplitName, experiment: Experiment) -> Record:
     return {
         "protected": column_label(column.attributes),
         **candidate._asdict(),
@@ -62,7 +62,7 @@ def _experiment_record(column: ColumnStudy, candidate: Candidate, split: SplitNa
     }
 
 
-def _threshold_record(column: ColumnStudy, candidate: Candidate, thresholds: Thresholds) -> Record:
+def _threshold_record(column: ColumnStudy, candidate: StudyModel, thresholds: Thresholds) -> Record:
     tested = thresholds.tested
     return {
         "protected": column_label(column.attributes),

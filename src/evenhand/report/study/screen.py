@@ -1,6 +1,6 @@
 """The study's first screen."""
 
-from evenhand.jobs.study.result import Candidate, ColumnStudy, StudyResult, Verdict
+from evenhand.jobs.study.result import ColumnStudy, StudyModel, StudyResult, Verdict
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Mark, Paragraph, Table
 from evenhand.report.left_out import left_out_sentences
@@ -34,7 +34,7 @@ def study_screen(result: StudyResult) -> list[Block]:
 def _learner_table(column: ColumnStudy) -> Table:
     rows: list[list[str | Cell]] = []
     for learner in column.by_auc.learners:
-        cv, test = (column.exact.experiments[Candidate(learner), split] for split in ("cv", "test"))
+        cv, test = (column.exact.experiments[StudyModel(learner), split] for split in ("cv", "test"))
         figures = cv.figure("auc", ()), test.figure("auc", ()), test.figure("f1_weighted", ())
         rows.append([learner, *map(cells.decimal, figures), cells.significant(test.figure("auc", None), 2)])
     return Table(

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, Candidate, ColumnStudy, StudyResult
+from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, ColumnStudy, StudyModel, StudyResult
 from evenhand.learn.proxies import LEAST_ASSOCIATION, MOST_IMPORTANT
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
@@ -36,7 +36,7 @@ def learner_table(result: StudyResult, column: ColumnStudy) -> Table:
     rows = list(product(SAMPLINGS, FEATURE_SETS))
     names = [(wording.SAMPLINGS[sampling], wording.feature_set_name(features, column)) for sampling, features in rows]
     tested = [
-        [column.shared.experiments[Candidate(learner, features, sampling), "test"] for learner in result.learners]
+        [column.shared.experiments[StudyModel(learner, features, sampling), "test"] for learner in result.learners]
         for sampling, features in rows
     ]
     auc = [[cells.decimal(each.figure("auc", ())) for each in row] for row in tested]

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from evenhand.core.errors import in_words
 from evenhand.jobs.study.result import (
-    Candidate,
     ColumnStudy,
     Effect,
     FeatureSet,
-    Figures,
     Finding,
-    Ranking,
+    LearnerRanking,
     Remedy,
     Sampling,
+    StudyFigures,
+    StudyModel,
     StudyResult,
     Verdict,
 )
@@ -53,7 +53,7 @@ def signed(relative: float | None, digits: int = 1) -> str:
     return cells.UNDEFINED if relative is None else f"{relative:+z.{digits}%}"
 
 
-def design_sentence(result: StudyResult, figures: Figures, rounded: bool) -> str:
+def design_sentence(result: StudyResult, figures: StudyFigures, rounded: bool) -> str:
     whole = figures.sizes[0]
     train, test = (cells.count_text(sum(counts or ()), rounded) for counts in (whole.train, whole.test))
     name, classes = result.options.outcome, result.classes
@@ -81,10 +81,10 @@ def headline(result: StudyResult) -> str:
     return "No remedy changed the variance between groups by more than noise on the test rows."
 
 
-def spread_sentence(column: ColumnStudy, figures: Figures) -> str:
+def spread_sentence(column: ColumnStudy, figures: StudyFigures) -> str:
     """The worst and the best served group under the most accurate learner."""
     learner = column.by_auc.learners[0]
-    groups = figures.experiments[Candidate(learner), "test"].evaluation.groups
+    groups = figures.experiments[StudyModel(learner), "test"].evaluation.groups
     known = [group for group in groups[1:] if not group.hidden and group.metrics["auc"].value is not None]
     if len(known) < 2:
         return "Fewer than two groups have enough test rows for an AUC."
@@ -98,7 +98,7 @@ def spread_sentence(column: ColumnStudy, figures: Figures) -> str:
 
 
 def ranking_sentence(column: ColumnStudy) -> str:
-    def order(lead: str, ranking: Ranking) -> str:
+    def order(lead: str, ranking: LearnerRanking) -> str:
         noise = "" if ranking.is_clear else " (within noise)"
         return f"{lead}: {', '.join(ranking.learners)}{noise}." if len(ranking.learners) > 1 else ""
 

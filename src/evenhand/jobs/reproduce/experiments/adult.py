@@ -16,7 +16,7 @@ from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     VALIDATION_NOTE,
     VALIDATION_SHARE,
-    Experiment,
+    NetworkExperiment,
     over_seeds,
     sample_of,
     split_of,
@@ -97,7 +97,7 @@ def _one_seed(rows: pl.DataFrame, options: ReproduceOptions, seed: int) -> Repea
     targets, criteria, findings = {"income": sample.outcome.astype(float)}, Criteria(reference=PRIVILEGED), {}
     for encoding, inputs in _encodings(rows).items():
         task = Task(inputs, Dense(), training, targets, sample, criteria, inner.train, inner.test, outer.test)
-        experiment = Experiment(task, "A dense network", "accuracy")
+        experiment = NetworkExperiment(task, "A dense network", "accuracy")
         findings[encoding] = experiment.findings(encoding, [experiment.mitigated(label) for label in PRIVILEGED])
     return Repeat(findings, {label: _steering(rows, outer, label, options, seed) for label in PRIVILEGED})
 

@@ -18,7 +18,7 @@ from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     VALIDATION_NOTE,
     VALIDATION_SHARE,
-    Experiment,
+    NetworkExperiment,
     over_seeds,
     sample_of,
     training_of,
@@ -111,12 +111,12 @@ def _one_seed(rows: pl.DataFrame, readings: Readings, options: ReproduceOptions,
     # The data are public, and no group of so few people would reach the usual minimum.
     criteria = Criteria(1, {name: rows[name].drop_nulls().mode().sort()[0] for name in PROTECTED})
 
-    def experiment(target: str, fit: Ints) -> Experiment:
+    def experiment(target: str, fit: Ints) -> NetworkExperiment:
         inputs = NetworkInputs.of_sequences(to_sequences(readings, fit_recipe(readings, fit)))
         targets = {name: rows[name].to_numpy().astype(float) for name in dict.fromkeys([target, *MOODS])}
         sample = sample_of(rows, target, PROTECTED, "id")
         task = Task(inputs, GRU(), training, targets, sample, criteria, fit, inner.test, outer.test)
-        return Experiment(task, "A two-layer GRU", "f1", baseline_epochs=3 * training.epochs)
+        return NetworkExperiment(task, "A two-layer GRU", "f1", baseline_epochs=3 * training.epochs)
 
     whole = experiment(HAPPY, inner.train)
     worst = max(whole.screen(inner.test), key=lambda pair: _distance(pair) or 0)
@@ -143,7 +143,7 @@ def _distance(pair: ScreenedPair) -> float | None:
     return None if pair.decision_dir.value is None else abs(1 - pair.decision_dir.value)
 
 
-def _happiness_distance(experiment: Experiment) -> float | None:
+def _happiness_distance(experiment: NetworkExperiment) -> float | None:
     pairs = experiment.screen(experiment.task.test)
     return next((_distance(pair) for pair in pairs if (pair.target, pair.attribute) == (HAPPY, "gender")), None)
 

@@ -14,7 +14,7 @@ from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     STOPPED_EARLY,
     VALIDATION_SHARE,
-    Experiment,
+    NetworkExperiment,
     split_of,
     training_of,
 )
@@ -54,7 +54,7 @@ class Stays:
             inner.test,
             split.test,
         )
-        experiment = Experiment(task, "A channel-wise LSTM", "auc", among_fairest=2)
+        experiment = NetworkExperiment(task, "A channel-wise LSTM", "auc", among_fairest=2)
         biased = [pair.attribute for pair in experiment.screen(task.validation) if pair.biased]
         return experiment.findings(
             "Mortality", [experiment.mitigated(name) for name in dict.fromkeys([always, *biased])]

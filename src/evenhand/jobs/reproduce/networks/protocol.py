@@ -69,7 +69,7 @@ def _on_one_thread(run: Callable[[int], T], seed: int) -> T:
 
 
 @dataclass(frozen=True, eq=False)
-class Experiment:
+class NetworkExperiment:
     """One split and one seed. Decisions are cut at 0.5, as in the paper."""
 
     task: Task
@@ -91,9 +91,9 @@ class Experiment:
         task = self._narrowed(attribute)
         examination, stopped = self._examination(task), task.best_epoch(self.baseline)
         rivals = {
-            BASELINE: examination.entrant(self.baseline.network(-1), len(self.baseline)),
-            STOPPED_EARLY: examination.entrant(self.baseline.network(stopped), stopped + 1),
-            REWEIGHING: examination.entrant(self._long(task).reweighed().network(-1), len(self.baseline)),
+            BASELINE: examination.candidate(self.baseline.network(-1), len(self.baseline)),
+            STOPPED_EARLY: examination.candidate(self.baseline.network(stopped), stopped + 1),
+            REWEIGHING: examination.candidate(self._long(task).reweighed().network(-1), len(self.baseline)),
         }
         if control := examination.picked_from(self.baseline):
             rivals[CONTROL] = control

@@ -8,9 +8,8 @@ from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.splits import Split
 from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.jobs.mitigate.run import run_search
-from evenhand.learn.fitter import Fitter
+from evenhand.learn.execution import Fitter, LocalCores
 from evenhand.learn.learners import built_in
-from evenhand.learn.runners import LocalCores
 
 
 def searched(rows: pl.DataFrame, split: Split, events: pl.DataFrame | None, **given: Any) -> MitigateResult:

@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.jobs.reproduce.result import Claim, Outcome
 from evenhand.jobs.study.changes import relative
 from evenhand.jobs.study.findings import median
-from evenhand.jobs.study.result import SAMPLINGS, SHEET_METRICS, Candidate, Effect, Remedy, StudyResult
+from evenhand.jobs.study.result import SAMPLINGS, SHEET_METRICS, Effect, Remedy, StudyModel, StudyResult
 from evenhand.policy.threshold_sheet import ThresholdSheet
 
 # The thesis speaks of variances that fall by 10 to 30%, and calls a change of under 5% in performance insignificant.
@@ -113,8 +113,8 @@ def _effects(study: StudyResult, remedy: Remedy) -> list[Effect]:
 def _without_proxies(study: StudyResult) -> float | None:
     return median(
         relative(
-            column.exact.experiments[Candidate(learner, "without_proxies"), "test"].figure(metric, None),
-            column.exact.experiments[Candidate(learner, "without_protected"), "test"].figure(metric, None),
+            column.exact.experiments[StudyModel(learner, "without_proxies"), "test"].figure(metric, None),
+            column.exact.experiments[StudyModel(learner, "without_protected"), "test"].figure(metric, None),
         )
         for column in study.columns
         for learner in study.learners
@@ -134,7 +134,7 @@ def _tested_sheets(study: StudyResult) -> Iterator[tuple[ThresholdSheet, Thresho
     """With all features, before and after sampling."""
     for column in study.columns:
         for learner in study.learners:
-            before, after = (column.exact.thresholds.get(Candidate(learner, "all", each)) for each in SAMPLINGS)
+            before, after = (column.exact.thresholds.get(StudyModel(learner, "all", each)) for each in SAMPLINGS)
             if before and after and before.tested and after.tested:
                 yield before.tested, after.tested
 

@@ -8,15 +8,15 @@ import polars as pl
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.core.options.study import StudyOptions
 from evenhand.jobs.reproduce.result import Figure
-from evenhand.jobs.study.result import Candidate, StudyResult
+from evenhand.jobs.study.result import StudyModel, StudyResult
 from evenhand.jobs.study.run import run_study
-from evenhand.learn.classifiers import learners_of
-from evenhand.learn.fitting import fitting
+from evenhand.learn.execution import open_fitter
+from evenhand.learn.learners import learners_of
 
 
 def one_study(table: pl.DataFrame, test: pl.DataFrame | None, given: Mapping[str, Any]) -> StudyResult:
     options = StudyOptions.parsed(given)
-    with fitting(options) as fitter:
+    with open_fitter(options) as fitter:
         return run_study(table, test, options, learners_of(options.learners, options.trees), fitter)
 
 
@@ -36,7 +36,7 @@ def repeated_studies(
 
 def tested(study: StudyResult, learner: str, metric: str, variance: bool = False) -> float | None:
     """With no remedy, on the test rows: of the whole set, or across the first protected column's groups."""
-    return study.columns[0].exact.experiments[Candidate(learner), "test"].figure(metric, None if variance else ())
+    return study.columns[0].exact.experiments[StudyModel(learner), "test"].figure(metric, None if variance else ())
 
 
 def auc_figures(studies: Sequence[StudyResult], published: Mapping[str, float]) -> list[Figure]:

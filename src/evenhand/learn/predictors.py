@@ -1,7 +1,7 @@
-"""Fitted models, in forms that are saved as plain data and predict without scikit-learn."""
+"""Fitted models and their encoders, in forms that are saved as plain data and predict without scikit-learn."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
@@ -9,14 +9,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from evenhand.core.arrays import Floats
-from evenhand.learn.encoding import Matrix
+from evenhand.core.arrays import Floats, Ints
+from evenhand.learn.encoding import Encoder, Matrix
+from evenhand.learn.features import Features
 
 if TYPE_CHECKING:
     from xgboost import Booster
 
 
-class Model(Protocol):
+class FittedModel(Protocol):
     file_name: ClassVar[str]
 
     def scores(self, matrix: Matrix) -> Floats:
@@ -100,8 +101,46 @@ def from_logits(logits: Floats) -> Floats:
     return softmax(np.column_stack([np.zeros(len(logits)), logits]) if logits.shape[1] == 1 else logits, axis=1)
 
 
-READERS: dict[str, Callable[[bytes], Model]] = {
+READERS: dict[str, Callable[[bytes], FittedModel]] = {
     Shares.file_name: Shares.from_bytes,
     Linear.file_name: Linear.from_bytes,
     Trees.file_name: Trees.from_bytes,
 }
+
+
+_DESCRIPTION = "predictor.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """For a new table: `predictor.scores(predictor.encoder.read(table))`."""
+
+    encoder: Encoder
+    model: FittedModel
+    classes: int
+    seen: tuple[int, ...]  # The classes that the training rows held. The others score 0.
+
+    def scores(self, features: Features, rows: Ints | None = None) -> Floats:
+        """Probabilities, [row, class]."""
+        rows = np.arange(features.rows) if rows is None else rows
+        scores = np.zeros((len(rows), self.classes))
+        if len(rows):
+            scores[:, self.seen] = self.model.scores(self.encoder.matrix(features, rows))
+        return scores
+
+    def to_files(self) -> dict[str, bytes]:
+        """File names and their contents. None holds code."""
+        description = {
+            "model": self.model.file_name,
+            "classes": self.classes,
+            "seen": self.seen,
+            "encoder": self.encoder.to_dict(),
+        }
+        return {_DESCRIPTION: json.dumps(description, indent=1).encode(), self.model.file_name: self.model.to_bytes()}
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self:
+        """Damaged files raise `KeyError`, `TypeError` or `ValueError`."""
+        saved = json.loads(files[_DESCRIPTION])
+        model = READERS[saved["model"]](files[saved["model"]])
+        return cls(Encoder.from_dict(saved["encoder"]), model, saved["classes"], tuple(saved["seen"]))

@@ -1,39 +1,85 @@
-"""The search that the remedies take part in: its rows, its learners, and the fits that they share."""
+"""What a remedy is given (the `Search`), what it gives back (a `Proposal`), and which remedies are tried."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.core.options.mitigate import ATTRIBUTE_USES, MitigateOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.sequences import Readings, Recipe
 from evenhand.data.splits import Split, folds, strata_of
 from evenhand.inference.sample import Sample
 from evenhand.inference.verdicts import Criteria
 from evenhand.learn.choosing import FeatureChoice
+from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features, digest
 from evenhand.learn.fit import Fit
-from evenhand.learn.fitter import Fitter
 from evenhand.learn.learners import Learner
 from evenhand.metrics.definitions import CountMetric
-from evenhand.policy.aims import Aim
 from evenhand.policy.choice import SafetyMargin
 from evenhand.policy.common_threshold import best_threshold
+from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.problem import Problem
-from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
-from evenhand.store.rules import OneThreshold
-from evenhand.store.scorers.column import ScoreColumn
-from evenhand.store.scorers.folds import FoldAverage, average
+from evenhand.remedies import remedy_names
+from evenhand.store.rules import OneThreshold, Rule
+from evenhand.store.scorers import FoldAverage, ScoreColumn, Scorer, average
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A scorer, with its chances on rows that it did not learn from: [row, class]. A score is the last column."""
+
+    learner: str
+    scorer: Scorer
+    rows: Ints  # The validation rows: the training rows, or some of them.
+    validation: Floats
+    test: Floats  # Exactly what the scorer gives for the test rows. No remedy may look at them.
+
+    @property
+    def score(self) -> Floats:
+        return self.validation[:, -1]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    scores: Scores
+    rule: Rule
+    estimates: tuple[Scores, ...] = ()  # For a steered rule: one for each protected column, on the same rows.
+    exact: bool | None = None  # Whether its search is known to have found the best rule; `None` without a search.
+    for_reference: bool = False  # It is drawn, and never chosen.
+
+
+@dataclass(frozen=True)
+class AttributeInference:
+    """How well other columns give a protected one away."""
+
+    protected: str
+    accuracy: float
+    largest_share: float  # The accuracy of always guessing the largest group.
+    auc: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    candidates: Sequence[Candidate] = ()
+    notes: Sequence[str] = ()
+    inferences: Sequence[AttributeInference] = ()
+    # Given the chosen candidate, any findings of the remedy's own, which go into the JSON under its name.
+    extra: Callable[[Candidate], Any] | None = None
+
 
 # From a fold's training rows, the rows to learn from and their weights.
 Prepare = Callable[[Ints], tuple[Ints, Floats | None]]
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class TimeSeries:
     """The time series behind a search's features."""
 
     readings: Readings
@@ -64,7 +110,7 @@ class Search:
     features: FeatureChoice  # Under --score it may hold no column.
     learners: tuple[Learner, ...]
     fitter: Fitter
-    windows: Windows | None = None
+    windows: TimeSeries | None = None
     _problems: dict[str, Problem] = field(default_factory=dict, init=False)
 
     @property
@@ -72,12 +118,12 @@ class Search:
         return self.features.every if self.options.attribute_use == "direct" else self.features.inputs
 
     @property
-    def caution(self) -> SafetyMargin:
+    def safety_margin(self) -> SafetyMargin:
         options, test_rows = self.options, len(self.split.test) if self.options.confirm else None
         return SafetyMargin(options.confidence, test_rows, folds=None if options.score else options.folds)
 
-    def aims(self, scores: Scores) -> tuple[Aim, ...]:
-        return self.caution.aims(len(scores.rows))
+    def goal_variants(self, scores: Scores) -> tuple[GoalVariant, ...]:
+        return self.safety_margin.goal_variants(len(scores.rows))
 
     def problem(self, rows: Ints) -> Problem:
         if (key := digest(rows)) not in self._problems:
@@ -163,3 +209,34 @@ class Remedy:
     trains: bool = False  # It needs a learner, and so cannot mend a given score.
     by_default: bool = True
     check: Callable[[MitigateOptions], object] | None = None  # Refuses what it cannot do, before any fit.
+
+
+UNMITIGATED, ALL = "none", "all"
+
+
+def remedies_for(options: MitigateOptions) -> dict[str, Remedy]:
+    """Doing nothing is always among them. One that was named and cannot be used is an error."""
+    every = {name: import_module(f"evenhand.remedies.{name.replace('-', '_')}").REMEDY for name in remedy_names()}
+    named = [name.casefold().replace("_", "-") for name in options.remedies]
+    if ALL in named:
+        named = [*(name for name, each in every.items() if not _obstacle(each, options)), *(set(named) - {ALL})]
+    for name in named:
+        if name not in every:
+            raise EvenhandError(
+                f"There is no remedy {quoted(name)}.{suggestion(name, every)} The choices are {listing(every, 30)}."
+            )
+        if obstacle := _obstacle(every[name], options):
+            raise EvenhandError(f"The remedy {quoted(name)} {obstacle}.")
+        if check := every[name].check:
+            check(options)
+    wanted = named or [name for name, each in every.items() if each.by_default and not _obstacle(each, options)]
+    return {name: every[name] for name in sorted({UNMITIGATED, *wanted}, key=lambda name: (every[name].order, name))}
+
+
+def _obstacle(remedy: Remedy, options: MitigateOptions) -> str | None:
+    if remedy.trains and options.score:
+        return "trains a new model, so it cannot mend a given score. Leave out --score, or this remedy"
+    if ATTRIBUTE_USES.index(remedy.attribute_use) > ATTRIBUTE_USES.index(options.attribute_use):
+        what = "reads the protected columns" if remedy.attribute_use == "direct" else "estimates the protected columns"
+        return f"{what} when it decides. If that is lawful for you, add --attribute-use {remedy.attribute_use}"
+    return None

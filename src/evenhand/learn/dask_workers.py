@@ -12,12 +12,12 @@ from uuid import uuid4
 
 from distributed import Client, WorkerPlugin, as_completed, get_worker
 
-from evenhand.core.cluster import explained_failures
 from evenhand.core.errors import EvenhandError
+from evenhand.core.workers import explained_failures
+from evenhand.learn.execution import one_thread
 from evenhand.learn.features import Features
 from evenhand.learn.fit import Fit, Fitted
 from evenhand.learn.learners import code_digest
-from evenhand.learn.runners import one_thread
 
 
 class _Parcel(WorkerPlugin):

@@ -1,4 +1,4 @@
-"""From any score to a probability of the outcome, by a logistic curve (Platt scaling)."""
+"""Calibrators: from any score to a probability of the outcome."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -10,7 +10,7 @@ from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.neural import Network, Outputs, predict
 from evenhand.neural.runtime import one_thread
 from evenhand.neural.saving import network_from_bytes, network_to_bytes
-from evenhand.store.scorers import Batch, Chances, SavedScorer
+from evenhand.store.scorers import Batch, Proba, SavedScorer
 
 _DESCRIPTION, _WEIGHTS = "network.json", "network.safetensors"
 
@@ -26,17 +26,17 @@ class NetworkHead:
     def columns(self) -> tuple[str, ...]:
         return self.encoder.names
 
-    def chances(self, outputs: Outputs) -> Floats:
+    def proba(self, outputs: Outputs) -> Floats:
         return (outputs.targets[:, :1] if self.protected is None else outputs.protected[self.protected]).astype(float)
 
-    def read(self, batch: Batch) -> Chances:
+    def read(self, batch: Batch) -> Proba:
         """On the CPU, so that a decision does not depend on the machine's GPU."""
         network, features = self.network(), self.encoder.read(batch.table)
         sequences = batch.sequences() if batch.sequences and len(network.row_shape) > 1 else None
         with one_thread():
             outputs = predict(network, NetworkInputs.of(self.encoder, features, sequences).values, device="cpu")
         also = dict(zip(self.also, outputs.targets.T[1:].astype(float), strict=True))
-        return Chances(self.chances(outputs), self.encoder.unseen(features), also)
+        return Proba(self.proba(outputs), self.encoder.unseen(features), also)
 
     def saved(self) -> SavedScorer:
         description = {"encoder": self.encoder.to_dict(), "also": self.also, "protected": self.protected}
@@ -44,6 +44,6 @@ class NetworkHead:
         return SavedScorer("network", files)
 
 
-def from_files(files: Mapping[str, bytes]) -> NetworkHead:
+def load_network(files: Mapping[str, bytes]) -> NetworkHead:
     saved, network = json.loads(files[_DESCRIPTION]), network_from_bytes(files[_WEIGHTS], "The saved network")
     return NetworkHead(lambda: network, Encoder.from_dict(saved["encoder"]), tuple(saved["also"]), saved["protected"])

@@ -12,45 +12,53 @@ from evenhand.inference.constraints import Condition, constraint_status, standar
 from evenhand.inference.intervals import ROUNDING, Estimates
 
 # A margin leaves this share of what the goal allows. Where it would leave less, no rule is safe anyway.
-LEAST_ROOM = 0.1
+LEAST_SLACK = 0.1
 # Those below zero serve where a small group's sampling error would take up all that the goal allows.
-_EASES = (0.8, 0.6, 0.4, 0.2, 0.0, -0.15, -0.4)
+_RELAXATIONS = (0.8, 0.6, 0.4, 0.2, 0.0, -0.15, -0.4)
 # Several pairs of groups at their limit each add to the risk, so some aims lie beyond what one pair needs.
 _BEYOND = (0.0, 0.15, 0.35, 0.6, 0.9, 1.3)
 
 
-class Aim(NamedTuple):
-    ease: float = 0.0  # 1 asks no more than the unmitigated rule gives, 0 is the goal, and -1 is perfect parity.
-    errors: float = 0.0  # The standard errors to keep clear of the limits.
+class GoalVariant(NamedTuple):
+    relaxation: float = 0.0  # 1 asks no more than the unmitigated rule gives, 0 is the goal, and -1 is perfect parity.
+    z_margin: float = 0.0  # The standard errors to keep clear of the limits.
 
 
-def aims_for(*needed: float) -> tuple[Aim, ...]:
+def goal_variants_around(*needed: float) -> tuple[GoalVariant, ...]:
     """Loose and tight, with most near the `needed` numbers of standard errors."""
-    errors = sorted({needed[0] / 2, *(each + step for each in needed for step in _BEYOND)})
-    return (*(Aim(ease) for ease in _EASES), *(Aim(0.0, each) for each in errors), Aim(-0.6, needed[0]))
+    z_margin = sorted({needed[0] / 2, *(each + step for each in needed for step in _BEYOND)})
+    return (
+        *(GoalVariant(relaxation) for relaxation in _RELAXATIONS),
+        *(GoalVariant(0.0, each) for each in z_margin),
+        GoalVariant(-0.6, needed[0]),
+    )
 
 
-def eased(conditions: Sequence[Condition], ease: float, unmitigated: Mapping[str, Estimates]) -> list[Condition]:
-    if not ease:
+def relaxed(
+    conditions: Sequence[Condition], relaxation: float, unmitigated: Mapping[str, Estimates]
+) -> list[Condition]:
+    if not relaxation:
         return list(conditions)
     goals = {
-        goal: _eased(goal, ease, constraint_status(goal, conditions, unmitigated, 0.5).excess)
+        goal: _relaxed(goal, relaxation, constraint_status(goal, conditions, unmitigated, 0.5).excess)
         for goal in dict.fromkeys(each.goal for each in conditions)
     }
     return [replace(each, goal=goals[each.goal]) for each in conditions]
 
 
-def _eased(goal: Goal, ease: float, excess: float) -> Goal:
-    if ease > 0:
-        step = ease * float(np.clip(excess, 0, 1))
+def _relaxed(goal: Goal, relaxation: float, excess: float) -> Goal:
+    if relaxation > 0:
+        step = relaxation * float(np.clip(excess, 0, 1))
         return replace(goal, least=max(goal.least - step, min(goal.least, 1e-6)), most=goal.most + step)
     if goal.kind == "gap":
-        return replace(goal, most=goal.most * (1 + ease))
-    most = goal.most + ease * (goal.most - 1) if goal.kind == "dir" else goal.most
-    return replace(goal, least=goal.least - ease * (1 - goal.least) / (4 if goal.kind == "floor" else 1), most=most)
+        return replace(goal, most=goal.most * (1 + relaxation))
+    most = goal.most + relaxation * (goal.most - 1) if goal.kind == "dir" else goal.most
+    return replace(
+        goal, least=goal.least - relaxation * (1 - goal.least) / (4 if goal.kind == "floor" else 1), most=most
+    )
 
 
-def margins(condition: Condition, rate: Floats, trials: Floats, errors: float) -> Floats:
+def margins(condition: Condition, rate: Floats, trials: Floats, z_margin: float) -> Floats:
     """How far each group keeps from the window's edges, so that each pair is `errors` standard errors from its limit.
 
     The first axis of `rate` and `trials` is the condition's groups.
@@ -58,16 +66,16 @@ def margins(condition: Condition, rate: Floats, trials: Floats, errors: float) -
     goal, error = condition.goal, np.nan_to_num(standard_error(rate, trials), nan=0.5)
     rate = np.nan_to_num(rate)
     if goal.kind == "floor":
-        return np.minimum(errors * error, (1 - LEAST_ROOM) * (1 - goal.least))
+        return np.minimum(z_margin * error, (1 - LEAST_SLACK) * (1 - goal.least))
     if goal.kind == "dir":
         reference = condition.groups == condition.reference
         width = (goal.most - goal.least) * rate[reference]
-        return np.minimum(errors * np.hypot(error, error[reference]), (1 - LEAST_ROOM) * width / 2)
+        return np.minimum(z_margin * np.hypot(error, error[reference]), (1 - LEAST_SLACK) * width / 2)
     least, next_least = np.sort(error, axis=0)[:2]
-    wanted = errors * error**2 / np.hypot(error, np.where(error == least, next_least, least))
+    wanted = z_margin * error**2 / np.hypot(error, np.where(error == least, next_least, least))
     width = goal.most if goal.kind == "gap" else 2 * rate.mean(axis=0) * (1 - goal.least) / (1 + goal.least)
     # A small group's rate moves in steps, and its window must be wide enough to hold one.
-    most = np.maximum(width - np.maximum(LEAST_ROOM * width, 1 / np.fmax(trials, 1)), 0) / 2
+    most = np.maximum(width - np.maximum(LEAST_SLACK * width, 1 / np.fmax(trials, 1)), 0) / 2
     # A group that cannot keep its whole margin sits in the middle, and the others come closer to it.
     return np.minimum(wanted + np.maximum(wanted - most, 0).max(axis=0), most)
 

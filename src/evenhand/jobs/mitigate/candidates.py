@@ -19,16 +19,14 @@ from evenhand.inference.results import Interval
 from evenhand.jobs.mitigate.figures import MEASURED, auc_of
 from evenhand.learn.features import digest
 from evenhand.policy.choice import Assessment, Choice, are_fixes, choose
-from evenhand.remedies.shared.candidate import Candidate, Proposal, Scores
-from evenhand.remedies.shared.registry import UNMITIGATED
-from evenhand.remedies.shared.search import Remedy, Search
-from evenhand.store.rules import Evidence, ThresholdByGroup
+from evenhand.remedies.search import UNMITIGATED, Candidate, Proposal, Remedy, Scores, Search
+from evenhand.store.rules import RuleInputs, ThresholdByGroup
 
 Part = Literal["validation", "test"]
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class AssessedCandidate:
     id: str
     remedy: str
     candidate: Candidate
@@ -39,21 +37,21 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class CandidateSet:
     search: Search
     remedies: Mapping[str, Remedy]
     proposals: Mapping[str, Proposal]
-    entries: tuple[Entry, ...]
+    entries: tuple[AssessedCandidate, ...]
     offered: tuple[bool, ...]
     unmitigated: int
     choice: Choice
 
 
-def gather(search: Search, remedies: Mapping[str, Remedy]) -> Field:
+def gather(search: Search, remedies: Mapping[str, Remedy]) -> CandidateSet:
     proposals = {name: remedy.propose(search) for name, remedy in remedies.items()}
     entries = _numbered(_entries(search, remedies, proposals))
     usual = [i for i, each in enumerate(entries) if each.remedy == UNMITIGATED and not each.candidate.for_reference]
-    unmitigated = max(usual, key=lambda index: entries[index].assessment.worth)
+    unmitigated = max(usual, key=lambda index: entries[index].assessment.objective)
     assessments = [each.assessment for each in entries]
     offered = np.array([not each.candidate.for_reference for each in entries])
     rivals = list(compress(assessments, offered))
@@ -63,8 +61,8 @@ def gather(search: Search, remedies: Mapping[str, Remedy]) -> Field:
             "Every candidate selects nobody, everybody or no better than chance. Check that the scores vary, that "
             "--threshold lies among them, and that tied scores do not exceed the capacity."
         )
-    choice = choose(assessments, offered, search.caution)
-    return Field(search, remedies, proposals, tuple(entries), tuple(offered.tolist()), unmitigated, choice)
+    choice = choose(assessments, offered, search.safety_margin)
+    return CandidateSet(search, remedies, proposals, tuple(entries), tuple(offered.tolist()), unmitigated, choice)
 
 
 def rows_of(search: Search, scores: Scores, part: Part) -> Ints:
@@ -78,7 +76,9 @@ def score_of(scores: Scores, part: Part) -> Floats:
 def decisions(search: Search, candidate: Candidate, part: Part) -> Ints:
     """By the same rule that `predict` applies."""
     groups = [each.codes for each in search.problem(rows_of(search, candidate.scores, part)).sample.attributes]
-    evidence = Evidence(score_of(candidate.scores, part), groups, [getattr(each, part) for each in candidate.estimates])
+    evidence = RuleInputs(
+        score_of(candidate.scores, part), groups, [getattr(each, part) for each in candidate.estimates]
+    )
     return (candidate.rule.margin(evidence) >= 0).view(np.uint8)
 
 
@@ -89,7 +89,9 @@ def protected_read(search: Search, candidate: Candidate) -> list[int]:
     return [index for index, each in enumerate(search.cohort.attributes) if by_rule or name_key(each.name) in columns]
 
 
-def _entries(search: Search, remedies: Mapping[str, Remedy], proposals: Mapping[str, Proposal]) -> list[Entry]:
+def _entries(
+    search: Search, remedies: Mapping[str, Remedy], proposals: Mapping[str, Proposal]
+) -> list[AssessedCandidate]:
     """A candidate that decides just as an earlier one on the same scores is left out."""
     entries, seen = [], set()
     auc = cache(lambda scores: auc_of(search.problem(scores.rows).sample, scores.score))
@@ -107,11 +109,11 @@ def _entries(search: Search, remedies: Mapping[str, Remedy], proposals: Mapping[
             use = "direct" if protected_read(search, candidate) else max(uses, key=ATTRIBUTE_USES.index)
             stem = "all-columns" if candidate.for_reference and name == UNMITIGATED else name
             label = re.sub(r"[^\w.]+", "-", f"{stem} {scores.learner}".casefold()).strip("-")
-            entries.append(Entry(label, name, candidate, use, measurement, auc(scores), assessment))
+            entries.append(AssessedCandidate(label, name, candidate, use, measurement, auc(scores), assessment))
     return entries
 
 
-def _numbered(entries: list[Entry]) -> list[Entry]:
+def _numbered(entries: list[AssessedCandidate]) -> list[AssessedCandidate]:
     alike, counted = Counter(each.id for each in entries), Counter[str]()
     numbered = []
     for each in entries:

@@ -1,0 +1,127 @@
+"""Runs fits, each only once: on local cores or on a Dask cluster, and resuming from a folder."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from threadpoolctl import threadpool_limits
+
+from evenhand.core.files import fits_folder
+from evenhand.core.options.training import TrainingOptions
+from evenhand.core.workers import connected
+from evenhand.learn.fit import Fit, Fitted
+from evenhand.learn.folder import FitFolder
+
+Runner = Callable[[Sequence[Fit]], Iterator[tuple[str, Fitted]]]
+
+
+def one_thread() -> Any:
+    """Holds the numerical libraries to one thread, until it is left as a context or its limits are restored."""
+    # The limit reaches only the libraries that are loaded by then.
+    import sklearn.linear_model  # noqa: F401
+
+    return threadpool_limits(1)
+
+
+def keyed_result(fit: Fit) -> tuple[str, Fitted]:
+    return fit.key, fit.run()
+
+
+@dataclass(frozen=True)
+class LocalCores:
+    """One fit on each core, with every library held to one thread."""
+
+    jobs: int | None = None
+
+    def __call__(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
+        with one_thread():
+            # The built-in learners release the interpreter's lock, so threads spare them copies of the data.
+            yield from self._each([fit for fit in fits if fit.learner.built_in], backend="threading")
+            # A user's classifier may keep global state, as libsvm's random numbers do, so it gets processes.
+            others = [fit for fit in fits if not fit.learner.built_in]
+            # Without max_nbytes=None, joblib would hand them the rows through temporary files.
+            yield from self._each(others, backend="loky", inner_max_num_threads=1, max_nbytes=None)
+
+    def _each(self, fits: Sequence[Fit], **backend: object) -> Iterator[tuple[str, Fitted]]:
+        if fits:
+            with parallel_config(**backend):
+                pool = Parallel(min(self.jobs or cpu_count(), cpu_count(), len(fits)), return_as="generator_unordered")
+            yield from pool(delayed(keyed_result)(fit) for fit in fits)
+
+
+# Told how many of the distinct fits asked for so far are finished, and how many there are.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(eq=False)
+class Fitter:
+    runner: Runner = field(default_factory=LocalCores)
+    folder: FitFolder | None = None
+    progress: Progress | None = None
+    fits_run: int = field(default=0, init=False)  # Not counting those found in the folder.
+    _finished: dict[str, Fitted] = field(default_factory=dict, init=False, repr=False)
+
+    def fit(self, fits: Sequence[Fit]) -> list[Fitted]:
+        """A result for each fit, in order. Ask for as many at once as possible: they share the cores."""
+        alike: dict[str, list[Fit]] = {}
+        for fit in fits:
+            alike.setdefault(fit.key, []).append(fit)
+        wanted = {key: _merged(same) for key, same in alike.items()}
+        waiting = [fit for fit in wanted.values() if not self._recall(fit)]
+        total = len(self._finished) + len(waiting)
+        self._report(total)
+        for key, fitted in self.runner(waiting) if waiting else ():
+            self._finished[key] = fitted
+            self.fits_run += 1
+            if self.folder and wanted[key].learner.built_in:
+                self.folder.write(key, fitted)
+            self._report(total)
+        return [_answer(fit, self._finished[fit.key]) for fit in fits]
+
+    def _recall(self, fit: Fit) -> bool:
+        """Whether a finished fit can answer this one: by its predictor, or by having scored these rows."""
+        found = self._finished.pop(fit.key, None) or (self.folder.read(fit.key) if self.folder else None)
+        if found and (found.predictor or (not fit.keep_predictor and np.isin(fit.scored, found.rows).all())):
+            self._finished[fit.key] = found
+        return fit.key in self._finished
+
+    def _report(self, total: int) -> None:
+        if self.progress:
+            self.progress(len(self._finished), total)
+
+
+def _merged(alike: Sequence[Fit]) -> Fit:
+    scored = np.flatnonzero(np.bincount(np.concatenate([fit.scored for fit in alike])))
+    return replace(alike[0], scored=scored, keep_predictor=any(fit.keep_predictor for fit in alike))
+
+
+def _answer(fit: Fit, found: Fitted) -> Fitted:
+    if found.predictor and not np.isin(fit.scored, found.rows).all():
+        scores = found.predictor.scores(fit.features, fit.scored)
+    else:
+        scores = found.scores[np.searchsorted(found.rows, fit.scored)]
+    return Fitted(fit.scored, scores, found.predictor if fit.keep_predictor else None)
+
+
+@contextmanager
+def open_fitter(
+    options: TrainingOptions, out: str | PathLike[str] | None = None, progress: Progress | None = None
+) -> Iterator[Fitter]:
+    """A fitter that keeps finished fits under `out` while the block lasts. Save the result inside the block."""
+    with ExitStack() as stack:
+        folder = None if out is None else FitFolder(stack.enter_context(fits_folder(Path(out).expanduser())))
+        yield Fitter(_runner(options, stack), folder, progress)
+
+
+def _runner(options: TrainingOptions, stack: ExitStack) -> Runner:
+    if options.scheduler is None:
+        return LocalCores(options.jobs)
+    client = stack.enter_context(connected(options.scheduler))
+    from evenhand.learn.dask_workers import DaskWorkers
+
+    return DaskWorkers(client, stack)

@@ -1,1 +1,0 @@
-"""What every remedy is given, and what it gives back."""

@@ -1,0 +1,142 @@
+"""The scorers that a saved model can hold. To add a kind, write its class and name it in `load_scorer`."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple, Protocol
+
+from evenhand.core.arrays import Floats
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.numbers import numbers
+from evenhand.data.sequences import Sequences
+from evenhand.data.tables import Table
+from evenhand.learn.learners import Classifier
+from evenhand.learn.predictors import Predictor, Trees
+
+_SCORE_FILE = "score.json"
+# XGBoost's files end with the version that wrote them: three one-byte integers.
+_WRITTEN_BY = re.compile(rb"version\[#L.{8}i(.)i(.)i.\}\Z", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows to decide on. A row's result never depends on the other rows of its batch."""
+
+    table: Table
+    score: str | None = None  # The column of scores that the user named.
+    measurements: Table | None = None  # For a model of time series: the events, or the daily lines.
+    dates: str | None = None  # The order of day and month in these tables, where it is not the model's own.
+    sequences: Callable[[], Sequences] | None = None  # The model builds them from those.
+
+
+@dataclass(frozen=True, eq=False)
+class Proba:
+    values: Floats  # [row, class]. A score is the last column, and NaN where there is none.
+    unseen: Mapping[str, int] = field(default_factory=dict)  # By column, the rows with a level that is new to it.
+    also: Mapping[str, Floats] = field(default_factory=dict)  # The scores of further outcomes, by name.
+
+
+class SavedScorer(NamedTuple):
+    kind: str
+    files: Mapping[str, bytes]
+
+
+class Scorer(Protocol):
+    """Turns raw rows into an outcome's score, or into an estimate of a protected column."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def read(self, batch: Batch) -> Proba: ...
+
+    def saved(self) -> SavedScorer:
+        """No file may hold code."""
+
+
+@dataclass(frozen=True)
+class ScoreColumn:
+    name: str | None  # `None` where the scores came from the user's own learner.
+    least: float  # The range of the scores that the rule was fitted to.
+    most: float
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.name,) if self.name else ()
+
+    def read(self, batch: Batch) -> Proba:
+        if (name := batch.score or self.name) is None:
+            raise EvenhandError("Only the rule was saved, as the learner was your own. Name its scores with --score.")
+        column = batch.table.column(name)
+        score, reach = numbers(column), self.most - self.least
+        if self.least >= 0 and self.most <= 1 and reach and (far := (score < -reach) | (score > 1 + reach)).any():
+            raise column.fault(int(far.argmax()), "but the rule was fitted to scores from 0 to 1. Use the same scale.")
+        return Proba(score[:, None])
+
+    def saved(self) -> SavedScorer:
+        return SavedScorer("column", {_SCORE_FILE: json.dumps(asdict(self)).encode()})
+
+
+def average(scores: Iterable[Floats]) -> Floats:
+    first, *others = scores
+    return sum(others, first) / (1 + len(others))
+
+
+@dataclass(frozen=True, eq=False)
+class FoldAverage:
+    predictors: tuple[Predictor, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.predictors[0].encoder.names
+
+    def read(self, batch: Batch) -> Proba:
+        features = self.predictors[0].encoder.read(batch.table)
+        unseen = [each.encoder.unseen(features) for each in self.predictors]
+        fewest = {name: count for name in unseen[0] if (count := min(each.get(name, 0) for each in unseen))}
+        return Proba(average(each.scores(features) for each in self.predictors), fewest)
+
+    def saved(self) -> SavedScorer:
+        if any(isinstance(each.model, Classifier) for each in self.predictors):
+            return ScoreColumn(None, 0.0, 1.0).saved()
+        folds = enumerate(self.predictors, start=1)
+        return SavedScorer(
+            "folds", {f"{n}.{name}": data for n, each in folds for name, data in each.to_files().items()}
+        )
+
+
+def load_scorer(saved: SavedScorer) -> Scorer:
+    if saved.kind == "column":
+        return ScoreColumn(**json.loads(saved.files[_SCORE_FILE]))
+    if saved.kind == "folds":
+        return _load_folds(saved.files)
+    if saved.kind == "network":
+        from evenhand.store.network import load_network  # It needs PyTorch.
+
+        return load_network(saved.files)
+    raise EvenhandError(f"The model is of a kind that this version lacks, {quoted(saved.kind)}. Upgrade evenhand.")
+
+
+def _load_folds(files: Mapping[str, bytes]) -> FoldAverage:
+    by_fold: dict[int, dict[str, bytes]] = {}
+    for name, content in files.items():
+        fold, _, own = name.partition(".")
+        if own == Trees.file_name:
+            _refuse_newer_trees(content)
+        by_fold.setdefault(int(fold), {})[own] = content
+    return FoldAverage(tuple(Predictor.from_files(by_fold[fold]) for fold in sorted(by_fold)))
+
+
+def _refuse_newer_trees(saved: bytes) -> None:
+    """An older XGBoost can misread them without a word: 3.0 drops the intercept that 3.1 and later write."""
+    import xgboost
+
+    if (found := _WRITTEN_BY.search(saved[-64:])) is None:
+        return
+    written = ord(found[1]), ord(found[2])
+    if written > tuple(map(int, xgboost.__version__.split(".")[:2])):
+        needed = "{}.{}".format(*written)
+        raise EvenhandError(
+            f"The model's trees were saved by XGBoost {needed}, and version {xgboost.__version__} could give other "
+            f"scores. Upgrade XGBoost to {needed} or later."
+        )
