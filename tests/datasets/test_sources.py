@@ -11,7 +11,7 @@ import pytest
 
 from evenhand.core.errors import EvenhandError
 from evenhand.datasets import adult, diabetes130, pima, thyroid
-from evenhand.datasets.sources import Source, locate
+from evenhand.datasets.sources import RemoteFile, locate
 
 CONTENT = b"a,b\n1,2\n"
 CHECKSUM = hashlib.sha256(CONTENT).hexdigest()
@@ -38,7 +38,7 @@ def server(tmp_path, monkeypatch):
 
 
 def test_nothing_is_fetched_unless_asked(server, tmp_path):
-    sources = [Source("set/x.csv", f"{server.url}/x.csv", CHECKSUM)]
+    sources = [RemoteFile("set/x.csv", f"{server.url}/x.csv", CHECKSUM)]
     with pytest.raises(EvenhandError, match=r"--data-dir DIR, where DIR holds set/x\.csv.*--download"):
         locate(sources, None, download=False)
     with pytest.raises(EvenhandError, match=r"no set/x\.csv in .*--download"):
@@ -47,7 +47,7 @@ def test_nothing_is_fetched_unless_asked(server, tmp_path):
 
 
 def test_a_download_is_cached_and_a_damaged_cache_is_fetched_again(server):
-    sources = [Source("set/x.csv", f"{server.url}/x.csv", CHECKSUM)]
+    sources = [RemoteFile("set/x.csv", f"{server.url}/x.csv", CHECKSUM)]
     [path] = locate(sources, None, download=True)
     assert locate(sources, None, download=True) == [path]
     assert len(server.requested) == 1
@@ -57,7 +57,9 @@ def test_a_download_is_cached_and_a_damaged_cache_is_fetched_again(server):
 
 def test_a_users_own_copy_is_never_overwritten(server, tmp_path):
     (tmp_path / "x.csv").write_text("mine")
-    assert locate([Source("x.csv", f"{server.url}/x.csv", CHECKSUM)], tmp_path, download=True)[0].read_text() == "mine"
+    assert (
+        locate([RemoteFile("x.csv", f"{server.url}/x.csv", CHECKSUM)], tmp_path, download=True)[0].read_text() == "mine"
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_a_users_own_copy_is_never_overwritten(server, tmp_path):
 )
 def test_a_failed_download_says_why_and_leaves_no_file(server, tmp_path, name, checksum, zipped, cause):
     with pytest.raises(EvenhandError, match=cause):
-        locate([Source("set/x.csv", f"{server.url}/{name}", checksum, zipped)], tmp_path, download=True)
+        locate([RemoteFile("set/x.csv", f"{server.url}/{name}", checksum, zipped)], tmp_path, download=True)
     assert list((tmp_path / "set").iterdir()) == []
 
 
@@ -75,7 +77,8 @@ def test_an_archive_is_fetched_once_and_each_file_in_it_is_checked(server, tmp_p
         for name, content in {"deep/a.csv": CONTENT, "b.csv": CONTENT, "changed.csv": b"other"}.items():
             archive.writestr(name, content)
     a, b, changed, absent = (
-        Source(f"set/{name}.csv", f"{server.url}/all.zip", CHECKSUM, True) for name in ("a", "b", "changed", "absent")
+        RemoteFile(f"set/{name}.csv", f"{server.url}/all.zip", CHECKSUM, True)
+        for name in ("a", "b", "changed", "absent")
     )
     assert [path.read_bytes() for path in locate([a, b], tmp_path, download=True)] == [CONTENT, CONTENT]
     assert server.requested == ["/all.zip"]

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from evenhand.neural import GRU, ChannelwiseLSTM, Dense, Network, Training
-from evenhand.neural.heads import Heads
+from evenhand.neural.network import Heads
 from evenhand.neural.runtime import CPU, seeded
 
 CHANNELS = ((0, 3), (1,), (4, 2))

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from evenhand.neural.channelwise import ChannelLSTMs
+from evenhand.neural.trunks import BlockDiagonalLSTM
 from tests.neural.cases import CHANNELS, made
 
 
@@ -37,7 +37,7 @@ def separate_lstms(layer, channels, inputs):
     ],
 )
 def test_block_diagonal_lstm_equals_separate_lstms_in_value_and_gradient(channels, units, rows):
-    layer = made(lambda: ChannelLSTMs(channels, units))
+    layer = made(lambda: BlockDiagonalLSTM(channels, units))
     inputs = made(lambda: torch.randn(rows, 6, max(map(max, channels)) + 1, requires_grad=True))
     ours, plain = layer(inputs), separate_lstms(layer, channels, inputs)
     torch.testing.assert_close(ours, plain, atol=1e-5, rtol=0)

@@ -24,7 +24,7 @@ def test_the_whole_method_on_a_dense_trunk_agrees_with_the_cpu(focal_gamma):
     inputs, target, group = cohort(rows=2500)
     protected = np.column_stack([group, np.arange(2500) % 3])
     options = [quick(device=device, learning_rate=0.001, focal_gamma=focal_gamma, tune_epochs=2) for device in DEVICES]
-    cpu, gpu = (fit_multitask(Dense(), inputs, target, protected, inputs, options=each) for each in options)
+    cpu, gpu = (fit_multitask(Dense(), inputs, target, protected, inputs, options=training) for training in options)
     np.testing.assert_allclose(gpu.scores, cpu.scores, atol=1e-4)
     np.testing.assert_allclose(gpu.probe[1], cpu.probe[1], atol=1e-3)
     np.testing.assert_allclose(gpu.protected_uncertainty.value, cpu.protected_uncertainty.value, rtol=1e-3)
@@ -34,7 +34,7 @@ def test_the_whole_method_on_a_dense_trunk_agrees_with_the_cpu(focal_gamma):
 def test_recurrent_training_agrees_with_the_cpu_where_no_masks_are_drawn(trunk):
     inputs, target, _ = cohort(trunk, rows=2500)
     options = [quick(device=device, learning_rate=0.001) for device in DEVICES]
-    cpu, gpu = (fit_single_task(trunk, inputs, target, options=each).predict(inputs) for each in options)
+    cpu, gpu = (fit_single_task(trunk, inputs, target, options=training).predict(inputs) for training in options)
     np.testing.assert_allclose(gpu.targets, cpu.targets, atol=1e-4)
 
 

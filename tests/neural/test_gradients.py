@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from evenhand.core.errors import EvenhandError
-from evenhand.neural import GRU, Dense, fit_multitask, gradients, saliency
+from evenhand.neural import GRU, Dense, fit_multitask, interpretation, saliency
 from tests.neural.cases import SPECS, cohort, quick, untrained
 
 
@@ -25,11 +25,11 @@ def finite_differences(network, inputs, probabilities):
     ],
 )
 def test_saliency_equals_finite_differences(trunk, head, label, probabilities, monkeypatch):
-    monkeypatch.setattr(gradients, "how_many_fit", lambda *_: 8)
+    monkeypatch.setattr(interpretation, "chunk_size", lambda *_: 8)
     inputs, _, _ = cohort(trunk, rows=20)
     network = untrained(trunk, inputs)
-    found = saliency(network, inputs, head=head, label=label)
-    np.testing.assert_allclose(found.values, finite_differences(network, inputs, probabilities), rtol=1e-3)
+    result = saliency(network, inputs, head=head, label=label)
+    np.testing.assert_allclose(result.values, finite_differences(network, inputs, probabilities), rtol=1e-3)
 
 
 def test_each_head_points_to_the_feature_and_step_that_drive_it():
@@ -37,9 +37,9 @@ def test_each_head_points_to_the_feature_and_step_that_drive_it():
     options = quick(epochs=8, protected_weight=4)
     network = fit_multitask(GRU(8, 0.1), inputs, target, group, inputs[:5], options=options).checkpoints.network(-1)
     for head, column in [("target", 0), ("protected", 1)]:
-        found = saliency(network, inputs, head=head)
-        assert (found.per_feature.shape, found.per_step.shape) == ((5,), (4,))
-        assert (found.per_feature.argmax(), found.per_step.argmax()) == (column, 3)
+        result = saliency(network, inputs, head=head)
+        assert (result.per_feature.shape, result.per_step.shape) == ((5,), (4,))
+        assert (result.per_feature.argmax(), result.per_step.argmax()) == (column, 3)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from torch import nn
 
 from evenhand.core.errors import EvenhandError
 from evenhand.datasets.adult import load_adult
-from evenhand.neural import GRU, Dense, Training, checkpoints, fit_multitask, fit_single_task, predict, saliency
+from evenhand.neural import GRU, Dense, Training, fit_multitask, fit_single_task, predict, saliency, scoring
 from tests.neural.cases import SPECS, assert_same_weights, cohort, made, quick, untrained, with_batch_norm
 
 each_trunk = pytest.mark.parametrize("trunk", [*SPECS, made(with_batch_norm)], ids=lambda trunk: type(trunk).__name__)
@@ -94,7 +94,7 @@ def test_equal_rows_of_a_table_get_equal_scores_wherever_they_stand():
 def test_checkpoints_past_the_memory_limit_go_to_disk_unchanged(monkeypatch):
     inputs, target, _ = cohort()
     in_memory = fit_single_task(Dense(), inputs, target, options=quick())
-    monkeypatch.setattr(checkpoints, "MOST_BYTES_IN_MEMORY", 1500)
+    monkeypatch.setattr(scoring, "MAX_BYTES_IN_MEMORY", 1500)
     on_disk = fit_single_task(Dense(), inputs, target, options=quick())
     assert (in_memory._file._rolled, on_disk._file._rolled) == (False, True)
     np.testing.assert_array_equal(on_disk.predict(inputs).targets, in_memory.predict(inputs).targets)

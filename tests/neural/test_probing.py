@@ -24,8 +24,8 @@ def test_the_probe_finds_an_attribute_that_is_only_faint_but_not_one_that_is_gon
     inputs, _, group = cohort(rows=4000)
     trunk = nn.Linear(5, 5, bias=False)
     trunk.weight.data = torch.diag(torch.tensor([1.0, scale, 1, 1, 1]))
-    (found,) = probe(untrained(trunk, inputs), inputs[:2000], group[:2000], inputs[2000:])
-    assert roc_auc_score(group[2000:], found[:, 1]) == pytest.approx(auc, abs=0.04)
+    (proba,) = probe(untrained(trunk, inputs), inputs[:2000], group[:2000], inputs[2000:])
+    assert roc_auc_score(group[2000:], proba[:, 1]) == pytest.approx(auc, abs=0.04)
 
 
 def test_the_method_probes_each_fine_tuned_trunk_unless_told_not_to():

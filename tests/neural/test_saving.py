@@ -4,7 +4,7 @@ from safetensors.numpy import save_file
 
 from evenhand.core.errors import EvenhandError
 from evenhand.neural import GRU, Dense, fit_multitask, load_network, predict, save_network
-from evenhand.neural.saving import network_from_bytes, network_to_bytes
+from evenhand.neural.network import network_from_bytes, network_to_bytes
 from tests.neural.cases import SPECS, DeepLSTM, cohort, made, quick, untrained, with_batch_norm
 
 

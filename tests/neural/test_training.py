@@ -6,10 +6,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from evenhand.core.errors import EvenhandError
 from evenhand.neural import Dense, Network, fit_multitask, fit_single_task, predict, training
-from evenhand.neural.autograd import can_stack
-from evenhand.neural.heads import Heads
-from evenhand.neural.loss import gather_examples
-from evenhand.neural.runtime import CPU, Purpose, draw_kept, seeded, stream
+from evenhand.neural.network import Heads
+from evenhand.neural.runtime import CPU, SeedStream, dropout_mask, seeded, seeded_rng
+from evenhand.neural.training import supports_vmap, training_data
 from tests.neural.cases import SPECS, DeepLSTM, assert_same_weights, cohort, made, quick, with_batch_norm
 
 
@@ -30,7 +29,7 @@ def plain_loop(network, data, options, purpose, epochs):
     shares = weights[:, None] * torch.column_stack([~targets.isnan(), protected >= 0])
     shares = shares / shares.mean(dim=0)
     optimiser = torch.optim.AdamW(network.parameters(), options.learning_rate, weight_decay=options.weight_decay)
-    random = stream(options.seed, purpose)
+    random = seeded_rng(options.seed, purpose)
 
     def step(rows, logits):
         optimiser.zero_grad()
@@ -42,7 +41,7 @@ def plain_loop(network, data, options, purpose, epochs):
         batches = torch.from_numpy(random.permutation(len(inputs))).split(options.batch_size)
         if isinstance(network.spec, Dense):
             rate = network.spec.dropout
-            masks = draw_kept(random, (network.head.in_features, len(inputs)), rate).T.split(options.batch_size)
+            masks = dropout_mask(random, (network.head.in_features, len(inputs)), rate).T.split(options.batch_size)
             for rows, mask in zip(batches, masks, strict=True):
                 step(rows, network.head(network.trunk[:-1](inputs[rows]) * mask / (1 - rate)))
         else:
@@ -71,9 +70,9 @@ def test_training_and_fine_tuning_equal_the_plain_loop_given_the_same_masks(trun
 
     start = Network(trunk, inputs.shape[1:], Heads(2, (2, 3)), options.seed)
     for index in range(options.epochs):
-        trained = plain_loop(start.copy_to(CPU), data, options, Purpose.TRAINING, index + 1)
+        trained = plain_loop(start.copy_to(CPU), data, options, SeedStream.TRAINING, index + 1)
         assert_same_weights(result.checkpoints.network(index), trained)
-        tuned = plain_loop(trained.without_protected_heads(), data, options, Purpose.TUNING, options.tune_epochs)
+        tuned = plain_loop(trained.without_protected_heads(), data, options, SeedStream.TUNING, options.tune_epochs)
         assert_same_weights(result.tuned.network(index), tuned)
 
 
@@ -105,12 +104,12 @@ class Tied(nn.Sequential):
 def test_a_trunk_is_stacked_only_where_that_gives_the_plain_result(build, stackable):
     trunk, options = made(build), quick()
     inputs, targets, protected, weights = data = awkward_data(trunk)
-    examples = gather_examples(torch.as_tensor(inputs), targets, protected, weights, options)
-    assert can_stack(Network(trunk, (5,), Heads(2, (2, 3))), examples, options) is stackable
+    examples = training_data(torch.as_tensor(inputs), targets, protected, weights, options)
+    assert supports_vmap(Network(trunk, (5,), Heads(2, (2, 3))), examples, options) is stackable
 
     result = fit_multitask(trunk, inputs, targets, protected, inputs, weights=weights, options=options)
     single = result.checkpoints.network(1).without_protected_heads()
-    assert_same_weights(result.tuned.network(1), plain_loop(single, data, options, Purpose.TUNING, 1))
+    assert_same_weights(result.tuned.network(1), plain_loop(single, data, options, SeedStream.TUNING, 1))
 
 
 def test_without_fine_tuning_the_scores_are_those_of_the_checkpoints():

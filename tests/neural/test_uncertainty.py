@@ -24,8 +24,10 @@ def assert_summarises(result, logits):
 def test_folded_passes_equal_the_plain_loop_given_the_same_masks(trunk, monkeypatch):
     inputs, _, _ = cohort(trunk, rows=305)
     network, drawn = untrained(trunk, inputs), []
-    monkeypatch.setattr(uncertainty, "draw_kept", lambda *given: drawn.append(runtime.draw_kept(*given)) or drawn[-1])
-    monkeypatch.setattr(uncertainty, "how_many_fit", lambda *_: 40)
+    monkeypatch.setattr(
+        uncertainty, "dropout_mask", lambda *given: drawn.append(runtime.dropout_mask(*given)) or drawn[-1]
+    )
+    monkeypatch.setattr(uncertainty, "chunk_size", lambda *_: 40)
     result = mc_dropout(network, inputs, passes=12, device="cpu")
 
     by_block = torch.cat(drawn)[:, :, 0]
@@ -59,7 +61,7 @@ def test_repeated_passes_equal_the_plain_loop_given_the_same_masks(monkeypatch):
 def test_an_own_trunk_agrees_with_torchs_dropout_in_any_amount_of_memory(at_once, monkeypatch):
     inputs, _, _ = cohort(rows=20)
     network = untrained(made(with_batch_norm), inputs)
-    monkeypatch.setattr(uncertainty, "how_many_fit", lambda *_: at_once)
+    monkeypatch.setattr(uncertainty, "chunk_size", lambda *_: at_once)
     ours = mc_dropout(network, inputs, passes=300).target_uncertainty
     network.trunk[3].train()
     plain = made(lambda: network(torch.as_tensor(inputs).repeat(3000, 1)))[:, 0].sigmoid().view(3000, -1).var(0).mean()
@@ -119,4 +121,6 @@ def test_a_network_without_dropout_is_refused_before_any_training(trunk):
 
 
 def test_masks_keep_the_stated_share_of_units():
-    assert runtime.draw_kept(np.random.default_rng(0), (999, 101), 0.3).float().mean() == pytest.approx(0.7, abs=0.005)
+    assert runtime.dropout_mask(np.random.default_rng(0), (999, 101), 0.3).float().mean() == pytest.approx(
+        0.7, abs=0.005
+    )

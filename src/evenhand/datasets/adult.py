@@ -2,15 +2,15 @@
 
 import polars as pl
 
-from evenhand.datasets.sources import UCI, Folder, Source, locate, read_published, reading
+from evenhand.datasets.sources import UCI, Folder, RemoteFile, locate, read_published, reading
 
 SOURCES = (
-    Source(
+    RemoteFile(
         "adult/adult.data",
         f"{UCI}/adult/adult.data",
         "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
     ),
-    Source(
+    RemoteFile(
         "adult/adult.test",
         f"{UCI}/adult/adult.test",
         "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",

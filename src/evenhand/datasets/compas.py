@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from evenhand.datasets.sources import Folder, Source, locate, read_published
+from evenhand.datasets.sources import Folder, RemoteFile, locate, read_published
 
 SOURCES = (
-    Source(
+    RemoteFile(
         "compas/compas.csv",
         "https://raw.githubusercontent.com/propublica/compas-analysis/"
         "bafff5da3f2e45eca6c2d5055faad269defd135a/compas-scores-two-years.csv",

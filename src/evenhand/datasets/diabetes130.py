@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from evenhand.datasets.sources import Folder, Source, locate, read_published
+from evenhand.datasets.sources import Folder, RemoteFile, locate, read_published
 
 SOURCES = (
-    Source(
+    RemoteFile(
         "diabetes130/diabetic_data.csv",
         "https://archive.ics.uci.edu/static/public/296/diabetes+130-us+hospitals+for+years+1999-2008.zip",
         "0689e7ec031237dc63031b938805c48377748761a3b26acab621567afa24df97",

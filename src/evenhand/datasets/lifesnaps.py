@@ -3,18 +3,17 @@
 import polars as pl
 
 from evenhand.data.sequences import DailyLayout
-from evenhand.datasets.sources import Folder, Source, locate, read_published
-from evenhand.datasets.timed import TimedData
+from evenhand.datasets.sources import Folder, RemoteFile, TimedData, locate, read_published
 
 ARCHIVE = "https://zenodo.org/records/7229547/files/rais_anonymized.zip"
 SOURCES = (
-    Source(
+    RemoteFile(
         "lifesnaps/daily_fitbit_sema_df_unprocessed.csv",
         ARCHIVE,
         "82c84ee495be4b0ff636a8a44271ffb124e2358d9dd52012b529b897f3d54963",
         zipped=True,
     ),
-    Source(
+    RemoteFile(
         "lifesnaps/personality.csv",
         ARCHIVE,
         "598471ebc4aeceaf1b0522a1e516b6df08683db042994b2f62a8374ecb4ab2b8",

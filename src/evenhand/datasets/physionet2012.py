@@ -7,8 +7,7 @@ import polars as pl
 
 from evenhand.core.errors import EvenhandError
 from evenhand.data.sequences import EventLayout, Variable
-from evenhand.datasets.sources import Folder, Source, locate, read_published, reading
-from evenhand.datasets.timed import TimedData
+from evenhand.datasets.sources import Folder, RemoteFile, TimedData, locate, read_published, reading
 
 CHECKSUMS = {
     "set-a.tar.gz": "8cb250f179cd0952b4b9ebcf8954b63d70383131670fac1cfee13deaa13ca920",
@@ -19,7 +18,7 @@ CHECKSUMS = {
     "Outcomes-c.txt": "0b32dcb7753c0f18f2f5fde498a28618b8879c5e527ce0dae8ad120dd7e205c9",
 }
 SOURCES = {
-    name: Source(f"physionet2012/{name}", f"https://physionet.org/files/challenge-2012/1.0.0/{name}", checksum)
+    name: RemoteFile(f"physionet2012/{name}", f"https://physionet.org/files/challenge-2012/1.0.0/{name}", checksum)
     for name, checksum in CHECKSUMS.items()
 }
 STAYS_PER_SET = 4_000

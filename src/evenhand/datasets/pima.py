@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from evenhand.datasets.sources import Folder, Source, locate, read_published
+from evenhand.datasets.sources import Folder, RemoteFile, locate, read_published
 
 SOURCES = (
-    Source(
+    RemoteFile(
         "pima/pima-indians-diabetes.csv",
         "https://raw.githubusercontent.com/jbrownlee/Datasets/master/pima-indians-diabetes.data.csv",
         "6bfe5d0f379d17a0e0819b996407e3c09bf80febd4287f2ed212190dfff154af",

@@ -1,4 +1,4 @@
-"""Where a public file is found: in the user's folder or, only on request, at its publisher."""
+"""What the loaders share: finding a file in the user's folder or, only on request, at its publisher, and reading it."""
 
 import shutil
 import zipfile
@@ -15,13 +15,14 @@ from zlib import error as GzipError
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.sequences import Layout, Readings, Variable
 
 Folder = str | Path | None
 UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 
 
 @dataclass(frozen=True)
-class Source:
+class RemoteFile:
     """One file of a data set. Where the address is a zip archive, the checksum is that of the file inside it."""
 
     path: str
@@ -30,7 +31,7 @@ class Source:
     zipped: bool = False
 
 
-def locate(sources: Sequence[Source], data_dir: Folder, download: bool) -> list[Path]:
+def locate(sources: Sequence[RemoteFile], data_dir: Folder, download: bool) -> list[Path]:
     """The files under `data_dir`. With `download`, missing ones are fetched into it, or into the user's cache."""
     if data_dir is None and not download:
         raise EvenhandError(
@@ -80,7 +81,7 @@ def _cache() -> Path:
     return Path(pooch.os_cache("evenhand"))
 
 
-def _fetch(source: Source, folder: Path, archives: Path) -> Path:
+def _fetch(source: RemoteFile, folder: Path, archives: Path) -> Path:
     import pooch
 
     target = folder / source.path
@@ -108,3 +109,16 @@ def _download_member(name: str, archives: Path, url: str, output: str, _registry
             raise ValueError(f"the archive has no {name}")
         with packed.open(member) as unpacked, Path(output).open("wb") as file:
             shutil.copyfileobj(unpacked, file)
+
+
+@dataclass(frozen=True)
+class TimedData:
+    """One row per prediction, the measurements behind them, how the two fit together, and what is known beforehand."""
+
+    rows: pl.DataFrame
+    measurements: pl.DataFrame
+    layout: Layout
+    variables: tuple[Variable, ...] = ()
+
+    def readings(self) -> Readings:
+        return self.layout.read(self.rows, self.measurements)

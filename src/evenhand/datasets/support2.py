@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from evenhand.datasets.sources import Folder, Source, locate, read_published, reading
+from evenhand.datasets.sources import Folder, RemoteFile, locate, read_published, reading
 
 SOURCES = (
-    Source(
+    RemoteFile(
         "support2/support2.csv",
         "https://hbiostat.org/data/repo/support2csv.zip",
         "79621945edf2a5c8dc36359684ff356d3c6025e773ba4fefac26f865f7894c78",

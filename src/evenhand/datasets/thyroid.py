@@ -4,15 +4,15 @@ from pathlib import Path
 
 import polars as pl
 
-from evenhand.datasets.sources import UCI, Folder, Source, locate, read_published
+from evenhand.datasets.sources import UCI, Folder, RemoteFile, locate, read_published
 
 SOURCES = (
-    Source(
+    RemoteFile(
         "thyroid/allbp.data",
         f"{UCI}/thyroid-disease/allbp.data",
         "2d2f9f2d956f70e013d673de6d662eae2f2097d100c1bcb5529925c1b9281d46",
     ),
-    Source(
+    RemoteFile(
         "thyroid/allbp.test",
         f"{UCI}/thyroid-disease/allbp.test",
         "1b9ede405d8d85cc7e03d0e5301bb43128747c127c1d2b361f6ded7029f5b2af",

@@ -9,17 +9,13 @@ except ModuleNotFoundError as error:
         'Neural networks need PyTorch, which is not installed. In a clone of evenhand, run: pip install ".[neural]"'
     ) from error
 
-from evenhand.neural.checkpoints import Checkpoints
-from evenhand.neural.dropout import dropout_on
-from evenhand.neural.gradients import Saliency, saliency
+from evenhand.neural.inputs import Progress, Training
+from evenhand.neural.interpretation import Saliency, probe, saliency
 from evenhand.neural.method import MultitaskResult, fit_multitask, fit_single_task
-from evenhand.neural.network import Network
-from evenhand.neural.options import Progress, Training
-from evenhand.neural.probing import probe
-from evenhand.neural.saving import load_network, save_network
-from evenhand.neural.scoring import Outputs, predict
+from evenhand.neural.network import Network, load_network, save_network
+from evenhand.neural.scoring import Checkpoints, Outputs, predict
 from evenhand.neural.trunks import GRU, ChannelwiseLSTM, Dense, Spec
-from evenhand.neural.uncertainty import MonteCarlo, Uncertainty, mc_dropout
+from evenhand.neural.uncertainty import MonteCarlo, Uncertainty, dropout_on, mc_dropout
 
 __all__ = [
     "GRU",

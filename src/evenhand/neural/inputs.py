@@ -1,5 +1,9 @@
-"""A caller's arrays or tensors, checked and in the form that the networks read."""
+"""What a caller gives: the options of training, and arrays or tensors, checked and converted."""
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -8,35 +12,90 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.core.errors import EvenhandError
-from evenhand.neural.network import Network, reads_codes
-from evenhand.neural.trunks import Spec
+from evenhand.core.errors import EvenhandError, quoted
 
 Array = ArrayLike | Tensor
+Progress = Callable[[str, int, int], None]
+"""Called with a stage ("train", "uncertainty", "fine-tune" or "score"), the work done in it, and its total."""
 
-MOST_GROUPS = 1000
+# With fewer passes, their spread says too little about the Monte Carlo error.
+MIN_PASSES = 10
+MAX_PASSES = 100_000
+MAX_GROUPS = 1000
 
 
-def read_inputs(values: Array, trunk: Spec | nn.Module) -> Tensor:
+@dataclass(frozen=True)
+class Training:
+    """How to train. The loss weights are those of the paper's experiment on Adult.
+
+    epochs, batch_size: Every epoch is kept as a checkpoint.
+    learning_rate, weight_decay: AdamW's.
+    focal_gamma: 0 is cross-entropy. Above 0 the targets get focal loss, and scores are no longer probabilities.
+    target_weight, protected_weight: The weights of the two heads' losses.
+    passes: Passes of MC dropout for each checkpoint.
+    tune_epochs: Epochs of fine-tuning on the targets alone; 0 is allowed.
+    probe: Whether to probe each fine-tuned network for the protected labels.
+    seed: Fixes the first weights, the batches and the masks.
+    device: "auto", "cpu" or "cuda".
+    """
+
+    epochs: int = 100
+    batch_size: int = 256
+    learning_rate: float = 0.001
+    weight_decay: float = 0.0
+    focal_gamma: float = 0.0
+    target_weight: float = 4.5
+    protected_weight: float = 0.25
+    passes: int = 100
+    tune_epochs: int = 1
+    probe: bool = True
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name, least in [("epochs", 1), ("batch_size", 1), ("tune_epochs", 0), ("seed", 0)]:
+            object.__setattr__(self, name, check_integer(name, getattr(self, name), least))
+        object.__setattr__(self, "passes", check_integer("passes", self.passes, MIN_PASSES, MAX_PASSES))
+        for name in ["learning_rate", "weight_decay", "focal_gamma", "target_weight", "protected_weight"]:
+            object.__setattr__(self, name, check_non_negative(name, getattr(self, name)))
+        for name in ["learning_rate", "target_weight"]:
+            if getattr(self, name) == 0:
+                raise EvenhandError(f"{name} is 0, so nothing would be learnt. Give a number above 0.")
+
+
+def check_integer(name: str, value: object, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise EvenhandError(f"{name} is {quoted(value)}. Give a whole number {allowed}.")
+    return int(value)
+
+
+def check_non_negative(name: str, value: object, below: float = math.inf) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < below:
+        limit = "" if below == math.inf else f" and below {below}"
+        raise EvenhandError(f"{name} is {quoted(value)}. Give a number of at least 0{limit}.")
+    return float(value)
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """The progress callback that shows nothing."""
+
+
+def read_inputs(values: Array, trunk: object) -> Tensor:
     array = _numbers(values, "inputs")
     if array.ndim < 2 or array.size == 0:
         raise EvenhandError(f"The inputs have the shape {array.shape}. Give (rows, columns, ...), with no empty axis.")
-    codes = array.dtype.kind in "iu" and reads_codes(trunk)
+    codes = array.dtype.kind in "iu" and has_embedding(trunk)
     with np.errstate(over="ignore"):
         usable = np.require(array, np.int64 if codes else np.float32, ["C", "W"])
     _refuse(array, ~np.isfinite(usable), "inputs", "Fill in missing values, and scale very large ones.")
     return torch.from_numpy(usable)
 
 
-def inputs_for(network: Network, values: Array) -> Tensor:
-    """Rows for a network that exists, on its device."""
-    inputs = read_inputs(values, network.trunk)
-    if inputs.shape[1:] != network.row_shape:
-        raise EvenhandError(
-            f"The network reads rows of shape {network.row_shape}, but these have the shape "
-            f"{tuple(inputs.shape[1:])}. Encode them as the training rows were."
-        )
-    return inputs.to(network.device)
+def has_embedding(trunk: object) -> bool:
+    """Whether the trunk looks whole numbers up in an embedding, so that they must not become floats."""
+    embeddings = (nn.Embedding, nn.EmbeddingBag)
+    return isinstance(trunk, nn.Module) and any(isinstance(layer, embeddings) for layer in trunk.modules())
 
 
 def read_targets(values: Array, rows: int) -> Floats:
@@ -53,8 +112,8 @@ def read_targets(values: Array, rows: int) -> Floats:
 def read_protected(values: Array, rows: int) -> Ints:
     """(rows, labels) of group numbers, with -1 where the group is unknown."""
     codes = np.nan_to_num(_columns(values, "protected labels", rows), nan=-1)
-    wrong = (codes != codes.round()) | (codes < -1) | (codes >= MOST_GROUPS)
-    _refuse(codes, wrong, "protected labels", f"Number the groups from 0 to at most {MOST_GROUPS - 1}; -1 is unknown.")
+    wrong = (codes != codes.round()) | (codes < -1) | (codes >= MAX_GROUPS)
+    _refuse(codes, wrong, "protected labels", f"Number the groups from 0 to at most {MAX_GROUPS - 1}; -1 is unknown.")
     for index, label in enumerate(codes.T):
         if len(np.unique(label[label >= 0])) < 2:
             raise EvenhandError(f"Column {index} of the protected labels has fewer than two groups. Leave it out.")

@@ -7,19 +7,23 @@ import numpy as np
 from torch import Tensor, nn
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.neural.checkpoints import Checkpoints
-from evenhand.neural.dropout import require_dropout
-from evenhand.neural.heads import Heads
-from evenhand.neural.inputs import Array, inputs_for, read_inputs, read_protected, read_targets, read_weights
-from evenhand.neural.loss import Examples, gather_examples
-from evenhand.neural.network import Network, require_rows_apart
-from evenhand.neural.options import Progress, Training, silent
-from evenhand.neural.probing import Probe
+from evenhand.neural.inputs import (
+    Array,
+    Progress,
+    Training,
+    read_inputs,
+    read_protected,
+    read_targets,
+    read_weights,
+    silent,
+)
+from evenhand.neural.interpretation import LinearProbe
+from evenhand.neural.network import Heads, Network, require_independent_rows
 from evenhand.neural.runtime import choose_device
-from evenhand.neural.scoring import Outputs, for_scoring, outputs_of, stack_outputs, trunk_features
-from evenhand.neural.training import fine_tune, train
+from evenhand.neural.scoring import Checkpoints, Outputs, for_scoring, outputs_of, stack_outputs, trunk_features
+from evenhand.neural.training import TrainingData, fine_tune, train, training_data
 from evenhand.neural.trunks import Spec
-from evenhand.neural.uncertainty import Uncertainty, run_passes
+from evenhand.neural.uncertainty import Uncertainty, require_dropout, run_passes
 
 DEFAULTS = Training()
 
@@ -53,20 +57,35 @@ def fit_multitask(
     options: Training = DEFAULTS,
     progress: Progress = silent,
 ) -> MultitaskResult:
-    """Train with a protected head, measure every epoch's uncertainty, fine-tune every epoch, and score `evaluation`.
+    """Train with a protected head, then measure the uncertainty of every epoch, fine-tune it and score it.
 
-    `targets` holds 0, 1 or NaN, and `protected` holds groups numbered from 0, or -1. Each has one column or several.
+    trunk: `Dense()`, `ChannelwiseLSTM(channels)`, `GRU()`, or a torch module with dropout, which is copied.
+    inputs: An array or tensor with the training rows on its first axis.
+    targets: 0, 1, or NaN where missing, in one column or several.
+    protected: Groups numbered from 0, or -1 if unknown, in one column or several.
+    evaluation: The rows to measure and score.
+    weights: One for each training row.
+    options: The epochs, the loss weights, the seed and the like.
+    progress: Called with a stage, the work done in it, and its total.
+
+    >>> import numpy as np
+    >>> from evenhand import neural
+    >>> x = np.random.default_rng(0).normal(size=(200, 3))
+    >>> options = neural.Training(epochs=5)
+    >>> result = neural.fit_multitask(neural.Dense(), x, x[:, 0] > 0, x[:, 1] > 0, x[:50], options=options)
+    >>> result.scores.shape  # Epochs, evaluation rows, targets.
+    (5, 50, 1)
     """
     rows = read_inputs(inputs, trunk)
     groups = read_protected(protected, len(rows))
-    network, examples = _prepare(trunk, rows, targets, groups, weights, options)
-    held_out = inputs_for(network, evaluation)
-    require_dropout(network.trunk, examples.inputs, network.numbers_per_row)
+    network, data = _prepare(trunk, rows, targets, groups, weights, options)
+    held_out = network.read(evaluation)
+    require_dropout(network.trunk, data.inputs, network.activations_per_row)
 
-    checkpoints = train(network, examples, options, progress)
+    checkpoints = train(network, data, options, progress)
     outputs, of_targets, of_protected = _measure_uncertainty(network, checkpoints, held_out, options, progress)
-    tuned = fine_tune(network, checkpoints, examples, options, progress)
-    probe = Probe(examples.inputs, groups, options.seed) if options.probe else None
+    tuned = fine_tune(network, checkpoints, data, options, progress)
+    probe = LinearProbe(data.inputs, groups, options.seed) if options.probe else None
     scored = stack_outputs(_score(tuned, held_out, probe, progress), len(tuned))
     return MultitaskResult(checkpoints, outputs, of_targets, of_protected, tuned, scored.targets, scored.protected)
 
@@ -80,23 +99,33 @@ def fit_single_task(
     options: Training = DEFAULTS,
     progress: Progress = silent,
 ) -> Checkpoints:
-    """The baseline, or with `weights` the reweighed model. `.network(-1)` of the result is the last epoch's."""
+    """Return every epoch's checkpoint of a network with no protected head: the baseline.
+
+    trunk, inputs, targets, options, progress: As for `fit_multitask`. The trunk needs no dropout.
+    weights: One for each row. Those of reweighing give the reweighed model.
+
+    >>> import numpy as np
+    >>> from evenhand import neural
+    >>> x = np.random.default_rng(0).normal(size=(200, 3))
+    >>> len(neural.fit_single_task(neural.Dense(), x, x[:, 0] > 0, options=neural.Training(epochs=5)))
+    5
+    """
     rows = read_inputs(inputs, trunk)
-    network, examples = _prepare(trunk, rows, targets, np.empty((len(rows), 0), np.int64), weights, options)
-    return train(network, examples, options, progress)
+    network, data = _prepare(trunk, rows, targets, np.empty((len(rows), 0), np.int64), weights, options)
+    return train(network, data, options, progress)
 
 
 def _prepare(
     trunk: Spec | nn.Module, rows: Tensor, targets: Array, groups: Ints, weights: Array | None, options: Training
-) -> tuple[Network, Examples]:
+) -> tuple[Network, TrainingData]:
     device = choose_device(options.device)
     outcomes = read_targets(targets, len(rows))
     heads = Heads(outcomes.shape[1], tuple(int(codes.max()) + 1 for codes in groups.T))
     network = Network(trunk, tuple(rows.shape[1:]), heads, options.seed).to(device)
-    examples = gather_examples(rows.to(device), outcomes, groups, read_weights(weights, len(rows)), options)
+    data = training_data(rows.to(device), outcomes, groups, read_weights(weights, len(rows)), options)
     if network.spec is None:
-        require_rows_apart(network.trunk, examples.inputs)
-    return network, examples
+        require_independent_rows(network.trunk, data.inputs)
+    return network, data
 
 
 def _measure_uncertainty(
@@ -122,9 +151,9 @@ def _stacked(parts: list[Uncertainty]) -> Uncertainty:
     return Uncertainty(np.stack([part.value for part in parts]), np.stack([part.error for part in parts]))
 
 
-def _score(tuned: Checkpoints, inputs: Tensor, probe: Probe | None, progress: Progress) -> Iterator[Outputs]:
+def _score(tuned: Checkpoints, inputs: Tensor, probe: LinearProbe | None, progress: Progress) -> Iterator[Outputs]:
     """Each network's scores, with the probe in the place of the protected head that it no longer has."""
     for done, network in enumerate(tuned.visit(for_scoring(tuned.network(0), inputs.device)), start=1):
         features = trunk_features(network, inputs)
-        yield Outputs(outputs_of(network, features).targets, probe.read(network, features) if probe else ())
+        yield Outputs(outputs_of(network, features).targets, probe.predict(network, features) if probe else ())
         progress("score", done, len(tuned))

@@ -1,8 +1,8 @@
-"""Devices, the memory budget, and randomness that leaves the caller's generators as they were."""
+"""Devices, the memory budget, CUDA graphs, and seeds that leave the caller's generators as they were."""
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 
@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 _GENERATOR_LOCK = threading.RLock()
 
 
-class Purpose(IntEnum):
+class SeedStream(IntEnum):
     """Each use of a seed has its own stream, so that changing one step leaves the others' draws alone."""
 
     WEIGHTS = 0
@@ -28,7 +28,7 @@ class Purpose(IntEnum):
     PROBE = 4
 
 
-def stream(seed: int, purpose: Purpose) -> np.random.Generator:
+def seeded_rng(seed: int, purpose: SeedStream) -> np.random.Generator:
     return np.random.default_rng([int(purpose), seed])
 
 
@@ -42,15 +42,15 @@ def choose_device(name: str) -> torch.device:
     return CPU
 
 
-def how_many_fit(size: int, device: torch.device) -> int:
+def chunk_size(size: int, device: torch.device) -> int:
     """How many things of `size` numbers to work on at once: what a CPU's cache holds, or what keeps a GPU busy."""
     return max(1, 2 ** (26 if device.type == "cuda" else 21) // size)
 
 
 @contextmanager
-def seeded(random: np.random.Generator, device: torch.device) -> Iterator[None]:
-    """Seed torch's generators from `random`, and put them back afterwards."""
-    seed = int(random.integers(2**63))
+def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators from `rng`, and put them back afterwards."""
+    seed = int(rng.integers(2**63))
     gpus = [device.index] if device.type == "cuda" else []
     with _GENERATOR_LOCK, torch.random.fork_rng(gpus), full_precision(device):
         torch.default_generator.manual_seed(seed)
@@ -61,7 +61,7 @@ def seeded(random: np.random.Generator, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums that are shared between threads round differently, so a result would depend on the number of cores."""
+    """Hold torch to one thread: sums split between threads round differently for each number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -72,7 +72,7 @@ def one_thread() -> Iterator[None]:
 
 @contextmanager
 def full_precision(device: torch.device, *, cudnn: bool = True) -> Iterator[None]:
-    """Left alone, cuDNN rounds products to ten bits and may pick algorithms that differ from run to run."""
+    """Make cuDNN exact and repeatable: by default it rounds products to ten bits and varies its algorithms."""
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.backends.cudnn.flags(enabled=cudnn, deterministic=True, allow_tf32=False))
@@ -81,8 +81,36 @@ def full_precision(device: torch.device, *, cudnn: bool = True) -> Iterator[None
         yield
 
 
-def draw_kept(random: np.random.Generator, shape: tuple[int, ...], rate: float) -> Tensor:
+def dropout_mask(rng: np.random.Generator, shape: tuple[int, ...], rate: float) -> Tensor:
     """Which units dropout keeps. Sixteen raw bits a unit are ten times as fast as torch, and suit every device."""
     size = math.prod(shape)
-    bits = random.bit_generator.random_raw(-(-size // 4)).view(np.uint16)[:size]
+    bits = rng.bit_generator.random_raw(-(-size // 4)).view(np.uint16)[:size]
     return torch.from_numpy(bits.reshape(shape) >= int(rate * 2**16))
+
+
+class CudaGraphRunner:
+    """Records a function as a CUDA graph and replays it, as launching a small kernel takes longer than running it.
+
+    The arguments come from the CPU. Every other tensor that the function touches must stay in place.
+    """
+
+    def __init__(self, device: torch.device, *, record: bool = True) -> None:
+        self.device = device
+        self.record = record and device.type == "cuda"
+        self.arguments: dict[torch.Size, list[Tensor]] = {}
+        self.graphs: dict[torch.Size, torch.cuda.CUDAGraph] = {}
+
+    def run(self, work: Callable[..., None], *values: Tensor) -> None:
+        shape = values[0].shape
+        # Libraries set themselves up on first use, so the first run of each shape is never recorded.
+        if not self.record or shape not in self.arguments:
+            self.arguments[shape] = [value.to(self.device) for value in values]
+            work(*self.arguments[shape])
+            return
+        for argument, value in zip(self.arguments[shape], values, strict=True):
+            argument.copy_(value.pin_memory(), non_blocking=True)
+        if shape not in self.graphs:
+            self.graphs[shape] = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graphs[shape], capture_error_mode="thread_local"):
+                work(*self.arguments[shape])
+        self.graphs[shape].replay()

@@ -8,8 +8,8 @@ from evenhand.core.arrays import Floats
 from evenhand.learn.encoding import Encoder
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.neural import Network, Outputs, predict
+from evenhand.neural.network import network_from_bytes, network_to_bytes
 from evenhand.neural.runtime import one_thread
-from evenhand.neural.saving import network_from_bytes, network_to_bytes
 from evenhand.store.scorers import Batch, Proba, SavedScorer
 
 _DESCRIPTION, _WEIGHTS = "network.json", "network.safetensors"

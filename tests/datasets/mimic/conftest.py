@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from evenhand.datasets.mimic.variables import BENCHMARK
+from evenhand.datasets.mimic.measurements import BENCHMARK
 
 TABLES = ("ADMISSIONS", "PATIENTS", "ICUSTAYS", "DIAGNOSES_ICD", "LABEVENTS", "CHARTEVENTS")
 

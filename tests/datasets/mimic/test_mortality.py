@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from evenhand.data.sequences import fit_recipe, to_sequences
+from evenhand.datasets.mimic.measurements import BENCHMARK
 from evenhand.datasets.mimic.mortality import build_mortality
-from evenhand.datasets.mimic.variables import BENCHMARK
 
 when = datetime.fromisoformat
 

@@ -5,14 +5,13 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.data.sequences import EventLayout, Variable
-from evenhand.datasets.mimic.admissions import ADULT, age_at, read_admissions, read_icu_stays
-from evenhand.datasets.mimic.events import read_events
-from evenhand.datasets.mimic.variables import BENCHMARK
-from evenhand.datasets.timed import TimedData
+from evenhand.datasets.mimic.measurements import BENCHMARK, read_events
+from evenhand.datasets.mimic.tables import ADULT, age_at, read_admissions, read_icu_stays
+from evenhand.datasets.sources import TimedData
 
 HOURS = 48
 LAYOUT = EventLayout(id="icustay_id", steps=HOURS, step_hours=1)
-VARIABLES = tuple(Variable(measure.name, measure.levels, measure.normal) for measure in BENCHMARK)
+VARIABLES = tuple(Variable(variable.name, variable.levels, variable.normal) for variable in BENCHMARK)
 
 
 def build_mortality(folder: str | Path) -> TimedData:

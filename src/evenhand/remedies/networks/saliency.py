@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats
 from evenhand.neural import Network, Outputs, predict, saliency
-from evenhand.neural.gradients import rule_saliency
+from evenhand.neural.interpretation import rule_saliency
 from evenhand.remedies.networks.task import Task
 
 Margin = Callable[[Outputs], Floats]

@@ -23,7 +23,7 @@ from evenhand.neural import (
     fit_single_task,
     predict,
 )
-from evenhand.neural.options import Progress, silent
+from evenhand.neural.inputs import Progress, silent
 from evenhand.policy.steering import largest_classes
 
 MOST_GROUPS_IN_A_HEAD = 20

@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.splits import Split
 from evenhand.datasets.physionet2012 import load_physionet
-from evenhand.datasets.timed import TimedData
+from evenhand.datasets.sources import TimedData
 from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.intensive_care import (

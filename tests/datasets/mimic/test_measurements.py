@@ -1,8 +1,7 @@
 import polars as pl
 import pytest
 
-from evenhand.datasets.mimic.units import clean
-from evenhand.datasets.mimic.variables import BENCHMARK
+from evenhand.datasets.mimic.measurements import BENCHMARK, clean
 
 
 @pytest.mark.parametrize(
@@ -40,5 +39,5 @@ from evenhand.datasets.mimic.variables import BENCHMARK
 def test_a_charted_value_is_converted_or_dropped(item, value, unit, expected):
     schema = {"itemid": pl.Int64, "value": pl.String, "valueuom": pl.String}
     cleaned = clean(pl.DataFrame([(item, value, unit)], schema=schema, orient="row"), BENCHMARK)
-    found = [level or number for number, level in cleaned.select("number", "level").rows()]
-    assert found == ([] if expected is None else [pytest.approx(expected)])
+    values = [level or number for number, level in cleaned.select("number", "level").rows()]
+    assert values == ([] if expected is None else [pytest.approx(expected)])

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from evenhand.core.errors import EvenhandError
-from evenhand.datasets.mimic import files
+from evenhand.datasets.mimic import tables
 
 COLUMNS = {"value": pl.String, "hadm_id": pl.Int64, "charttime": pl.Datetime}
 TEXT = (
@@ -17,9 +17,9 @@ TEXT = (
 @pytest.mark.parametrize("name", ["LABEVENTS.csv", "labevents.csv", "LABEVENTS.csv.gz", "LabEvents.CSV.GZ"])
 @pytest.mark.parametrize("block", [1, 45, 10_000])
 def test_any_spelling_packing_and_block_size_gives_the_same_rows(tmp_path, monkeypatch, name, block):
-    monkeypatch.setattr(files, "BLOCK_BYTES", block)
+    monkeypatch.setattr(tables, "BLOCK_BYTES", block)
     (tmp_path / name).write_bytes(gzip.compress(TEXT) if name.lower().endswith("gz") else TEXT)
-    assert files.read_whole(tmp_path, "LABEVENTS", COLUMNS).rows() == [
+    assert tables.read_table(tmp_path, "LABEVENTS", COLUMNS).rows() == [
         ("None", 1, datetime(2100, 1, 2, 3, 4, 5)),
         (None, None, None),
         ("5", 3, datetime(2100, 1, 3)),
@@ -39,4 +39,4 @@ def test_any_spelling_packing_and_block_size_gives_the_same_rows(tmp_path, monke
 def test_a_wrong_or_damaged_file_is_named(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(EvenhandError, match=cause):
-        files.read_whole(tmp_path, "LABEVENTS", COLUMNS)
+        tables.read_table(tmp_path, "LABEVENTS", COLUMNS)
