@@ -45,7 +45,7 @@ def test_an_unwritable_out_is_refused_before_the_data_are_read(command, saved, t
         "reproduce": ["pima", "--data-dir", absent],
         "mitigate": [absent, *COLUMNS, "--goal=tpr_gap<=0.1"],
     }.get(command, [absent, *COLUMNS])
-    assert "Cannot write" in run(command, *arguments, "--out", saved / "rows.csv" / "out").err
+    assert "a file is where a folder must be" in run(command, *arguments, "--out", saved / "rows.csv" / "out").err
     assert "absent.csv" in run(command, *arguments, "--out", tmp_path / "new" / "out").err
     assert contents(tmp_path) == {}
 

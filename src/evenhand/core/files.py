@@ -12,7 +12,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -74,9 +74,9 @@ def write_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise EvenhandError(
-            f"Cannot write to {str(folder)!r}: {error.strerror or error}. Choose another --out."
-        ) from None
+        is_blocked = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file is where a folder must be" if is_blocked else error.strerror or error
+        raise EvenhandError(f"Cannot write to {str(folder)!r}: {cause}. Choose another --out.") from None
 
 
 @contextmanager
@@ -93,7 +93,9 @@ def staging_folder(parent: Path) -> Iterator[Path]:
 def fits_folder(out: Path) -> Iterator[Path]:
     """The folder of finished fits. Ctrl-C, an error or a kill leaves them to resume from; any other end does not."""
     path, resumable = out / FITS, False
-    with _temporary(path, keep=lambda: resumable):
+    with ExitStack() as stack:
+        with write_errors(out):
+            stack.enter_context(_temporary(path, keep=lambda: resumable))
         try:
             yield path
         except (Exception, KeyboardInterrupt) as error:
@@ -203,8 +205,7 @@ def _temporary(path: Path, keep: Callable[[], bool]) -> Iterator[Path]:
             _remove_empty(created)
 
     with _cleaning_up(remove):
-        with write_errors(path.parent):
-            locks.append(_lock(path))
+        locks.append(_lock(path))
         yield path
 
 
