@@ -12,8 +12,7 @@ from sklearn.svm import LinearSVC
 
 from evenhand import EvenhandError
 from evenhand.core.files import FITS
-from evenhand.learn.execution import Fitter, LocalCores, open_fitter
-from evenhand.learn.folder import FitFolder
+from evenhand.learn.execution import FitFolder, Fitter, LocalCores, open_fitter
 from evenhand.learn.learners import built_in, from_classifier, learners_of
 from tests.learn.tables import fit_of, options_of, patients
 

@@ -5,17 +5,20 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed, parallel_config
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 from threadpoolctl import threadpool_limits
 
-from evenhand.core.files import fits_folder
+from evenhand.core.files import fits_folder, write_errors
 from evenhand.core.options.training import TrainingOptions
 from evenhand.core.workers import connected
 from evenhand.learn.fit import Fit, Fitted
-from evenhand.learn.folder import FitFolder
+from evenhand.learn.predictors import Predictor
 
 Runner = Callable[[Sequence[Fit]], Iterator[tuple[str, Fitted]]]
 
@@ -56,6 +59,32 @@ class LocalCores:
 
 # Told how many of the distinct fits asked for so far are finished, and how many there are.
 Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class FitFolder:
+    """Finished fits on disk, so that an interrupted run resumes. Each is a file of arrays, named by its key."""
+
+    path: Path
+
+    def read(self, key: str) -> Fitted | None:
+        """A file that is absent or damaged is a fit still to do."""
+        try:
+            arrays = load((self.path / f"{key}.fit").read_bytes())
+            rows, scores = arrays.pop("rows"), arrays.pop("scores")
+            files = {name: content.tobytes() for name, content in arrays.items()}
+            return Fitted(rows, scores, Predictor.from_files(files) if files else None)
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+            return None
+
+    def write(self, key: str, fitted: Fitted) -> None:
+        """The file appears whole or not at all, and only its owner can read it: it holds people's scores."""
+        files = fitted.predictor.to_files() if fitted.predictor else {}
+        arrays = {name: np.frombuffer(content, dtype=np.uint8) for name, content in files.items()}
+        with write_errors(self.path):
+            with NamedTemporaryFile(dir=self.path, prefix=key, suffix=".part", delete=False) as part:
+                part.write(save({"rows": fitted.rows, "scores": fitted.scores, **arrays}))
+            Path(part.name).replace(self.path / f"{key}.fit")
 
 
 @dataclass(eq=False)

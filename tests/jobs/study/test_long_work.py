@@ -21,7 +21,8 @@ def figures(record):
 
 def test_a_killed_study_resumes_and_repeats_no_finished_fit(tmp_path, monkeypatch):
     pl.DataFrame(patients(600)).write_csv(tmp_path / "table.csv")
-    command = ["study", tmp_path / "table.csv", *FLAGS, "--trees=30", "--json"]
+    flags = [flag for flag in FLAGS if not flag.startswith("--trees")]
+    command = ["study", tmp_path / "table.csv", *flags, "--trees=30", "--json"]
     fits, ran, plain = tmp_path / "out" / FITS, [], Fit.run
     monkeypatch.setattr(Fit, "run", lambda fit: ran.append(fit.key) or plain(fit))
     expected, everything = run(*command).json, set(ran)
