@@ -1,73 +1,74 @@
-"""Numbers cut into bands that are closed on the right."""
+"""Numbers cut into bands that are closed on the right: where the edges go, and what the bands are called."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from evenhand.core.arrays import Bools, Floats
+from evenhand.core.arrays import Floats, Ints
 from evenhand.data.labels import Labels
-from evenhand.data.numbers import refuse_infinite, try_numbers
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, Ranges
 from evenhand.data.tables import Column
 
-_OPEN_ENDED = r"^(?<before>[<>]=?)?\s*(?<number>-?\d+(?:\.\d+)?)\s*(?<after>\+)?$"
+_FINE_SHARES = np.array([0.02, *np.arange(1, 20) / 20, 0.98])
 
 
-class Ranges(NamedTuple):
-    """Where each cell lies. The two ends differ only for an open-ended cell, such as the age ">89"."""
-
-    least: Floats
-    greatest: Floats
-    unreadable: Bools
-
-    @property
-    def nearest(self) -> Floats:
-        """The finite end of each range."""
-        return np.where(np.isinf(self.least), self.greatest, self.least)
-
-
-def ranges(column: Column) -> Ranges:
-    values, unreadable = try_numbers(column)
-    refuse_infinite(column, values)
-    if not unreadable.any():
-        return Ranges(values, values, unreadable)
-    parts = column.cells.filter(unreadable).cast(pl.String).str.strip_chars().str.extract_groups(_OPEN_ENDED).struct
-    number = parts["number"].cast(pl.Float64, strict=False).to_numpy()
-    sign = parts["before"].fill_null(parts["after"]).fill_null("").to_numpy()
-    least, greatest = values.copy(), values.copy()
-    above, at_least, below, at_most = sign == ">", (sign == ">=") | (sign == "+"), sign == "<", sign == "<="
-    least[unreadable] = np.select(
-        [above, at_least, below | at_most], [np.nextafter(number, np.inf), number, -np.inf], np.nan
-    )
-    greatest[unreadable] = np.select(
-        [below, at_most, above | at_least], [np.nextafter(number, -np.inf), number, np.inf], np.nan
-    )
-    return Ranges(least, greatest, unreadable & np.isnan(least))
+def quantile_edges(values: Floats, bands: int, repeats: Floats | None = None) -> Floats:
+    """Observed values that cut `values` into equal parts, without repeats."""
+    return np.unique(np.quantile(values, np.arange(1, bands) / bands, method="inverted_cdf", weights=repeats))
 
 
 def quartile_edges(found: Ranges, repeats: Floats | None = None) -> tuple[float, ...]:
     """Observed values, so that the bands' names are exact. No edge cuts through an open-ended cell."""
     known = ~np.isnan(found.least)
     values, weights = found.nearest[known], None if repeats is None else repeats[known]
-    edges = np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="inverted_cdf", weights=weights))
+    edges = quantile_edges(values, 4, weights)
     if edges[-1] == values.max():
         edges = np.unique([*edges[:-1], values[values < edges[-1]].max()])
     return tuple(float(edge) for edge in edges if not ((found.least <= edge) & (found.greatest > edge)).any())
 
 
+def rounded_edges(known: Floats) -> Floats:
+    """Quantiles of sorted values, rounded as far as their neighbours allow: easy to read, and nobody's own value."""
+    distinct = known[np.diff(known, prepend=-np.inf) > 0]
+    if len(distinct) <= MOST_NUMBERS_AS_GROUPS:
+        return distinct[:-1]
+    edges = np.unique(known[(_FINE_SHARES * len(known)).astype(int)])
+    if len(edges) > 1:
+        spacing = np.minimum(np.diff(edges, prepend=-np.inf), np.diff(edges, append=np.inf))
+        digits = (-np.floor(np.log10(spacing / 2))).astype(int).tolist()
+        is_common = np.searchsorted(known, edges, side="right") - np.searchsorted(known, edges) >= 0.02 * len(known)
+        edges = np.where(is_common, edges, [round(e, d) for e, d in zip(edges.tolist(), digits, strict=True)])
+    # A pile of rows at the largest value, as where a scale is capped, gets a band of its own.
+    return np.unique(np.where(edges < distinct[-1], edges, _round_number_from(*distinct[-2:].tolist())))
+
+
+def _round_number_from(low: float, high: float) -> float:
+    """At least `low` and below `high`, with few digits."""
+    scales = (10.0**digits for digits in range(15))
+    return next((number for scale in scales if low <= (number := np.ceil(low * scale) / scale) < high), low)
+
+
+def band_codes(values: Floats, edges: Sequence[float] | Floats) -> Ints:
+    """Each value's band. A missing value comes after the last."""
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+
+
+def band_name(above: str | None, at_most: str | None) -> str:
+    if above and at_most:
+        return f"({above},{at_most}]"
+    return f">{above}" if above else f"<={at_most}" if at_most else "recorded"
+
+
 def band_names(edges: Sequence[float]) -> list[str]:
     written = [np.format_float_positional(edge, trim="-") for edge in edges]
-    return [f"<={written[0]}", *(f"({low},{high}]" for low, high in pairwise(written)), f">{written[-1]}"]
+    return [band_name(*ends) for ends in pairwise([None, *written, None])]
 
 
 def banded(column: Column, found: Ranges, edges: Sequence[float], strict: bool = True) -> Labels:
     """Unless `strict`, a cell that fits no band counts as not recorded."""
-    codes = np.searchsorted(edges, found.least, side="left")
-    straddles = codes != (
-        codes if found.greatest is found.least else np.searchsorted(edges, found.greatest, side="left")
-    )
+    codes = band_codes(found.least, edges)
+    straddles = codes != (codes if found.greatest is found.least else band_codes(found.greatest, edges))
     if strict and found.unreadable.any():
         raise column.fault(
             int(found.unreadable.argmax()),
@@ -76,5 +77,5 @@ def banded(column: Column, found: Ranges, edges: Sequence[float], strict: bool =
         )
     if strict and straddles.any():
         raise column.fault(int(straddles.argmax()), "which could lie in either of two bands. Choose other --bins.")
-    codes[np.isnan(found.least) | straddles] = len(edges) + 1
+    codes[straddles] = len(edges) + 1
     return Labels((*band_names(edges), None), codes)

@@ -12,10 +12,10 @@ from evenhand.core.errors import EvenhandError, in_words, listing, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.groups import GroupRecipe, absent_values, fit_groups, reference_level
 from evenhand.data.header import name_key
-from evenhand.data.labels import is_number, labels
-from evenhand.data.numbers import scores
+from evenhand.data.labels import labels
+from evenhand.data.numbers import is_number, scores
 from evenhand.data.outcomes import Classes, read_decision, read_outcome, score_columns, selection_is_favourable
-from evenhand.data.people import read_people, read_weights
+from evenhand.data.people import People, read_people, read_weights
 from evenhand.data.rows import Rows
 from evenhand.data.tables import Table
 from evenhand.inference.sample import Sample
@@ -64,9 +64,10 @@ class Cohort:
         largest = {}
         for attribute in self.attributes:
             size = len(attribute.levels)
-            people = rows = np.bincount(attribute.codes, self.table.repeats, size)
-            if self.cluster is not None:
-                people = np.bincount(np.unique(self.cluster * size + attribute.codes) % size, minlength=size)
+            rows = np.bincount(attribute.codes, self.table.repeats, size)
+            people = (
+                rows if self.cluster is None else People(self.cluster, len(self.table)).by_code(attribute.codes, size)
+            )
             rows = rows * (people >= min_group) * [level is not None for level in attribute.levels]
             if rows.any():
                 largest[attribute.name] = attribute.levels[rows.argmax()]

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.limits import MOST_GROUPS_IN_A_COLUMN
 from evenhand.core.options.cohort import CohortOptions
-from evenhand.data.bands import band_names, banded, quartile_edges, ranges
+from evenhand.data.bands import band_names, banded, quartile_edges
 from evenhand.data.header import name_key
-from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, are_notes, holds_names, identifies_people
+from evenhand.data.ids import are_id_labels, are_id_numbers, are_notes, holds_names, identifies_people
 from evenhand.data.labels import Labels, TooManyLabelsError, labels
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, has_codes, ranges
 from evenhand.data.tables import Column
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute, group_name
-
-MOST_NUMBERS_AS_GROUPS = 12
 
 
 @dataclass(frozen=True)
@@ -57,8 +55,7 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         found = _categories(column)
         if holds_names(column.name, distinct := len(found.levels)):
             raise EvenhandError(f"Column {quoted(column.name)} holds people's names. Give it as --cluster.")
-        is_unique = distinct > max(FEWEST_ROWS_TO_SEE_AN_ID, column.rows() / 2)
-        if edges is None and (is_unique or identifies_people(column.name, distinct)):
+        if edges is None and are_id_labels(column.name, distinct, column.rows(), as_groups=True):
             raise _looks_like_an_id(column)
     joined = [index for members in merges for index in {found.find(member) for member in members}]
     if twice := [found.levels[index] for index in set(joined) if index is not None and joined.count(index) > 1]:
@@ -105,12 +102,9 @@ def _categories(column: Column) -> Labels:
 
 
 def has_many_numbers(column: Column) -> bool:
-    cells = column.cells
-    distinct = cells.unique()
-    if len(distinct) <= MOST_NUMBERS_AS_GROUPS:
+    distinct = column.cells.unique()
+    if len(distinct) <= MOST_NUMBERS_AS_GROUPS or has_codes(distinct):
         return False
-    if not cells.dtype.is_numeric() and distinct.cast(pl.String).str.contains(r"^\s*0\d").any():
-        return False  # Codes, such as postcodes.
     try:
         found = ranges(replace(column, cells=distinct))
     except EvenhandError:
@@ -121,11 +115,9 @@ def has_many_numbers(column: Column) -> bool:
 
 def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
     found = ranges(column)
-    values = found.least[np.isfinite(found.least)]
-    if (rows := column.rows(np.isfinite(found.least))) > FEWEST_ROWS_TO_SEE_AN_ID and (values % 1 == 0).all():
-        counts_up = np.ptp(values) == rows - 1 == len(np.unique(values)) - 1
-        if counts_up or (ID_NAME.search(column.name) and len(np.unique(values)) > rows / 20):
-            raise _looks_like_an_id(column)
+    known = np.isfinite(found.least)
+    if are_id_numbers(column.name, found.least[known], column.rows(known), as_groups=True):
+        raise _looks_like_an_id(column)
     edges = quartile_edges(found, column.repeats)
     if not edges:
         raise EvenhandError(f"Column {quoted(column.name)} cannot be cut at its quartiles. Choose bands with --bins.")

@@ -4,8 +4,14 @@ import re
 from collections.abc import Sequence
 from enum import IntEnum
 
-ID_NAME = re.compile(r"(^|[\s_.-])(id|mrn|nbr|key)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
-FEWEST_ROWS_TO_SEE_AN_ID = 50
+import numpy as np
+
+from evenhand.core.arrays import Floats, Ints
+
+_ID_NAME = re.compile(r"(^|[\s_.-])(id|mrn|nbr|key)$|(?-i:[a-z]I[dD])$", re.IGNORECASE)
+_FEWEST_IDS = 50  # Fewer distinct values may be categories, however few rows each has.
+_DIGITS_OF_AN_ID = 6
+_FEWEST_OF_A_CATEGORY = 5
 FEWEST_PEOPLE = 20  # With fewer values, a column such as "subject" or "member_no" holds kinds of people.
 _WORDS_OF_A_NOTE, _LETTERS_OF_A_NOTE = 5, 40
 
@@ -68,6 +74,45 @@ def holds_names(name: str, distinct: int) -> bool:
     """Whether it surely holds people's names. A column that is just called "name" may be of hospitals."""
     kind = identifier(name)
     return kind is not None and kind.is_name and kind is not Identifier.BARE_NAME and distinct >= kind.fewest_values
+
+
+def is_id_name(name: str) -> bool:
+    """Whether it is named as an id of anything: a person, a visit or a ward."""
+    return _ID_NAME.search(name) is not None
+
+
+def are_id_labels(name: str, distinct: int, rows: int, as_groups: bool = False) -> bool:
+    """Whether a column's labels are ids. As groups, the many wards of a `ward_id` are what the user asked for."""
+    share = 1 / 20 if is_id_name(name) and not as_groups else 1 / 2
+    return identifies_people(name, distinct) or distinct > max(_FEWEST_IDS, share * rows)
+
+
+def are_id_numbers(name: str, values: Floats, rows: int, as_groups: bool = False) -> bool:
+    """Whether a column's numbers are ids. As groups, only the plainest signs count: the rows may be sorted by age."""
+    if rows <= _FEWEST_IDS or not (values % 1 == 0).all():
+        return False
+    distinct = len(np.unique(values))
+    if as_groups:
+        return bool(np.ptp(values) == rows - 1 == distinct - 1 or (is_id_name(name) and distinct > rows / 20))
+    # Row numbers count up, though they start again where a test file begins, and skip where rows were left out.
+    counts_up = np.mean(np.diff(values) > 0) > 0.98 and distinct >= rows / 2
+    digits = {len(f"{end:.0f}") for end in (values.min(), values.max())}
+    is_serial = np.ptp(values) < 2 * distinct or (len(digits) == 1 and min(digits) >= _DIGITS_OF_AN_ID)
+    return bool(counts_up or (distinct == rows and is_serial))
+
+
+def is_free_text(name: str, levels: Sequence[str], rows: Ints, people: Ints) -> bool:
+    """Whether levels, with these counts of rows and of people, might name or describe one person. "" is the blank."""
+    recorded = np.flatnonzero([bool(level) for level in levels])
+    if len(recorded) <= FEWEST_PEOPLE:
+        return False
+    rows, rare = rows[recorded], people[recorded] < _FEWEST_OF_A_CATEGORY
+    if rare.mean() > 0.5 and are_notes([levels[level] for level in recorded[:1000]]):
+        return True
+    if len(recorded) <= _FEWEST_IDS:
+        return bool(rare.all())
+    common_share = np.sort(rows)[-FEWEST_PEOPLE:].sum() / rows.sum()
+    return bool(is_id_name(name) or common_share < 0.2 or rows[rare].sum() > 0.2 * rows.sum())
 
 
 def are_notes(texts: Sequence[str]) -> bool:

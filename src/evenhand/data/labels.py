@@ -12,12 +12,10 @@ import polars as pl
 
 from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.data.numbers import MISSING_NUMBERS
+from evenhand.data.numbers import MISSING_NUMBERS, is_number
 from evenhand.data.tables import Column
 from evenhand.metrics.grouping import NOT_RECORDED, Values, numbered
 
-# A leading zero marks a code, such as a postcode, which stays as it is written.
-_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.]\d*|,\d{1,2}|,\d{4,})?(e[+-]?\d{1,2})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 _SAMPLE = 20_000
 _SMALL_WHOLE_NUMBERS = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
@@ -30,13 +28,9 @@ class TooManyLabelsError(EvenhandError):
 def label_key(text: str) -> str:
     """What two spellings of one label have in common."""
     key = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split()).casefold()
-    if len(key) < 25 and _NUMBER.fullmatch(key):
+    if len(key) < 25 and is_number(key):
         return f"{Decimal(key.replace(',', '.')).normalize() + 0:f}"
     return key
-
-
-def is_number(key: str) -> bool:
-    return _NUMBER.fullmatch(key) is not None
 
 
 @dataclass(frozen=True)

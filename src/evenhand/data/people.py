@@ -1,7 +1,8 @@
 """Who each row belongs to, and how much it counts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.header import name_key
 from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier
-from evenhand.data.numbers import missing_spellings, numbers
+from evenhand.data.numbers import numbers, recorded_text
 from evenhand.data.tables import Column, Table, is_opaque
 
 PersonKey = tuple[str, ...]  # The columns that tell people apart: an id, or a surname and a given name.
@@ -20,6 +21,26 @@ Hashes = NDArray[np.uint64]
 # Full names repeat by chance in about a millionth of the rows for each row (0.8% of COMPAS's 7,214), up to a third.
 _NAMESAKES_IN_ANY_TABLE, _NAMESAKES_FOR_EACH_ROW, _MOST_NAMESAKES = 0.05, 1e-6, 0.35
 _NAMESAKES_BY_SURNAME = 0.5
+
+
+@dataclass(frozen=True)
+class People:
+    """Counts people, where some have several rows."""
+
+    cluster: Ints | None
+    rows: int
+
+    @cached_property
+    def total(self) -> int:
+        return self.rows if self.cluster is None else len(np.unique(self.cluster))
+
+    def by_code(self, codes: Ints, size: int) -> Ints:
+        if self.cluster is not None:
+            codes = np.unique(self.cluster * size + codes) % size
+        return np.bincount(codes, minlength=size)
+
+    def fewest_in_a_category(self, min_group: int) -> int:
+        return max(min_group, min(max(self.total // 10, 5), 30), self.total // 500)
 
 
 def read_weights(column: Column) -> Floats:
@@ -145,7 +166,5 @@ def _ids(column: Column) -> pl.Series:
     text = column.text
     if not column.missing and (whole := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
         return whole
-    text = text.str.strip_chars().str.to_lowercase()
-    if text.str.contains(".", literal=True).any():
-        text = text.str.replace(r"^(\d+)\.0*$", "${1}")
-    return text.set(text.is_in(missing_spellings(column)).fill_null(False), None)
+    text = recorded_text(column)
+    return text.str.replace(r"^(\d+)\.0*$", "${1}") if text.str.contains(".", literal=True).any() else text

@@ -14,9 +14,9 @@ import polars as pl
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.limits import MOST_KINDS_OF_ROW, MOST_SCORE
-from evenhand.data.bands import banded, ranges
-from evenhand.data.labels import distinct_cells, is_number, label_key
-from evenhand.data.numbers import MISSING_NUMBERS, Numbers, is_huge, try_numbers
+from evenhand.data.bands import banded
+from evenhand.data.labels import distinct_cells, label_key
+from evenhand.data.numbers import MISSING_NUMBERS, Numbers, is_huge, is_number, ranges, try_numbers
 from evenhand.data.people import is_extreme
 from evenhand.data.tables import Column, Table
 from evenhand.metrics.grouping import combine, numbered

@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
-from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, holds_names, identifies_people
+from evenhand.data.dates import holds_times
+from evenhand.data.ids import are_id_labels, are_id_numbers, holds_names, identifies_people, is_id_name
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, as_plain_numbers, has_codes, ranges, recorded_text, unit_of
 from evenhand.data.people import named_person
-from evenhand.data.tables import Table, is_opaque
+from evenhand.data.tables import Column, Table, is_opaque
 from evenhand.learn.features import Feature, Features
-from evenhand.learn.kinds import holds_times, numbers_or_levels
 
 CONSTANT, ID_LIKE, NESTED = "constant", "like an id", "neither text nor numbers"
 # A model that leans on the calendar is lost on later rows, and a later date often gives the outcome away.
 DATES = "dates or times"
-_DIGITS_OF_AN_ID = 6
+# Among many numbers, this many distinct words are notes such as "refused"; more, and the column holds codes.
+_MOST_WORDS_AMONG_NUMBERS = 3
 # Any other word among numbers may be a name or a remark about one person.
 _HARMLESS_WORDS = re.compile(
     r"(not? )?(unknown|unk|known|missing|none|nil|refused|declined|pending|done|recorded|measured|available|applicable"
@@ -60,7 +63,7 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
         if (is_time := holds_times(column)) and not trusted:
             unused.append(UnusedColumn(cells.name, DATES))
             continue
-        feature = Feature.of_times(column) if is_time else numbers_or_levels(column)
+        feature = Feature.of_times(column) if is_time else _numbers_or_levels(column)
         if reason := _why_unusable(feature, trusted):
             unused.append(UnusedColumn(cells.name, reason))
             continue
@@ -68,7 +71,7 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
         if words := feature.missing[len(table.missing) :]:
             notes.append(f"{quoted(cells.name)} holds numbers, so {_shown(words)} counted as missing.")
     for reason in dict.fromkeys(column.reason for column in unused):
-        notes.append(f"Left out as {reason}: {listing((each.name for each in unused if each.reason == reason), 30)}.")
+        notes.append(f"Left out as {reason}: {listing((c.name for c in unused if c.reason == reason), 30)}.")
     if not features:
         raise EvenhandError(" ".join(["No column is left for a model to learn from.", *notes]))
     every = Features(tuple(features), len(table))
@@ -92,23 +95,35 @@ def _barred(table: Table, options: TrainingOptions, named: list[str], never: Ite
 
 def _why_unusable(feature: Feature, trusted: bool) -> str | None:
     """A column that the user named is trusted not to be an id."""
-    distinct = len(np.unique(feature.values))
+    name, rows, distinct = feature.name, len(feature.values), len(np.unique(feature.values))
     if distinct < 2:
         return CONSTANT
-    return ID_LIKE if not trusted and _is_id_like(feature, distinct) else None
+    if feature.levels is None:
+        is_id = identifies_people(name, distinct) or are_id_numbers(name, feature.values, rows)
+    else:
+        is_id = distinct == rows or are_id_labels(name, distinct, rows)
+    return ID_LIKE if is_id and not trusted else None
 
 
-def _is_id_like(feature: Feature, distinct: int) -> bool:
-    values = feature.values
-    if identifies_people(feature.name, distinct):
-        return True
-    if feature.levels is not None:
-        share = 1 / 20 if ID_NAME.search(feature.name) else 1 / 2
-        return distinct == len(values) or distinct > max(FEWEST_ROWS_TO_SEE_AN_ID, share * len(values))
-    if len(values) <= FEWEST_ROWS_TO_SEE_AN_ID or not (values % 1 == 0).all():
-        return False
-    # Row numbers count up, though they start again where a test file begins, and skip where rows were left out.
-    counts_up = np.mean(np.diff(values) > 0) > 0.98 and distinct >= len(values) / 2
-    digits = {len(f"{end:.0f}") for end in (values.min(), values.max())}
-    is_serial = np.ptp(values) < 2 * distinct or (len(digits) == 1 and min(digits) >= _DIGITS_OF_AN_ID)
-    return bool(counts_up or (distinct == len(values) and is_serial))
+def _numbers_or_levels(column: Column) -> Feature:
+    """A file and a frame of the same table are read alike."""
+    cells, unit = column.cells, ""
+    if not cells.dtype.is_numeric():
+        distinct = recorded_text(replace(column, cells=cells.unique())).drop_nulls()
+        words = distinct.filter(~distinct.str.contains(r"\d"))
+        # Settled before any cell is parsed, as the level "INF" would be refused as an infinite number.
+        if has_codes(distinct) or _are_too_many(words.n_unique(), len(distinct) - len(words)):
+            return Feature.of_text(column)
+        unit = unit_of(distinct)
+    spans = ranges(as_plain_numbers(column, unit))
+    values = np.unique(spans.nearest[~np.isnan(spans.least)])
+    if is_id_name(column.name) and (values % 1 == 0).all():
+        return Feature.of_text(column)  # The order of codes such as `ward_id` means nothing.
+    words = cells.filter(spans.unreadable).cast(pl.String).str.strip_chars().unique().sort()
+    if _are_too_many(words.str.to_lowercase().n_unique(), len(values)):
+        return Feature.of_text(column)
+    return Feature.of_numbers(replace(column, missing=(*column.missing, *words)), unit)
+
+
+def _are_too_many(words: int, numbers: int) -> bool:
+    return words > (_MOST_WORDS_AMONG_NUMBERS if numbers > MOST_NUMBERS_AS_GROUPS else 0)

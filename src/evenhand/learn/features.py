@@ -11,12 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.data.bands import ranges
+from evenhand.data.dates import DAY, read_times
 from evenhand.data.labels import label_key, labels
-from evenhand.data.numbers import MISSING_NUMBERS, missing_spellings, refuse_unreadable
-from evenhand.data.sequences.times import DAY, read_times
+from evenhand.data.numbers import MISSING_NUMBERS, as_plain_numbers, ranges, recorded_text, refuse_unreadable
 from evenhand.data.tables import Column
-from evenhand.learn.amounts import as_plain_numbers
 
 
 def digest(*parts: object) -> str:
@@ -62,8 +60,7 @@ class Feature:
         """Dates as days since 1970, and elapsed times as days."""
         cells = column.cells
         if cells.dtype == pl.String:
-            blanks = missing_spellings(column)
-            cells = cells.set(cells.str.strip_chars().str.to_lowercase().is_in(blanks).fill_null(False), None)
+            cells = recorded_text(column)
         days = np.full(len(cells), np.nan)
         try:
             if cells.null_count() < len(cells):

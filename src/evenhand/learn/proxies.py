@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.data.bands import band_codes, quantile_edges
 from evenhand.learn.features import Feature, Features
 from evenhand.learn.predictors import Predictor, Trees
 
@@ -67,6 +68,4 @@ def _deciles(values: Floats) -> Ints:
     """Missing values get a band of their own."""
     known = values[~np.isnan(values)]
     edges = np.unique(known)
-    if len(edges) > _BANDS:
-        edges = np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS, method="inverted_cdf"))
-    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+    return band_codes(values, quantile_edges(known, _BANDS) if len(edges) > _BANDS else edges)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import evenhand
 from evenhand import EvenhandError
-from evenhand.jobs.scan.columns import People, cut_numbers
+from evenhand.data.people import People
+from evenhand.jobs.scan.columns import cut_numbers
 from evenhand.learn.features import Feature
 from tests.planted import confirmed, correlated, flagged, gap, scan
 from tests.support import run
@@ -149,7 +150,7 @@ def test_what_cannot_be_scanned_is_refused(change, options, message):
 
 def test_the_band_below_a_cap_does_not_end_at_one_persons_value():
     values = np.minimum(np.random.default_rng(0).normal(90, 20, ROWS), 100)
-    cut = cut_numbers(Feature("x", values), People.of(None, ROWS), 30)
+    cut = cut_numbers(Feature("x", values), People(None, ROWS), 30)
     assert not np.isin(cut.edges, values).any()
     assert cut.fine.levels[-2] == "100"
 
@@ -160,7 +161,7 @@ def test_every_number_lies_in_the_band_that_names_it(seed, power, digits, rows):
     generator = np.random.default_rng(seed)
     values = generator.lognormal(0, generator.uniform(0.1, 3), rows).round(digits) * 10.0**power
     values[generator.random(rows) < 0.1] = np.nan
-    cut = cut_numbers(Feature("x", values), People.of(None, rows), 5)
+    cut = cut_numbers(Feature("x", values), People(None, rows), 5)
     assert (cut.is_blank == np.isnan(values)).all()
     for band in range(len(cut.edges) + 1):
         (above, at_most), inside = cut.ends(band, band), values[cut.fine.codes == band]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.dates import DAY, Times, read_times
 from evenhand.data.sequences.cells import Tabular, as_table, is_filled, matching_ids, require_filled, take
 from evenhand.data.sequences.readings import Measurements, Readings, check_readings, check_window
-from evenhand.data.sequences.times import DAY, Times, read_times
 from evenhand.data.tables import Column, Table
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.data.dates import HOUR, SECOND, UNITS, Kind, latest_instants, read_times
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.sequences.cells import Tabular, as_table, is_filled, matching_ids, require_filled, take
 from evenhand.data.sequences.readings import MOST_READINGS, Measurements, Readings, check_readings, check_window
-from evenhand.data.sequences.times import HOUR, SECOND, UNITS, Kind, latest_instants, read_times
 from evenhand.data.tables import Column, Table
 
 MOST_VARIABLES = 2_000

@@ -9,9 +9,9 @@ import polars as pl
 
 from evenhand.core.arrays import Bools
 from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.data.dates import ORDERS
 from evenhand.data.labels import label_key
 from evenhand.data.sequences.cells import take
-from evenhand.data.sequences.dates import ORDERS
 from evenhand.data.tables import Column
 
 if TYPE_CHECKING:

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.data.groups import MOST_NUMBERS_AS_GROUPS
-from evenhand.data.ids import FEWEST_ROWS_TO_SEE_AN_ID, ID_NAME, are_notes
+from evenhand.data.bands import band_codes, band_name, rounded_edges
 from evenhand.data.labels import labels
+from evenhand.data.people import People
 from evenhand.data.tables import Column
 from evenhand.learn.features import Feature
 from evenhand.metrics.grouping import Attribute, Values
@@ -17,28 +16,7 @@ from evenhand.metrics.grouping import Attribute, Values
 FREE_TEXT = "like an id or free text"
 POOLED = "(rare values)"
 MOST_LEVELS = 20
-_QUANTILES = np.array([0.02, *np.arange(1, 20) / 20, 0.98])
 _SHOWN_BANDS = 5
-
-
-@dataclass(frozen=True)
-class People:
-    """Counts people, where some have several rows."""
-
-    cluster: Ints | None
-    total: int
-
-    @classmethod
-    def of(cls, cluster: Ints | None, rows: int) -> Self:
-        return cls(cluster, rows if cluster is None else len(np.unique(cluster)))
-
-    def by_code(self, codes: Ints, size: int) -> Ints:
-        if self.cluster is not None:
-            codes = np.unique(self.cluster * size + codes) % size
-        return np.bincount(codes, minlength=size)
-
-    def fewest_in_a_category(self, min_group: int) -> int:
-        return max(min_group, min(max(self.total // 10, 5), 30), self.total // 500)
 
 
 @dataclass(frozen=True)
@@ -61,10 +39,7 @@ class Cut:
     def band_name(self, first: int, last: int) -> str:
         if first == last and (value := self.only_values[first]) is not None:
             return number_text(value)
-        above, at_most = (None if end is None else number_text(end) for end in self.ends(first, last))
-        if above and at_most:
-            return f"({above},{at_most}]"
-        return f">{above}" if above else f"<={at_most}" if at_most else "recorded"
+        return band_name(*(None if end is None else number_text(end) for end in self.ends(first, last)))
 
     def coarse(self) -> Attribute:
         """The categories that are tested and shown: up to five bands, unless each band is one number."""
@@ -86,10 +61,9 @@ def number_text(number: float) -> str:
 
 
 def cut_numbers(feature: Feature, people: People, fewest: int) -> Cut:
-    blank = np.isnan(feature.values)
-    known = np.sort(feature.values[~blank])
-    edges = _edges(known)
-    codes = np.where(blank, len(edges) + 1, np.searchsorted(edges, feature.values))
+    known = np.sort(feature.values[~np.isnan(feature.values)])
+    edges = rounded_edges(known)
+    codes = band_codes(feature.values, edges)
     kept = _edges_between_enough(people.by_code(codes, len(edges) + 2)[:-1], fewest)
     codes = np.append(np.searchsorted(kept, np.arange(len(edges) + 1)), len(kept) + 1).astype(np.uint8)[codes]
     ends = [0, *np.searchsorted(known, edges[kept], side="right"), len(known)]
@@ -117,42 +91,6 @@ def as_spelt(feature: Feature, column: Column) -> Attribute:
     spelling[feature.values] = spelt.codes
     levels: Values = tuple(spelt.levels[code] if key else None for key, code in zip(keys, spelling, strict=True))
     return Attribute(feature.name, levels, feature.values)
-
-
-def is_free_text(feature: Feature, people: People) -> bool:
-    """Whether a column's values might name or describe one person, even where some of them repeat."""
-    recorded = np.flatnonzero([bool(level) for level in feature.levels or ()])
-    if feature.levels is None or len(recorded) <= MOST_LEVELS:
-        return False
-    rows = np.bincount(feature.values, minlength=len(feature.levels))[recorded]
-    rare = people.by_code(feature.values, len(feature.levels))[recorded] < 5
-    if rare.mean() > 0.5 and are_notes([feature.levels[level] for level in recorded[:1000]]):
-        return True
-    if len(recorded) <= FEWEST_ROWS_TO_SEE_AN_ID:
-        return bool(rare.all())
-    common_share = np.sort(rows)[-MOST_LEVELS:].sum() / rows.sum()
-    return bool(ID_NAME.search(feature.name) or common_share < 0.2 or rows[rare].sum() > 0.2 * rows.sum())
-
-
-def _edges(known: Floats) -> Floats:
-    """Quantiles, rounded as far as their neighbours allow: easier to read, and no one person's value."""
-    distinct = known[np.diff(known, prepend=-np.inf) > 0]
-    if len(distinct) <= MOST_NUMBERS_AS_GROUPS:
-        return distinct[:-1]
-    edges = np.unique(known[(_QUANTILES * len(known)).astype(int)])
-    if len(edges) > 1:
-        room = np.minimum(np.diff(edges, prepend=-np.inf), np.diff(edges, append=np.inf))
-        digits = (-np.floor(np.log10(room / 2))).astype(int).tolist()
-        is_common = np.searchsorted(known, edges, side="right") - np.searchsorted(known, edges) >= 0.02 * len(known)
-        edges = np.where(is_common, edges, [round(e, d) for e, d in zip(edges.tolist(), digits, strict=True)])
-    # A pile of rows at the largest value, as where a scale is capped, gets a band of its own.
-    return np.unique(np.where(edges < distinct[-1], edges, _round_number_from(*distinct[-2:].tolist())))
-
-
-def _round_number_from(low: float, high: float) -> float:
-    """At least `low` and below `high`, with few digits."""
-    scales = (10.0**digits for digits in range(15))
-    return next((number for scale in scales if low <= (number := np.ceil(low * scale) / scale) < high), low)
 
 
 def _edges_between_enough(count: Ints, fewest: int) -> Ints:

@@ -9,13 +9,13 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.header import name_key
+from evenhand.data.ids import is_free_text
+from evenhand.data.people import People
 from evenhand.jobs.scan.categories import occupied
-from evenhand.jobs.scan.columns import FREE_TEXT, Cut, People, as_spelt, cut_levels, cut_numbers, is_free_text
-from evenhand.jobs.scan.quality import suspect
-from evenhand.jobs.scan.result import Leak
+from evenhand.jobs.scan.columns import FREE_TEXT, POOLED, Cut, as_spelt, cut_levels, cut_numbers
 from evenhand.learn.choosing import UnusedColumn, choose_features
 from evenhand.learn.features import Feature, Features
-from evenhand.learn.leaks import LEAKS, without_leaks
+from evenhand.learn.leaks import LEAKS, Leak, possible_leak, without_leaks
 from evenhand.metrics.grouping import Attribute, Grouping, group_name
 
 SUSPECT = "a possible leak of the outcome"
@@ -33,7 +33,7 @@ class Inputs:
 
 
 def choose_inputs(cohort: Cohort, y_true: Bools, options: ScanOptions) -> Inputs:
-    table, people = cohort.table, People.of(cohort.cluster, len(y_true))
+    table, people = cohort.table, People(cohort.cluster, len(y_true))
     groups = {table.column_name(each.name): each for each in cohort.attributes}
     named = {*groups, *map(table.column_name, options.features)}
     offered = choose_features(table, options, never=options.score)
@@ -41,11 +41,12 @@ def choose_inputs(cohort: Cohort, y_true: Bools, options: ScanOptions) -> Inputs
     unused, cuts = list(choice.unused), {}
     leaks = [Leak(each.name, "copy", left_out=True) for each in unused if each.reason == LEAKS]
     for feature in choice.every:
-        if feature.name not in groups and is_free_text(feature, people):
+        if feature.name not in groups and _is_free_text(feature, people):
             unused.append(UnusedColumn(feature.name, FREE_TEXT))
             continue
         cut = _cut(feature, groups.get(feature.name), cohort, people, options)
-        leaks += [leak] if (leak := suspect(cut, y_true, people, feature.name not in named)) else []
+        leak = possible_leak(cut.fine, cut.edges is not None, POOLED, y_true, people, feature.name not in named)
+        leaks += [leak] if leak else []
         if leak and leak.left_out:
             unused.append(UnusedColumn(feature.name, SUSPECT))
         else:
@@ -68,6 +69,13 @@ def choose_inputs(cohort: Cohort, y_true: Bools, options: ScanOptions) -> Inputs
         tuple(leaks),
         tuple(unused),
     )
+
+
+def _is_free_text(feature: Feature, people: People) -> bool:
+    if feature.levels is None:
+        return False
+    codes, size = feature.values, len(feature.levels)
+    return is_free_text(feature.name, feature.levels, np.bincount(codes, minlength=size), people.by_code(codes, size))
 
 
 def _cut(feature: Feature, groups: Attribute | None, cohort: Cohort, people: People, options: ScanOptions) -> Cut:

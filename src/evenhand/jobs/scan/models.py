@@ -4,10 +4,10 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.data.cohort import Cohort
+from evenhand.data.people import People
 from evenhand.data.splits import Split, folds, strata_of
 from evenhand.inference.measurement import measure
 from evenhand.inference.results import Interval, intervals
-from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.result import Proxies
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
@@ -41,7 +41,7 @@ def find_proxies(
     cohort: Cohort, features: Features, halves: Split, fitter: Fitter, min_group: int, seed: int
 ) -> tuple[Proxies, ...]:
     """Learnt on one half of the people, and measured on the other."""
-    people, fits = People.of(cohort.cluster, len(cohort.table)), {}
+    people, fits = People(cohort.cluster, len(cohort.table)), {}
     for attribute in cohort.attributes:
         target = _groups_to_guess(attribute, people, min_group)
         others = features.without([cohort.table.column_name(attribute.name)])

@@ -1,55 +1,23 @@
-"""Faults in the data itself: columns that give the outcome away, and blanks that fall unevenly."""
+"""Faults in the data itself: blanks that fall unevenly."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from evenhand.core.arrays import Bools
 from evenhand.inference.measurement import measure
 from evenhand.inference.results import finite
 from evenhand.inference.significance import ALPHA
 from evenhand.jobs.scan.categories import Both, ScoredRows, partition_of
-from evenhand.jobs.scan.columns import POOLED, Cut, People
-from evenhand.jobs.scan.result import Blanks, Leak
+from evenhand.jobs.scan.columns import Cut
+from evenhand.jobs.scan.result import Blanks
 from evenhand.jobs.scan.sharing import rounded_counts, shared_values
 from evenhand.jobs.scan.unknown import heterogeneity_p
 from evenhand.metrics.counts import divide
 from evenhand.metrics.definitions import BASE_RATE
-from evenhand.metrics.grouping import Attribute, group_name
-from evenhand.metrics.ranking import Ranking, auc
+from evenhand.metrics.grouping import Attribute
 from evenhand.metrics.tally import Tally
 
-# One column alone rarely predicts a real outcome this well.
-SUSPECT_AUC = 0.9
-# A category is suspect where the overall rate would give this many people the outcome that none of them has.
-FEWEST_EXPECTED = 40
-# A category that holds this share of one outcome's rows would flatter a model, and crowd out every other finding.
-SETTLED_SHARE = 0.1
 LEAST_GAP_IN_BLANKS = 0.05
-
-
-def suspect(cut: Cut, y_true: Bools, people: People, may_leave_out: bool) -> Leak | None:
-    name, size, codes = cut.fine.name, len(cut.fine.levels), cut.fine.codes
-    negatives, positives = np.bincount(y_true * size + codes, minlength=2 * size).reshape(2, size).astype(float)
-    rate, overall = divide(positives, positives + negatives, otherwise=0), y_true.mean()
-    held = np.append(positives, negatives) > 0
-    entries = np.tile(rate, 2)[held], np.repeat([True, False], size)[held], np.append(positives, negatives)[held]
-    area = (auc(Ranking.of_rows(*entries)[0]) or (0.5,))[0]
-    # The categories were put in order by these same rows, which flatters a column in a small table.
-    flattery = np.sqrt(size) * (1 - area) / np.sqrt(min(overall, 1 - overall) * people.total)
-    if area - flattery >= SUSPECT_AUC:
-        return Leak(name, "predicts", may_leave_out, round(area, 2))
-    expected = people.by_code(codes, size) * np.where(positives == 0, overall, 1 - overall)
-    expected[((positives > 0) & (negatives > 0)) | (np.array(cut.fine.levels) == POOLED)] = 0
-    if cut.edges is not None:
-        # Where risk fades towards one end of a scale, as earnings do in children, the last band is no surprise.
-        steps = np.abs(np.diff(rate[:-1]))
-        expected[:-1] *= np.maximum(np.append(steps, 0), np.append(0, steps)) >= min(overall, 1 - overall) / 2
-    if expected[pure := int(expected.argmax())] < FEWEST_EXPECTED:
-        return None
-    seen, other = (positives, negatives) if positives[pure] else (negatives, positives)
-    left_out = may_leave_out and bool(seen[other == 0].sum() >= SETTLED_SHARE * seen.sum())
-    return Leak(name, "always" if positives[pure] else "never", left_out, value=group_name((cut.fine.levels[pure],)))
 
 
 def blanks_by_group(

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.rows import Rows
@@ -10,6 +9,7 @@ from evenhand.inference.explanations import Explanation
 from evenhand.inference.results import Interval
 from evenhand.jobs.audit.rule import AppliedRule
 from evenhand.learn.choosing import UnusedColumn
+from evenhand.learn.leaks import Leak
 from evenhand.learn.proxies import Proxy
 from evenhand.subgroups.confirmation import Fault
 
@@ -95,15 +95,6 @@ class Proxies:
     auc: Interval  # On held-out rows; with three or more groups, each against the rest, averaged by size.
     carriers: tuple[Proxy, ...]  # The main one first.
     reason: str | None = None  # Why there is no AUC.
-
-
-@dataclass(frozen=True)
-class Leak:
-    column: str
-    sign: Literal["copy", "predicts", "never", "always"]
-    left_out: bool
-    auc: float | None = None  # Of the column alone.
-    value: str | None = None  # The category in which the outcome never, or always, occurs.
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions
 from evenhand.data.held_out import split_cohort
+from evenhand.data.people import People
 from evenhand.data.splits import Split
 from evenhand.inference.results import Evaluation, Group
 from evenhand.inference.sharing import STEP
 from evenhand.jobs.audit.rule import cut_for
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.scan.categories import ScoredRows
-from evenhand.jobs.scan.columns import People
 from evenhand.jobs.scan.inputs import Inputs, choose_inputs
 from evenhand.jobs.scan.quality import blanks_by_group
 from evenhand.jobs.scan.reach import reach_gaps
@@ -72,7 +72,7 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
 
 
 def _refuse_too_few(cohort: Cohort, y_true: Bools, options: ScanOptions) -> None:
-    people = People.of(cohort.cluster, len(y_true))
+    people = People(cohort.cluster, len(y_true))
     if people.by_code(y_true.view(np.uint8), 2).min() < FEWEST_OF_EACH_OUTCOME:
         raise EvenhandError(
             f"A scan needs at least {FEWEST_OF_EACH_OUTCOME} people whose {quoted(options.outcome)} is "

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.core.arrays import Floats
+from evenhand.data.people import People
 from evenhand.inference.intervals import Estimates
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval, intervals
 from evenhand.inference.sharing import FEWEST_ROWS_TO_BLUR, STEP, Blur
-from evenhand.jobs.scan.columns import People
 from evenhand.metrics.counts import Counts, sums_by
 from evenhand.metrics.definitions import Metric, Rate, ScoreMetric
 from evenhand.metrics.grouping import Attribute
@@ -18,7 +18,7 @@ from evenhand.subgroups.residuals import Residuals
 
 def coarseness(protected: Sequence[Attribute], design: Residuals, min_group: int) -> int:
     """Rounding to 5 would not hide a small group whose people have many rows each, or large weights."""
-    people, most = People.of(design.cluster, len(design.weight)), 1.0
+    people, most = People(design.cluster, len(design.weight)), 1.0
     for each in protected:
         count = people.by_code(each.codes, len(each.levels))
         size = np.maximum(np.bincount(each.codes), sums_by(each.codes, design.weight))

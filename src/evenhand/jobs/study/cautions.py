@@ -8,7 +8,7 @@ from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
-from evenhand.data.labels import is_number
+from evenhand.data.numbers import is_number
 from evenhand.data.splits import Split
 from evenhand.jobs.audit.warnings import SUSPICIOUS
 from evenhand.jobs.study.result import ColumnStudy, StudyModel

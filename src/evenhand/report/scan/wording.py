@@ -1,7 +1,8 @@
 """The scan in sentences, shared by the first screen and the report."""
 
 from evenhand.core.errors import in_words
-from evenhand.jobs.scan.result import Category, Leak, Proxies, ReachGap, ScanFigures, ScanResult, Subgroup
+from evenhand.jobs.scan.result import Category, Proxies, ReachGap, ScanFigures, ScanResult, Subgroup
+from evenhand.learn.leaks import Leak
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
 from evenhand.report.blocks import Item

@@ -1,13 +1,19 @@
-"""A column of dates or of elapsed times, as whole microseconds, so that the edge of a step is exact."""
+"""Every way in which a cell may write a date or an elapsed time.
+
+Times are whole microseconds, so that the edge of a step is exact. A day and month that could be swapped are never
+guessed.
+"""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Literal
 
 import polars as pl
 
-from evenhand.core.errors import EvenhandError, quoted
-from evenhand.data.sequences.dates import read_dates
+from evenhand.core.errors import EvenhandError, in_words, quoted
+from evenhand.data.numbers import LONE_NUMBER, recorded_text
 from evenhand.data.tables import Column
 
 SECOND = 1_000_000
@@ -23,12 +29,34 @@ UNIT_WORDS = {
 }
 CLOCK = r"(?<hours>\d+):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))?"
 STOPWATCH = rf"^(?:(?<days>-?\d+) days?,? )?(?<sign>[+-])?{CLOCK}$"
-# A comma before exactly three digits may mark thousands, and is not read.
-NUMBER = r"[+-]?(?:\d*\.?\d+|\d+,(?:\d\d?|\d{4,}))(?:e[+-]?\d+)?"
-AMOUNT = rf"^(?<amount>{NUMBER}) ?(?<unit>{'|'.join(UNIT_WORDS)})?$"
-PACKED_DATE = r"^(19|2[0-2])\d\d(0[1-9]|1[0-2])[0-3]\d$"
+AMOUNT = rf"^(?<amount>{LONE_NUMBER}) ?(?<unit>{'|'.join(UNIT_WORDS)})?$"
 ZONE = r"(?<zone>z|utc|gmt|(?<east>[+-])(?<zone_hours>\d\d):?(?<zone_minutes>\d\d)?)"
 MOMENT = rf"^(?<date>[^:]+?)(?:[t\s,:]+{CLOCK}\s*(?<half>[ap]m)?\s*{ZONE}?)?$"
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>\d\d?)"
+_NAMED_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
+_FULL_YEAR, _YEAR = r"(?P<year>[0-4]\d{3}|9999)", r"(?P<year>(?:[0-4]\d)?\d\d|9999)"
+_MARK, _GAP, _WEEKDAY = "[-/. ]", "[-/., ]", r"(?:[a-z]+,? )?"
+_PACKED = r"(?P<year>(?:19|2[0-2])\d\d|9999)(?P<month>0[1-9]|1[0-2])(?P<day>[0-3]\d)(?:\.0)?"
+_CERTAIN = (
+    f"{_FULL_YEAR}{_MARK}{_MONTH}{_MARK}{_DAY}",
+    f"{_FULL_YEAR}{_GAP}*{_NAMED_MONTH}{_GAP}*{_DAY}",
+    f"{_WEEKDAY}{_DAY}{_GAP}*{_NAMED_MONTH}{_GAP}*{_YEAR}",
+    f"{_WEEKDAY}{_NAMED_MONTH}{_GAP}*{_DAY}{_GAP}+{_YEAR}",
+    _PACKED,
+)
+ORDERS = {
+    "day-first": f"{_DAY}{_MARK}{_MONTH}{_MARK}{_YEAR}",
+    "month-first": f"{_MONTH}{_MARK}{_DAY}{_MARK}{_YEAR}",
+    "year-first": rf"(?P<year>\d\d){_MARK}{_MONTH}{_MARK}{_DAY}",
+}
+_ANY_DATE = re.sub(r"\?P<\w+>", "?:", "|".join((*_CERTAIN, *ORDERS.values())))
+_ANY_TIME = rf"^(?:(?:{_ANY_DATE})(?:[t,: ]+\d\d?:\d\d.*)?|\d\d?:\d\d(?::[\d.]+)? ?(?:[ap]m)?)$"
+_DATE_NAME = re.compile(r"(^|[\s_.-])(date|dob|datetime|timestamp)($|[\s_.-])|(?-i:[a-z]Date)$", re.IGNORECASE)
+_SPREADSHEET_DAYS = r"^[1-7]\d{4}(\.\d+)?$"
+_CELLS_TO_RECOGNISE = 1_000
+_FIRST_SHORT_YEAR = 1969  # Of the century in which a year of two digits lies, as POSIX has it.
 
 Kind = Literal["elapsed times", "dates", "dates with a time zone"]
 
@@ -40,6 +68,17 @@ class Times:
     kind: Kind
     written: pl.Series
     instant: pl.Series
+
+
+def holds_times(column: Column) -> bool:
+    """Whether it holds dates, moments, times of day or durations, typed or in their usual spellings."""
+    if column.cells.dtype.is_temporal():
+        return True
+    cells = recorded_text(replace(column, cells=column.cells.drop_nulls().head(_CELLS_TO_RECOGNISE))).drop_nulls()
+    is_time = cells.str.contains(_ANY_TIME)
+    if _DATE_NAME.search(column.name):
+        is_time |= cells.str.contains(_SPREADSHEET_DAYS)
+    return bool(len(cells) and is_time.sum() >= 0.9 * len(cells))
 
 
 def read_times(column: Column, unit: str | None, order: str | None) -> Times:
@@ -93,7 +132,7 @@ def _from_text(column: Column, unit: str | None, order: str | None) -> Times:
 
 def _packed(text: pl.Series) -> bool:
     """Dates such as 20240331, which as numbers would jump at each month's end."""
-    return text.head(1).str.contains(PACKED_DATE).any() and (text.str.len_chars() == len("YYYYMMDD")).all()
+    return text.head(1).str.contains(f"^{_PACKED}$").any() and (text.str.len_chars() == len("YYYYMMDD")).all()
 
 
 def _refuse(column: Column, bad: pl.Series, problem: str) -> None:
@@ -135,7 +174,7 @@ def _bare_unit(column: str, unit: str | None) -> int:
 def _moments(text: pl.Series, column: str, order: str | None) -> pl.DataFrame:
     parts = text.str.extract_groups(MOMENT).struct.unnest()
     spellings = parts["date"].drop_nulls().unique(maintain_order=True).to_list()
-    dates = dict(zip(spellings, read_dates(spellings, column, order), strict=False))
+    dates = dict(zip(spellings, _read_dates(spellings, column, order), strict=False))
     day = pl.col("date").replace_strict(dates, default=None, return_dtype=pl.Date).cast(pl.Int64)
     hours, half = _part("hours"), pl.col("half")
     hours_of_day = pl.when(half.is_null()).then(hours).when(hours <= 12).then(hours % 12 + 12 * (half == "pm"))
@@ -146,3 +185,39 @@ def _moments(text: pl.Series, column: str, order: str | None) -> pl.DataFrame:
         written=day * DAY + time_of_day,
         offset=pl.when(pl.col("east") == "-").then(-offset).when(pl.col("zone").is_not_null()).then(offset),
     ).cast(pl.Int64)
+
+
+def _read_dates(texts: list[str], column: str, order: str | None) -> list[date | None]:
+    """Each text's date, all in one order of day and month. The list ends at the first unreadable text, with None."""
+    attempts = {name: _in_order(texts, name) for name in ([order] if order else ORDERS)}
+    complete = {name: dates for name, dates in attempts.items() if None not in dates}
+    if not complete:
+        return max(attempts.values(), key=len)
+    for text, *meanings in zip(texts, *complete.values(), strict=True):
+        if len(set(meanings)) > 1:
+            choices = in_words(f"{meaning} read {name}" for name, meaning in zip(complete, meanings, strict=True))
+            raise EvenhandError(
+                f"The dates in column {quoted(column)} are ambiguous: {quoted(text)} is {choices}. "
+                f"Say which, as in --dates {next(iter(complete))}, or write them as YYYY-MM-DD."
+            )
+    return next(iter(complete.values()))
+
+
+def _in_order(texts: list[str], order: str) -> list[date | None]:
+    dates = []
+    for text in texts:
+        dates.append(_date(text, (*_CERTAIN, ORDERS[order])))
+        if dates[-1] is None:
+            break
+    return dates
+
+
+def _date(text: str, spellings: tuple[str, ...]) -> date | None:
+    words = " ".join(re.findall(r"\d+(?:st|nd|rd|th)?|[^\W\d]+", text.removesuffix(".0")))
+    for spelling in spellings:
+        if parts := re.fullmatch(spelling, words):
+            year, month = int(parts["year"]), parts["month"]
+            year = year if len(parts["year"]) > 2 else _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100
+            with suppress(ValueError):
+                return date(year, int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(parts["day"]))
+    return None

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from evenhand.core.errors import EvenhandError
-from evenhand.data.sequences.times import HOUR, read_times
+from evenhand.data.dates import HOUR, holds_times, read_times
 from evenhand.data.tables import Column
 
 
@@ -98,3 +98,14 @@ def test_the_order_is_settled_by_any_cell_or_by_the_user():
 def test_an_unreadable_time_is_named_with_its_row(cells):
     with pytest.raises(EvenhandError, match=f"Column 'when' has '{cells[1]}' in row 3"):
         read(cells)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d", "%d %m %Y", "%a, %d %b %Y", "%d%b%Y", "%Y-%b-%d", "%B %dth, %y", "%Y%m%d.0", "%m/%d/%Y %H:%M"],
+)
+def test_every_date_that_is_recognised_can_be_read(spelling):
+    days = [datetime(1970, 1, 1) + timedelta(days=day) for day in range(0, 30_000, 97)]
+    cells = [day.strftime(spelling) for day in days]
+    assert holds_times(Column("when", pl.Series(cells), np.arange(len(cells))))
+    assert moments(cells) == days
