@@ -132,7 +132,7 @@ def _from_text(column: Column, unit: str | None, order: str | None) -> Times:
 
 def _packed(text: pl.Series) -> bool:
     """Dates such as 20240331, which as numbers would jump at each month's end."""
-    return text.head(1).str.contains(f"^{_PACKED}$").any() and (text.str.len_chars() == len("YYYYMMDD")).all()
+    return text.head(1).str.contains(f"^{_PACKED}$").any() and (text.str.strip_suffix(".0").str.len_chars() == 8).all()
 
 
 def _refuse(column: Column, bad: pl.Series, problem: str) -> None:
