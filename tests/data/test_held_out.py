@@ -6,7 +6,7 @@ import pytest
 
 from evenhand import EvenhandError
 from evenhand.core.options.study import StudyOptions
-from evenhand.data.held_out import split_cohort
+from evenhand.data.splits import split_cohort
 
 ROWS = np.arange(100)
 TRAIN = pl.DataFrame({"patient_id": ROWS, "y": ROWS % 2, "g": np.where(ROWS % 3, "Male", "Female"), "x": ROWS / 7})

@@ -10,7 +10,7 @@ import evenhand
 from evenhand import EvenhandError
 from evenhand.data import reading
 from evenhand.data.ids import identifier
-from evenhand.data.sources import blocks
+from evenhand.data.sources import delimited
 from evenhand.jobs.audit import gathering
 from tests.support import audit, run, workbook_cells
 
@@ -118,7 +118,7 @@ def test_a_streamed_table_finds_rows_that_lie_far_apart(tmp_path, monkeypatch, s
     expected = audit(path, cluster="patient_id" if distinct < ROWS else "none")
     monkeypatch.setattr(gathering, "MOST_ROWS_HELD", 300)
     monkeypatch.setattr(reading, "PART_ROWS", 200)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 4_000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4_000)
     summarised, summarise = [], gathering._summarised
     monkeypatch.setattr(gathering, "_summarised", lambda *given: summarised.append(True) or summarise(*given))
     result = audit(path)

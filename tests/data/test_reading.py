@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from evenhand import EvenhandError
-from evenhand.data.sources import blocks
+from evenhand.data.sources import delimited
 from tests.support import audit, group
 
 generator = np.random.default_rng(0)
@@ -54,10 +54,10 @@ def figures(data, **options):
     return [(each["values"], each["counts"], each["metrics"]["auc"]) for each in audit(data, **options)["groups"]]
 
 
-@pytest.mark.parametrize("block_bytes", [blocks.BLOCK_BYTES, 301])
+@pytest.mark.parametrize("block_bytes", [delimited.BLOCK_BYTES, 301])
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_as_people_save_it(name, block_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
     (tmp_path / name).write_bytes(TEXTS[name])
     assert figures(tmp_path / name) == figures(FRAME)
 
@@ -95,13 +95,13 @@ def test_the_sheet_that_holds_the_columns_is_found_and_two_are_ambiguous(tmp_pat
     assert figures(tmp_path / "two.xlsx", sheet="2026") == figures(FRAME)
 
 
-@pytest.mark.parametrize("block_bytes", [blocks.BLOCK_BYTES, 301])
+@pytest.mark.parametrize("block_bytes", [delimited.BLOCK_BYTES, 301])
 @pytest.mark.parametrize(
     ("line", "message"),
     [("a,0.5,1,2", "Row 92 .* 4 fields"), ("a,high,1", "'high' in row 92"), ('"a,0.5,1', "Row 92 .* quote")],
 )
 def test_a_bad_row_is_named(line, message, block_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
     (tmp_path / "bad.csv").write_text(f"{CSV}{line}\n", encoding="utf-8")
     with pytest.raises(EvenhandError, match=message):
         audit(tmp_path / "bad.csv")

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand import EvenhandError
-from evenhand.data.held_out import split_cohort
-from evenhand.data.splits import folds, hold_out
+from evenhand.data.splits import folds, hold_out, split_cohort
 from tests.learn.tables import options_of, patients
 
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from evenhand import EvenhandError
-from evenhand.data.held_out import split_cohort
+from evenhand.data.splits import split_cohort
 from evenhand.learn.choosing import CONSTANT, DATES, ID_LIKE, choose_features
 from evenhand.learn.leaks import without_leaks
 from tests.learn.tables import choice_of, options_of, patients

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import evenhand
 from evenhand import EvenhandError
-from evenhand.data.sequences.cells import as_table
+from evenhand.data.sequences.readings import as_table
 from evenhand.data.splits import Split
 from evenhand.inference.results import Interval
 from evenhand.inference.screening import ScreenedPair

@@ -35,7 +35,7 @@ def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
         if issubclass(kind, shared):
             sections |= dict.fromkeys(shared.declarations(), parser.add_argument_group(title))
     sections |= dict.fromkeys(_FIRST, columns)
-    defaults = {each.name: each.default for each in fields(kind)}
+    defaults = {field.name: field.default for field in fields(kind)}
     for name, declaration in kind.declarations().items():
         default = f" Default: {defaults[name]}." if type(defaults[name]) in (int, float, str) else ""
         text, section = (declaration.help + default).replace("%", "%%"), sections.get(name, own)

@@ -23,8 +23,8 @@ def read_plan(path: str | PathLike[str], command: str) -> dict[str, Any]:
         planned = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise EvenhandError(f"Cannot read the plan {quoted(path)}: {error}") from None
-    if (found := planned.pop("format", PLAN_FORMAT)) != PLAN_FORMAT:
-        raise EvenhandError(f"The plan has format {quoted(found)}; this version reads {PLAN_FORMAT}. Upgrade evenhand.")
-    if (found := planned.pop("command", command)) != command:
-        raise EvenhandError(f"The plan is for the command {quoted(found)}, not for {quoted(command)}.")
+    if (saved := planned.pop("format", PLAN_FORMAT)) != PLAN_FORMAT:
+        raise EvenhandError(f"The plan has format {quoted(saved)}; this version reads {PLAN_FORMAT}. Upgrade evenhand.")
+    if (saved := planned.pop("command", command)) != command:
+        raise EvenhandError(f"The plan is for the command {quoted(saved)}, not for {quoted(command)}.")
     return planned

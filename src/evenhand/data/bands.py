@@ -18,14 +18,14 @@ def quantile_edges(values: Floats, bands: int, repeats: Floats | None = None) ->
     return np.unique(np.quantile(values, np.arange(1, bands) / bands, method="inverted_cdf", weights=repeats))
 
 
-def quartile_edges(found: Ranges, repeats: Floats | None = None) -> tuple[float, ...]:
+def quartile_edges(spans: Ranges, repeats: Floats | None = None) -> tuple[float, ...]:
     """Observed values, so that the bands' names are exact. No edge cuts through an open-ended cell."""
-    known = ~np.isnan(found.least)
-    values, weights = found.nearest[known], None if repeats is None else repeats[known]
+    known = ~np.isnan(spans.least)
+    values, weights = spans.nearest[known], None if repeats is None else repeats[known]
     edges = quantile_edges(values, 4, weights)
     if edges[-1] == values.max():
         edges = np.unique([*edges[:-1], values[values < edges[-1]].max()])
-    return tuple(float(edge) for edge in edges if not ((found.least <= edge) & (found.greatest > edge)).any())
+    return tuple(float(edge) for edge in edges if not ((spans.least <= edge) & (spans.greatest > edge)).any())
 
 
 def rounded_edges(known: Floats) -> Floats:
@@ -65,13 +65,13 @@ def band_names(edges: Sequence[float]) -> list[str]:
     return [band_name(*ends) for ends in pairwise([None, *written, None])]
 
 
-def banded(column: Column, found: Ranges, edges: Sequence[float], strict: bool = True) -> Labels:
+def banded(column: Column, spans: Ranges, edges: Sequence[float], strict: bool = True) -> Labels:
     """Unless `strict`, a cell that fits no band counts as not recorded."""
-    codes = band_codes(found.least, edges)
-    straddles = codes != (codes if found.greatest is found.least else band_codes(found.greatest, edges))
-    if strict and found.unreadable.any():
+    codes = band_codes(spans.least, edges)
+    straddles = codes != (codes if spans.greatest is spans.least else band_codes(spans.greatest, edges))
+    if strict and spans.unreadable.any():
         raise column.fault(
-            int(found.unreadable.argmax()),
+            int(spans.unreadable.argmax()),
             f"but is cut into bands of numbers. If it means missing, add it to --missing; to keep every value as a "
             f"group, give --bins {column.name}=none",
         )

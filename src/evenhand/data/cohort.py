@@ -104,10 +104,10 @@ def build_cohort(
     kept = slice(None) if used.all() else used
     cohort = candidates.filter(used)
     fitted = [fit_groups(cohort.column(name), options) for name in options.protected]
-    recipes, attributes = tuple(each[0] for each in fitted), tuple(each[1] for each in fitted)
+    recipes, attributes = tuple(fit[0] for fit in fitted), tuple(fit[1] for fit in fitted)
     person, cluster, cluster_notes = read_people(table, cohort, options)
     sides = [side for side in (decision, outcome) if side is not None]
-    notes += [*(note for side in sides for note in side.notes), *(note for each in fitted for note in each[2])]
+    notes += [*(note for side in sides for note in side.notes), *(note for fit in fitted for note in fit[2])]
     return Cohort(
         table=cohort,
         classes=sides[-1].names if sides else ("not selected", "selected"),
@@ -159,9 +159,9 @@ def _exclusions(table: Table, options: CohortOptions) -> tuple[dict[str, Bools],
     notes = []
     earlier = np.zeros(len(table), dtype=bool)
     for name, values in options.exclude.items():
-        found = labels(table.column(name))
-        notes += absent_values(name, found, values, "--exclude", needed=1)
-        rows = found.is_any_of(values)
+        held = labels(table.column(name))
+        notes += absent_values(name, held, values, "--exclude", needed=1)
+        rows = held.is_any_of(values)
         excluded[f"excluded by {name}"] = rows & ~earlier
         earlier |= rows
     return excluded, notes

@@ -29,69 +29,69 @@ class GroupRecipe:
         """Unless `strict`, a cell that fits no band counts as not recorded."""
         return self.merged(banded(column, ranges(column), self.edges, strict) if self.edges else _categories(column))
 
-    def merged(self, found: Labels) -> Attribute:
+    def merged(self, groups: Labels) -> Attribute:
         for members in self.merges:
-            joined = {found.find(member) for member in members}
+            joined = {groups.find(member) for member in members}
             name = "+".join(member or NOT_RECORDED for member in members)
-            found = found.renamed([name if index in joined else level for index, level in enumerate(found.levels)])
-        return Attribute(self.name, found.levels, found.codes)
+            groups = groups.renamed([name if index in joined else level for index, level in enumerate(groups.levels)])
+        return Attribute(self.name, groups.levels, groups.codes)
 
 
 def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Attribute, list[str]]:
     """The recipe for a protected column, its groups, and notes on what was chosen for the user."""
     key, notes = name_key(column.name), []
     edges = next((edges for name, edges in options.bins.items() if name_key(name) == key), None)
-    merges = tuple(each for name, listed in options.merge.items() if name_key(name) == key for each in listed)
+    merges = tuple(merge for name, listed in options.merge.items() if name_key(name) == key for merge in listed)
     if edges:
-        found = banded(column, ranges(column), edges)
+        groups = banded(column, ranges(column), edges)
     elif edges is None and has_many_numbers(column):
-        edges, found = _quartiles(column)
+        edges, groups = _quartiles(column)
         notes.append(
             f"{quoted(column.name)} has many distinct numbers, so it was cut at its quartiles into "
             f"{listing(band_names(edges))}. Choose bands with --bins, or keep each number with "
             f"--bins {column.name}=none"
         )
     else:
-        found = _categories(column)
-        if holds_names(column.name, distinct := len(found.levels)):
+        groups = _categories(column)
+        if holds_names(column.name, distinct := len(groups.levels)):
             raise EvenhandError(f"Column {quoted(column.name)} holds people's names. Give it as --cluster.")
         if edges is None and are_id_labels(column.name, distinct, column.rows(), as_groups=True):
             raise _looks_like_an_id(column)
-    joined = [index for members in merges for index in {found.find(member) for member in members}]
-    if twice := [found.levels[index] for index in set(joined) if index is not None and joined.count(index) > 1]:
+    joined = [index for members in merges for index in {groups.find(member) for member in members}]
+    if twice := [groups.levels[index] for index in set(joined) if index is not None and joined.count(index) > 1]:
         raise EvenhandError(
             f"--merge names {quoted(group_name((twice[0],)))} twice. Join a set of groups at once, as in "
             f"--merge {column.name}=A+B+C"
         )
     for members in merges:
-        notes += absent_values(column.name, found, members, "--merge", needed=2)
+        notes += absent_values(column.name, groups, members, "--merge", needed=2)
     recipe = GroupRecipe(column.name, edges or (), merges)
-    return recipe, recipe.merged(found), notes
+    return recipe, recipe.merged(groups), notes
 
 
-def absent_values(name: str, found: Labels, typed: Sequence[str], flag: str, needed: int) -> list[str]:
+def absent_values(name: str, groups: Labels, typed: Sequence[str], flag: str, needed: int) -> list[str]:
     """A note on typed values that no row holds, or an error where fewer than `needed` are left."""
-    absent = [value for value in typed if found.find(value) is None]
+    absent = [value for value in typed if groups.find(value) is None]
     if not absent:
         return []
-    is_private = identifies_people(name, len(found.levels)) or are_notes(found.recorded)
+    is_private = identifies_people(name, len(groups.levels)) or are_notes(groups.recorded)
     named = "a value" if is_private else listing(absent)
     message = f"{flag} names {named}, which column {quoted(name)} does not hold."
     if len(typed) - len(absent) < needed:
-        values = listing(group_name((level,)) for level in found.levels)
+        values = listing(group_name((level,)) for level in groups.levels)
         raise EvenhandError(
-            message if is_private else f"{message}{suggestion(absent[0], found.recorded)} It has {values}."
+            message if is_private else f"{message}{suggestion(absent[0], groups.recorded)} It has {values}."
         )
     return [message]
 
 
 def reference_level(attribute: Attribute, recipe: GroupRecipe, typed: str) -> str | None:
     """The group that a user named; a merged group also answers to the name of any of its parts."""
-    found = Labels(attribute.levels, attribute.codes)
-    merged = ["+".join(members) for members in recipe.merges if Labels(members, found.codes).find(typed) is not None]
+    groups = Labels(attribute.levels, attribute.codes)
+    merged = ["+".join(members) for members in recipe.merges if Labels(members, groups.codes).find(typed) is not None]
     typed = merged[-1] if merged else typed
-    absent_values(attribute.name, found, [typed], "--reference", needed=1)
-    return found.levels[found.find(typed) or 0]
+    absent_values(attribute.name, groups, [typed], "--reference", needed=1)
+    return groups.levels[groups.find(typed) or 0]
 
 
 def _categories(column: Column) -> Labels:
@@ -106,22 +106,22 @@ def has_many_numbers(column: Column) -> bool:
     if len(distinct) <= MOST_NUMBERS_AS_GROUPS or has_codes(distinct):
         return False
     try:
-        found = ranges(replace(column, cells=distinct))
+        spans = ranges(replace(column, cells=distinct))
     except EvenhandError:
         return True  # The whole column gives the same error, with the right row.
-    numbers = len(np.unique(found.least[np.isfinite(found.least)]))
-    return numbers > MOST_NUMBERS_AS_GROUPS and found.unreadable.sum() <= max(2, numbers / 10)
+    numbers = len(np.unique(spans.least[np.isfinite(spans.least)]))
+    return numbers > MOST_NUMBERS_AS_GROUPS and spans.unreadable.sum() <= max(2, numbers / 10)
 
 
 def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
-    found = ranges(column)
-    known = np.isfinite(found.least)
-    if are_id_numbers(column.name, found.least[known], column.rows(known), as_groups=True):
+    spans = ranges(column)
+    known = np.isfinite(spans.least)
+    if are_id_numbers(column.name, spans.least[known], column.rows(known), as_groups=True):
         raise _looks_like_an_id(column)
-    edges = quartile_edges(found, column.repeats)
+    edges = quartile_edges(spans, column.repeats)
     if not edges:
         raise EvenhandError(f"Column {quoted(column.name)} cannot be cut at its quartiles. Choose bands with --bins.")
-    return edges, banded(column, found, edges)
+    return edges, banded(column, spans, edges)
 
 
 def _looks_like_an_id(column: Column) -> EvenhandError:

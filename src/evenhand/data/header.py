@@ -14,17 +14,17 @@ REPEAT = "\x1f"  # Joins a name that the header has had before to its position, 
 def find_column(name: str, columns: Sequence[str], source: str) -> int:
     """The position of the one column that a user means."""
     key = name_key(name)
-    found = [index for index, column in enumerate(columns) if column.strip() == name] or [
+    matches = [index for index, column in enumerate(columns) if column.strip() == name] or [
         index for index, column in enumerate(columns) if name_key(column) == key and REPEAT not in column
     ]
-    if len(found) > 1:
-        raise namesakes(name, len(found), source)
-    if not found:
+    if len(matches) > 1:
+        raise namesakes(name, len(matches), source)
+    if not matches:
         raise EvenhandError(
             f"{source} has no column {quoted(name)}.{suggestion(name, columns)} "
             f"Its columns are {listing([column for column in columns if column.strip()], most=30)}."
         )
-    return found[0]
+    return matches[0]
 
 
 def namesakes(name: str, count: int, source: str) -> EvenhandError:

@@ -84,10 +84,10 @@ def labels(column: Column, most: int | None = None) -> Labels:
     return Labels(tuple(shown.get(key) for key in order), table[codes])
 
 
-def _too_many(column: Column, found: int, most: int) -> TooManyLabelsError:
+def _too_many(column: Column, distinct: int, most: int) -> TooManyLabelsError:
     examples = column.listing(column.cells.drop_nulls().head(1000).unique(maintain_order=True).head(3))
     return TooManyLabelsError(
-        f"Column {quoted(column.name)} has {found:,} distinct values, such as {examples}; the limit is {most:,}."
+        f"Column {quoted(column.name)} has {distinct:,} distinct values, such as {examples}; the limit is {most:,}."
     )
 
 

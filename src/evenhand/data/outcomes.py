@@ -41,42 +41,40 @@ class Classes:
 
 def read_outcome(column: Column, positive: str | None, several_classes: bool) -> Classes:
     """With `several_classes`, three or more values and no `positive` stay apart."""
-    found, notes = _labels(column, [positive or ""])
-    if positive is None and several_classes and 2 < len(found.recorded) <= MOST_CLASSES:
-        return _classes(found, found.recorded, notes)
-    return _two_classes(column, found, positive, "--positive", "Say which one is the positive outcome", notes)
+    held, notes = _labels(column, [positive or ""])
+    if positive is None and several_classes and 2 < len(held.recorded) <= MOST_CLASSES:
+        return _classes(held, held.recorded, notes)
+    return _two_classes(column, held, positive, "--positive", "Say which one is the positive outcome", notes)
 
 
 def read_decision(column: Column, typed: str | Sequence[str] | None, outcome: Classes | None) -> Classes:
     """`typed` is the label, or the labels, of the decisions that select a person."""
     wanted = [] if typed is None else _selected_labels(column, [typed] if isinstance(typed, str) else typed)
-    found, notes = _labels(column, wanted)
+    held, notes = _labels(column, wanted)
     selected = next(iter(wanted), None)
-    in_outcome = [outcome.index(value) if outcome else None for value in found.recorded]
+    in_outcome = [outcome.index(value) if outcome else None for value in held.recorded]
     if outcome is not None and len(outcome.names) > 2:
         if None in in_outcome:
             raise EvenhandError(
-                f"Column {quoted(column.name)} has the decisions {column.listing(found.recorded)}, but the outcomes "
+                f"Column {quoted(column.name)} has the decisions {column.listing(held.recorded)}, but the outcomes "
                 f"are {listing(outcome.names)}. Use the same labels in both, or name one outcome with --positive."
             )
-        return Classes(outcome.names, np.array([*in_outcome, -1])[found.codes], found.recorded, notes)
+        return Classes(outcome.names, np.array([*in_outcome, -1])[held.codes], held.recorded, notes)
     if len(wanted) > 1:
-        return _several_against_the_rest(column, found, wanted, notes)
+        return _several_against_the_rest(column, held, wanted, notes)
     if selected is None and outcome is not None:
-        pair = _known_pair(found.recorded)
+        pair = _known_pair(held.recorded)
         if pair is not None and in_outcome == [0, 0]:
             # A flag of 0 or 1 beside the outcomes 0, 1 and 2 is not written in the outcome's labels.
-            raise _ask(column, found, "--selected", f"Say which one predicts {quoted(outcome.names[1])}")
+            raise _ask(column, held, "--selected", f"Say which one predicts {quoted(outcome.names[1])}")
         if None not in in_outcome:
-            return Classes(
-                outcome.names, np.array([*in_outcome, -1], dtype=np.int8)[found.codes], found.recorded, notes
-            )
+            return Classes(outcome.names, np.array([*in_outcome, -1], dtype=np.int8)[held.codes], held.recorded, notes)
         if pair is None and 1 in in_outcome and len(in_outcome) == 2:
             selected = outcome.names[1]
         elif pair is not None and _truth(outcome.names[1]) is False:
             # "1" could mean the outcome "yes", or the positive outcome, which here is "no".
-            raise _ask(column, found, "--selected", f"Say which one predicts {quoted(outcome.names[1])}")
-    return _two_classes(column, found, selected, "--selected", "Say which one selects the person", notes)
+            raise _ask(column, held, "--selected", f"Say which one predicts {quoted(outcome.names[1])}")
+    return _two_classes(column, held, selected, "--selected", "Say which one selects the person", notes)
 
 
 def _selected_labels(column: Column, typed: Sequence[str]) -> list[str]:
@@ -131,16 +129,16 @@ def score_columns(names: Sequence[str], outcome: Classes) -> list[str]:
     matched = {}
     for value in sorted(outcome.values, key=lambda value: -len(_squeezed(value))):
         key = _squeezed(value)
-        found = [name for name in left if left[name].endswith(key)] or [
+        matches = [name for name in left if left[name].endswith(key)] or [
             name for name in left if left[name].startswith(key)
         ]
-        if len(found) != 1 or len(names) != len(outcome.values):
+        if len(matches) != 1 or len(names) != len(outcome.values):
             raise EvenhandError(
                 f"--score needs one column for each of the outcomes {listing(outcome.values)}, named after it, "
                 f"such as {quoted('p_' + value)}. It has {listing(names)}."
             )
-        matched[label_key(value)] = found[0]
-        del left[found[0]]
+        matched[label_key(value)] = matches[0]
+        del left[matches[0]]
     return [matched[label_key(name)] for name in (outcome.names if len(outcome.names) > 2 else outcome.names[1:])]
 
 
@@ -150,44 +148,44 @@ def _squeezed(name: str) -> str:
 
 def _labels(column: Column, named: Sequence[str]) -> tuple[Labels, tuple[str, ...]]:
     """An unknown outcome is no negative one, so "NA" and "?" are missing unless they are one of only two labels."""
-    found = labels(column, _MOST_VALUES)
+    held = labels(column, _MOST_VALUES)
     spellings = set(MISSING_NUMBERS) - set(map(label_key, named))
-    if _known_pair([level for level in found.recorded if label_key(level) not in {*spellings, "-"}]):
+    if _known_pair([level for level in held.recorded if label_key(level) not in {*spellings, "-"}]):
         spellings.add("-")  # Beside "+" it is a label.
-    unknown = [level for level in found.recorded if label_key(level) in spellings]
-    others = [level for level in found.recorded if level not in unknown]
+    unknown = [level for level in held.recorded if label_key(level) in spellings]
+    others = [level for level in held.recorded if level not in unknown]
     if not others:
         raise EvenhandError(f"Column {quoted(column.name)} has no values.")
     if not unknown or (len(others) == 1 and not _known_pair(others)):
-        return found, ()
+        return held, ()
     note = f"In {quoted(column.name)}, {listing(unknown)} counted as missing."
-    return found.renamed([None if level in unknown else level for level in found.levels]), (note,)
+    return held.renamed([None if level in unknown else level for level in held.levels]), (note,)
 
 
-def _classes(found: Labels, names: Sequence[str], notes: tuple[str, ...]) -> Classes:
+def _classes(held: Labels, names: Sequence[str], notes: tuple[str, ...]) -> Classes:
     table = np.array([*range(len(names)), -1], dtype=np.int8)
-    return Classes(tuple(names), table[found.codes], found.recorded, notes)
+    return Classes(tuple(names), table[held.codes], held.recorded, notes)
 
 
 def _two_classes(
-    column: Column, found: Labels, typed: str | None, flag: str, question: str, notes: tuple[str, ...]
+    column: Column, held: Labels, typed: str | None, flag: str, question: str, notes: tuple[str, ...]
 ) -> Classes:
-    pair = _known_pair(found.recorded)
+    pair = _known_pair(held.recorded)
     if typed is None and pair is None:
-        raise _ask(column, found, flag, question)
+        raise _ask(column, held, flag, question)
     typed = pair[1] if typed is None and pair else typed or ""
-    index = found.find(typed) if typed else None
+    index = held.find(typed) if typed else None
     if index is None and not (pair and label_key(typed) in pair):
-        raise _absent(column, found, typed, flag)
-    positive = typed if index is None else found.recorded[index]
-    rest = [value for value in found.recorded if value != positive]
+        raise _absent(column, held, typed, flag)
+    positive = typed if index is None else held.recorded[index]
+    rest = [value for value in held.recorded if value != positive]
     if len(rest) > 1:
         notes += (f"In {quoted(column.name)}, {quoted(positive)} is set against the rest: {column.listing(rest)}.",)
     if not rest and pair:
         rest = [value for value in pair if value != label_key(positive)]
-    table = np.array([*(value == positive for value in found.recorded), -1], dtype=np.int8)
+    table = np.array([*(value == positive for value in held.recorded), -1], dtype=np.int8)
     return Classes(
-        (rest[0] if len(rest) == 1 else f"not {positive}", positive), table[found.codes], found.recorded, notes
+        (rest[0] if len(rest) == 1 else f"not {positive}", positive), table[held.codes], held.recorded, notes
     )
 
 
@@ -201,9 +199,9 @@ def _truth(label: str) -> bool | None:
     return None if pair is None else label_key(label) == pair[1]
 
 
-def _ask(column: Column, found: Labels, flag: str, question: str) -> EvenhandError:
-    example = "VALUE" if column.is_private(found.recorded) else quoted(found.recorded[-1])
+def _ask(column: Column, held: Labels, flag: str, question: str) -> EvenhandError:
+    example = "VALUE" if column.is_private(held.recorded) else quoted(held.recorded[-1])
     return EvenhandError(
-        f"Column {quoted(column.name)} has the values {column.listing(found.recorded)}. "
+        f"Column {quoted(column.name)} has the values {column.listing(held.recorded)}. "
         f"{question}, as in {flag} {example}"
     )

@@ -1,13 +1,25 @@
-"""Held-out rows and folds: seeded, stratified, and never parting one person's rows."""
+"""Training rows, test rows and folds: seeded, stratified, and never parting one person's rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evenhand.core.arrays import Bools, Ints
-from evenhand.core.errors import EvenhandError
-from evenhand.data.cohort import Cohort
+from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.core.options.training import TrainingOptions
+from evenhand.data.cohort import Cohort, Predictions, build_cohort
+from evenhand.data.header import name_key
+from evenhand.data.ids import FEWEST_PEOPLE
+from evenhand.data.labels import labels
+from evenhand.data.reading import read_table
+from evenhand.data.tables import Column, Table, widened
+
+_IS_TEST = "\0test"  # No file's header holds this name.
+_MOST_NEW_OUTCOMES = 0.05
+_MOST_COPIES = 0.6  # Chance alone matches at most 37% of new rows with a row that occurs once.
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,7 @@ class Split:
 
 def strata_of(cohort: Cohort) -> list[Ints]:
     """What a split keeps in proportion: the outcome first, and within it each protected column."""
-    return [*([] if cohort.outcome is None else [cohort.outcome]), *(each.codes for each in cohort.attributes)]
+    return [*([] if cohort.outcome is None else [cohort.outcome]), *(group.codes for group in cohort.attributes)]
 
 
 def hold_out(rows: Ints, share: float, strata: Sequence[Ints], cluster: Ints | None, seed: int) -> Split:
@@ -64,3 +76,116 @@ def _rarest(codes: Ints, person: Ints, people: int) -> Ints:
     rarest = np.zeros(people, dtype=np.intp)
     np.maximum.at(rarest, person, rarity[codes])
     return rarest
+
+
+def split_cohort(
+    data: Any,
+    test: Any,
+    test_share: float,
+    options: TrainingOptions,
+    predictions: Predictions | None = None,
+    several_classes: bool = False,
+) -> tuple[Cohort, Split]:
+    """Reads `data`, and `test` unless it is `None`. A person in both is kept out of training, with a note."""
+    table = read_table(data, options.columns(), options, every_column=True)
+    if test is None:
+        cohort = build_cohort(table, options, predictions, several_classes)
+        rows = np.arange(len(cohort.table))
+        return cohort, hold_out(rows, test_share, strata_of(cohort), cohort.cluster, options.seed)
+    required = [name for name in options.columns() if name not in options.drop]
+    joined = _joined(table, read_table(test, required, options, every_column=True), options)
+    _refuse_copies(joined.frame.drop(_IS_TEST), len(table))
+    try:
+        cohort = build_cohort(joined, options, predictions, several_classes)
+    except EvenhandError as error:
+        # Each file numbers its own rows, so say which is at fault: the training file, if it fails alone.
+        build_cohort(table, options, predictions, several_classes)
+        raise EvenhandError(f"With the --test rows: {error}") from None
+    is_test = cohort.table.frame[_IS_TEST].to_numpy()
+    split, notes = _apart(cohort, is_test)
+    table = replace(cohort.table, frame=cohort.table.frame.drop(_IS_TEST))
+    if options.outcome:
+        _refuse_other_outcomes(table.column(options.outcome), is_test)
+    return replace(cohort, table=table, notes=(*cohort.notes, *notes, *_recoded(table, is_test))), split
+
+
+def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:
+    keys = {name_key(name) for name in test.frame.columns}
+    absent = [name for name in train.frame.columns if name_key(name) not in keys]
+    dropped = {train.column_name(name) for name in options.drop}
+    if not options.features and (needed := [name for name in absent if name not in dropped]):
+        source = quoted(test.file_name) if test.file_name else "The test table"
+        raise EvenhandError(f"{source} has no column {listing(needed)}. Add it, or leave it out with --drop.")
+    columns = [
+        _stacked(cells, pl.Series([None] * len(test)) if cells.name in absent else _matching(test, cells.name))
+        for cells in train.frame
+    ]
+    is_test = pl.Series(_IS_TEST, np.repeat([False, True], [len(train), len(test)]))
+    return replace(
+        train,
+        frame=pl.DataFrame([*columns, is_test]),
+        row_numbers=np.concatenate([train.row_numbers, test.row_numbers]),
+        notes=(*train.notes, *test.notes),
+    )
+
+
+def _refuse_copies(frame: pl.DataFrame, training_rows: int) -> None:
+    """Rows of a few categories repeat by chance, so only those that occur once among the training rows count."""
+    rows = frame.hash_rows().to_numpy()
+    seen, times = np.unique(rows[:training_rows], return_counts=True)
+    copies = int(np.isin(rows[training_rows:], seen[times == 1]).sum())
+    if copies >= FEWEST_PEOPLE and copies > _MOST_COPIES * (len(rows) - training_rows):
+        raise EvenhandError(
+            f"{copies:,} of the --test rows are the same as a training row. Test on rows that the model has not seen."
+        )
+
+
+def _refuse_other_outcomes(column: Column, is_test: Bools) -> None:
+    """A rare class may be absent from training, but true and false beside 0 and 1 would make four classes."""
+    held = labels(column)
+    is_new = ~held.is_among(np.unique(held.codes[~is_test]).tolist())[is_test]
+    if is_new.mean() > _MOST_NEW_OUTCOMES:
+        new = (held.levels[code] for code in np.unique(held.codes[is_test][is_new]))
+        raise EvenhandError(
+            f"The --test rows have the outcomes {column.listing(new)}, which no training row has. "
+            f"Write {quoted(column.name)} the same way in both."
+        )
+
+
+def _recoded(table: Table, is_test: Bools) -> list[str]:
+    names = []
+    for cells in table.frame:
+        if cells.dtype == pl.String and cells.n_unique() <= FEWEST_PEOPLE:
+            held = labels(table.column(cells.name))
+            trained, tested = (
+                {held.levels[code] for code in np.unique(held.codes[rows])} for rows in (~is_test, is_test)
+            )
+            if len(trained) > 1 and tested - {None} and trained & tested <= {None}:
+                names.append(cells.name)
+    note = f"In {listing(names)}, no --test row has a value that a training row has. Check that both are coded alike."
+    return [note] if names else []
+
+
+def _matching(test: Table, name: str) -> pl.Series:
+    return test.frame[name if name in test.frame else test.column_name(name)]
+
+
+def _stacked(upper: pl.Series, lower: pl.Series) -> pl.Series:
+    if lower.dtype in (upper.dtype, pl.Null):
+        return pl.concat([upper, lower.cast(upper.dtype)])
+    upper, lower = widened(upper), widened(lower)
+    if pl.Boolean in (upper.dtype, lower.dtype) and (upper.dtype.is_numeric() or lower.dtype.is_numeric()):
+        return pl.concat([upper.cast(pl.Float64), lower.cast(pl.Float64)])
+    common = pl.Float64 if upper.dtype.is_float() and lower.dtype.is_numeric() else pl.String
+    return pl.concat([upper.cast(common), lower.cast(common)])
+
+
+def _apart(cohort: Cohort, is_test: Bools) -> tuple[Split, Sequence[str]]:
+    if is_test.all() or not is_test.any():
+        raise EvenhandError(f"No {'training' if is_test.all() else '--test'} row can be used: all were left out.")
+    trains = ~is_test if cohort.cluster is None else ~np.isin(cohort.cluster, cohort.cluster[is_test])
+    if not trains.any():
+        raise EvenhandError("Everybody in the training rows is in the --test rows too. Test on other people.")
+    shared = int((~trains & ~is_test).sum())
+    note = f"{shared:,} training rows belong to people who are in the test rows too, and were kept out of training."
+    return Split(np.flatnonzero(trains), np.flatnonzero(is_test)), [note] if shared else []

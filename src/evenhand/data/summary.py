@@ -103,17 +103,17 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
         *(_label_codes(table.column(name)) for name in reduction.labels),
         *(_band_codes(table.column(name), edges) for name, edges in reduction.bands.items()),
         *(_exclusion_codes(table.column(name), values) for name, values in reduction.exclude.items()),
-        *(_fault_codes(found) for found in numbers.values() if not _is_ordinary(found.values)),
+        *(_fault_codes(read) for read in numbers.values() if not _is_ordinary(read.values)),
         *([] if weight is None else [(weight > 0) + 2 * ((weight < 0) | is_extreme(weight))]),
     ]
-    kind, held = combine(keys, [int(each.max()) + 1 for each in keys])
+    kind, held = combine(keys, [int(key.max()) + 1 for key in keys])
     if len(held) > MOST_KINDS_OF_ROW:
         raise _too_varied(max(reduction.labels, key=lambda name: table.column(name).cells.n_unique()))
     first = _first_rows(kind, len(held))
     order = np.argsort(first)
     kind, first = np.argsort(order).take(kind), first[order]
     # A number is kept as it was read, since a few cells alone may not show what their commas mean.
-    as_read = {table.column_name(name): _as_read(table.column(name), found, first) for name, found in numbers.items()}
+    as_read = {table.column_name(name): _as_read(table.column(name), read, first) for name, read in numbers.items()}
     kinds = replace(
         table,
         frame=table.frame[first].with_columns(cells.alias(name) for name, cells in as_read.items()),
@@ -125,8 +125,8 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
 
 def _first_rows(kind: Ints, kinds: int) -> Ints:
     """Most tables show every kind near their top."""
-    found, first = np.unique(kind[: len(kind) // 32], return_index=True)
-    return first if len(found) == kinds else np.unique(kind, return_index=True)[1]
+    seen, first = np.unique(kind[: len(kind) // 32], return_index=True)
+    return first if len(seen) == kinds else np.unique(kind, return_index=True)[1]
 
 
 def _label_codes(column: Column) -> Ints:
@@ -134,15 +134,15 @@ def _label_codes(column: Column) -> Ints:
 
 
 def _band_codes(column: Column, edges: Sequence[float]) -> Ints:
-    found = ranges(column)
-    codes = banded(column, found, edges, strict=False).codes
-    return codes + ((codes > len(edges)) & (found.unreadable | ~np.isnan(found.least)))
+    spans = ranges(column)
+    codes = banded(column, spans, edges, strict=False).codes
+    return codes + ((codes > len(edges)) & (spans.unreadable | ~np.isnan(spans.least)))
 
 
 def _exclusion_codes(column: Column, values: Sequence[str]) -> Ints:
     """Other values are told apart only as numbers or words, on which the meaning of "NA" depends."""
     spellings, codes = distinct_cells(column)
-    telling = {label_key(each).rstrip(".") for each in (*values, *MISSING_NUMBERS, *column.missing)}
+    telling = {label_key(text).rstrip(".") for text in (*values, *MISSING_NUMBERS, *column.missing)}
     keys = map(label_key, spellings)
     own = [index + 2 if key.rstrip(".") in telling else int(is_number(key)) for index, key in enumerate(keys)]
     return numbered(np.array(own))[1][codes]
@@ -152,13 +152,13 @@ def _is_ordinary(values: Floats) -> bool:
     return bool(values.min() >= -MOST_SCORE and values.max() <= MOST_SCORE)
 
 
-def _fault_codes(found: Numbers) -> Ints:
-    return np.select([found.unreadable, is_huge(found.values), np.isnan(found.values)], [3, 2, 1], 0)
+def _fault_codes(read: Numbers) -> Ints:
+    return np.select([read.unreadable, is_huge(read.values), np.isnan(read.values)], [3, 2, 1], 0)
 
 
-def _as_read(column: Column, found: Numbers, rows: Ints) -> pl.Series:
-    parsed = pl.Series(found.values[rows]).cast(pl.String)
-    return parsed.zip_with(pl.Series(np.isfinite(found.values[rows])), column.cells.gather(rows).cast(pl.String))
+def _as_read(column: Column, read: Numbers, rows: Ints) -> pl.Series:
+    parsed = pl.Series(read.values[rows]).cast(pl.String)
+    return parsed.zip_with(pl.Series(np.isfinite(read.values[rows])), column.cells.gather(rows).cast(pl.String))
 
 
 def _too_varied(name: str) -> EvenhandError:

@@ -14,7 +14,7 @@ from evenhand.core.options.predict import PredictOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.reading import read_parts
-from evenhand.data.sequences.tables import check_events, read_measurements
+from evenhand.data.sequences.readings import check_events, read_measurements
 from evenhand.data.tables import Table
 from evenhand.metrics.ranking import Ranking
 from evenhand.policy.rules import capacity_threshold

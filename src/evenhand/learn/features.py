@@ -43,17 +43,17 @@ class Feature:
     @classmethod
     def of_numbers(cls, column: Column, unit: str = "") -> Self:
         """An open-ended cell, such as the age ">89", counts as its finite end."""
-        found = ranges(as_plain_numbers(column, unit))
-        refuse_unreadable(column, found.unreadable)
-        return cls(column.name, found.nearest, None, column.missing, unit=unit)
+        spans = ranges(as_plain_numbers(column, unit))
+        refuse_unreadable(column, spans.unreadable)
+        return cls(column.name, spans.nearest, None, column.missing, unit=unit)
 
     @classmethod
     def of_text(cls, column: Column) -> Self:
         """A cell's level never depends on the other cells, so a batch of one row is read as the training table was."""
-        found = labels(column)
-        keys = [label_key(label_key(level or "").rstrip(".")) for level in found.levels]
-        found = found.renamed(["" if key in MISSING_NUMBERS else key for key in keys])
-        return cls(column.name, found.codes, found.recorded, column.missing)
+        held = labels(column)
+        keys = [label_key(label_key(level or "").rstrip(".")) for level in held.levels]
+        held = held.renamed(["" if key in MISSING_NUMBERS else key for key in keys])
+        return cls(column.name, held.codes, held.recorded, column.missing)
 
     @classmethod
     def of_times(cls, column: Column) -> Self:

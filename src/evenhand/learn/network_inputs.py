@@ -10,7 +10,7 @@ from scipy import sparse
 from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.data.sequences import Sequences
-from evenhand.data.sequences.arrays import MOST_CELLS, MOST_DEVIATIONS
+from evenhand.data.sequences.inputs import MOST_CELLS, MOST_DEVIATIONS
 from evenhand.learn.encoding import Encoder, OneHot
 from evenhand.learn.features import Features
 

@@ -12,8 +12,8 @@ from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key
 from evenhand.data.sequences import DailyLayout, EventLayout, Readings, Recipe, to_sequences, to_summaries
-from evenhand.data.sequences.summaries import summary_names
-from evenhand.data.sequences.variables import UNKNOWN_LEVEL
+from evenhand.data.sequences.inputs import summary_names
+from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
 from evenhand.store.groups import KnownGroups
 from evenhand.store.rules import Rule, RuleInputs
 from evenhand.store.scorers import Batch, ScoreColumn, Scorer

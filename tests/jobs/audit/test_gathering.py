@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 from evenhand import EvenhandError
 from evenhand.data import reading, summary
-from evenhand.data.sources import blocks
+from evenhand.data.sources import delimited
 from evenhand.jobs.audit import gathering
 from tests.support import audit
 
@@ -45,7 +45,7 @@ def in_parts(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(gathering, "MOST_ROWS_HELD", 1500)
             patch.setattr(reading, "PART_ROWS", 1000)
-            patch.setattr(blocks, "BLOCK_BYTES", 40_000)
+            patch.setattr(delimited, "BLOCK_BYTES", 40_000)
             patch.setattr(summary, "MOST_BINS", 1024)
             return audit(data, **options)
 

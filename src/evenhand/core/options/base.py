@@ -52,7 +52,7 @@ class Options:
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
-        return {each.name: each.metadata["declaration"] for each in fields(cls)}
+        return {declared.name: declared.metadata["declaration"] for declared in fields(cls)}
 
     @classmethod
     def parsed(cls, given: Mapping[str, Any], planned: Mapping[str, Any] | None = None) -> Self:

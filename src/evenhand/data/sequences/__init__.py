@@ -6,13 +6,9 @@ to_sequences(readings, recipe)  # for networks
 to_summaries(readings, recipe)  # for the classic learners
 """
 
-from evenhand.data.sequences.arrays import Sequences, to_sequences
-from evenhand.data.sequences.daily import DailyLayout
-from evenhand.data.sequences.events import EventLayout
-from evenhand.data.sequences.readings import Readings
-from evenhand.data.sequences.recipe import Layout, Recipe, fit_recipe
-from evenhand.data.sequences.summaries import to_summaries
-from evenhand.data.sequences.variables import Variable
+from evenhand.data.sequences.inputs import Sequences, to_sequences, to_summaries
+from evenhand.data.sequences.readings import DailyLayout, EventLayout, Layout, Readings
+from evenhand.data.sequences.recipe import Recipe, Variable, fit_recipe
 
 __all__ = [
     "DailyLayout",

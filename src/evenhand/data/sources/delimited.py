@@ -1,6 +1,8 @@
-"""CSV and TSV files, gzipped or not. Every cell is read as text."""
+"""CSV and TSV files, gzipped or not, in blocks of UTF-8 that end where a record ends. Every cell is read as text."""
 
+import codecs
 import csv
+import gzip
 import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,30 +13,106 @@ import numpy as np
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.limits import MOST_UNPACKED_BYTES
 from evenhand.core.options.cohort import FileOptions
 from evenhand.data.header import ROWS_SEARCHED, file_names, header_fit
-from evenhand.data.sources.blocks import text_blocks
 
-SEPARATORS = ",;\t|"
+BLOCK_BYTES = 2**25
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
+_SAMPLE_BYTES = 2**16
+_MOST_LINES_IN_A_VALUE = 100
+_SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**21
 _FEWEST_SWALLOWED = 3
 
 
-class Layout(NamedTuple):
+def _text_blocks(path: Path, encoding: str | None, held_whole: bool) -> Iterator[tuple[bytes, bool]]:
+    """Each block, with every line ending in a line feed, and whether it is the last."""
+    source = quoted(path.name)
+    chunks = filter(None, _as_utf8(_chunks(path, held_whole), encoding, source))
+    content = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    for following in chunks:
+        if end := _end_of_records(content):
+            yield _with_line_feeds(content[:end]), False
+        elif len(content) > BLOCK_BYTES:
+            raise EvenhandError(f"{source} is not a table of text: it has a line of over {BLOCK_BYTES >> 20} MB.")
+        content = content[end:] + following
+    yield _with_line_feeds(content), True
+
+
+def _chunks(path: Path, held_whole: bool) -> Iterator[bytes]:
+    is_packed = path.suffix.casefold() == ".gz"
+    with gzip.open(path) if is_packed else path.open("rb") as stream:
+        while chunk := stream.read(BLOCK_BYTES) + stream.readline(_SAMPLE_BYTES):
+            if is_packed and held_whole and stream.tell() > MOST_UNPACKED_BYTES:
+                raise EvenhandError(
+                    f"{quoted(path.name)} unpacks to over {MOST_UNPACKED_BYTES >> 30} GB. Unpack it first."
+                )
+            yield chunk
+
+
+def _as_utf8(chunks: Iterator[bytes], encoding: str | None, source: str) -> Iterator[bytes]:
+    decoder = None
+    try:
+        for chunk in chunks:
+            if decoder is None and (encoding or not chunk.isascii() or b"\0" in chunk[:4]):
+                encoding = encoding or _detected_encoding(chunk)
+                decoder = _decoder(encoding)
+            yield decoder.decode(chunk).encode() if decoder else chunk
+        yield decoder.decode(b"", final=True).encode() if decoder else b""
+    except UnicodeError:
+        raise EvenhandError(f"{source} is not {encoding} text. Name its encoding, as in --encoding cp1252") from None
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        "text".encode(encoding)
+        return codecs.getincrementaldecoder(encoding)()
+    except (LookupError, ValueError):
+        raise EvenhandError(f"--encoding {quoted(encoding)} is not known. Try utf-8 or cp1252.") from None
+
+
+def _detected_encoding(content: bytes) -> str:
+    import chardet
+
+    # Lines of plain ASCII say nothing about the encoding.
+    telling = (line for line in io.BytesIO(content) if not line.isascii())
+    sample = content if b"\0" in content[:4] else b"".join(islice(telling, 500))
+    return chardet.detect(sample[:_SAMPLE_BYTES], include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
+def _end_of_records(content: bytes) -> int:
+    """The end of the last line that does not stop inside double quotes."""
+    newline = b"\n" if b"\n" in content else b"\r"
+    last = end = content.rfind(newline, 0, -1 if newline == b"\r" else None) + 1
+    quotes = content.count(b'"', 0, end) if b'"' in content else 0
+    for _ in range(_MOST_LINES_IN_A_VALUE):
+        if quotes % 2 == 0:
+            return end or last
+        earlier = content.rfind(newline, 0, content.rfind(b'"', 0, end)) + 1
+        quotes, end = quotes - content.count(b'"', earlier, end), earlier
+    return last  # The odd quote is a stray one, as in 5'11".
+
+
+def _with_line_feeds(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+class Dialect(NamedTuple):
     separator: str
     header: list[str]
     lines_above_rows: int
     first_row: list[str]
 
 
-class Block(NamedTuple):
+class RecordBlock(NamedTuple):
     """Some of a file's records, not yet parsed."""
 
     content: bytes
     lines_to_skip: int
     first_number: int  # The file's own number for the first record.
     is_last: bool
-    layout: Layout
+    dialect: Dialect
     source: str
 
     def parsed(self) -> pl.DataFrame:
@@ -44,7 +122,7 @@ class Block(NamedTuple):
         return frame
 
     def _cells(self) -> pl.DataFrame:
-        separator, names, _, first_row = self.layout
+        separator, names, _, first_row = self.dialect
         # polars cannot tell an absent last field from an empty one, nor see a quote that follows a space.
         has_spaced_quote = b'"' in self.content and f'{separator} "'.encode() in self.content
         if len(first_row) == len(names) and not has_spaced_quote:
@@ -61,37 +139,39 @@ class Block(NamedTuple):
         return _read_row_by_row(self)
 
 
-def delimited_blocks(path: Path, wanted: Sequence[str], options: FileOptions, held_whole: bool) -> Iterator[Block]:
-    source, layout, lines = quoted(path.name), None, 0
-    for content, is_last in text_blocks(path, options.encoding, held_whole):
-        if layout is None:
-            layout = find_layout(content[:_HEAD_BYTES].decode(errors="ignore"), wanted, options.names, source)
-            layout = layout._replace(header=file_names(layout.header, wanted, source))
-        skipped = 0 if lines else layout.lines_above_rows
-        yield Block(content, skipped, lines + skipped + 1, is_last, layout, source)
+def delimited_blocks(
+    path: Path, wanted: Sequence[str], options: FileOptions, held_whole: bool
+) -> Iterator[RecordBlock]:
+    source, dialect, lines = quoted(path.name), None, 0
+    for content, is_last in _text_blocks(path, options.encoding, held_whole):
+        if dialect is None:
+            dialect = _find_dialect(content[:_HEAD_BYTES].decode(errors="ignore"), wanted, options.names, source)
+            dialect = dialect._replace(header=file_names(dialect.header, wanted, source))
+        skipped = 0 if lines else dialect.lines_above_rows
+        yield RecordBlock(content, skipped, lines + skipped + 1, is_last, dialect, source)
         lines += 0 if is_last else int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
 
 
-def find_layout(head: str, wanted: Sequence[str], names: Sequence[str], source: str) -> Layout:
+def _find_dialect(head: str, wanted: Sequence[str], names: Sequence[str], source: str) -> Dialect:
     """The header is the first line that, cut at one of the usual separators, holds the wanted columns."""
     lines = head.split("\n", ROWS_SEARCHED)[:ROWS_SEARCHED]
     if not head.strip():
         raise EvenhandError(f"{source} is empty.")
-    options = [(index, separator) for index, line in enumerate(lines) for separator in SEPARATORS if separator in line]
+    options = [(index, separator) for index, line in enumerate(lines) for separator in _SEPARATORS if separator in line]
     cut = {option: _cells(lines[option[0]], option[1]) for option in options or [(0, ",")]}
     if names:
         index, separator = next((option for option, cells in cut.items() if len(cells) == len(names)), (-1, ""))
         if index < 0:
             most = max(map(len, cut.values()))
             raise EvenhandError(f"--names has {len(names)} names, but the rows of {source} have {most} fields.")
-        return Layout(separator, list(names), index, cut[index, separator])
+        return Dialect(separator, list(names), index, cut[index, separator])
     cut.setdefault((0, ","), _cells(lines[0], ","))
     index, separator = max(cut, key=lambda option: header_fit(cut[option], wanted))
     # A name may hold a line break, so the header is read again as a record.
     reader = csv.reader((line + "\n" for line in lines[index:]), delimiter=separator, skipinitialspace=True)
     try:
         header, height = next(reader), reader.line_num
-        return Layout(separator, header, index + height, next((row for row in reader if _is_filled(row)), []))
+        return Dialect(separator, header, index + height, next((row for row in reader if _is_filled(row)), []))
     except csv.Error as error:
         raise EvenhandError(f"{source} is not a table of text: {error}.") from None
 
@@ -107,22 +187,22 @@ def _is_filled(row: list[str]) -> bool:
     return any(cell.strip() for cell in row)
 
 
-def _refuse_swallowed_rows(block: Block, frame: pl.DataFrame) -> None:
+def _refuse_swallowed_rows(block: RecordBlock, frame: pl.DataFrame) -> None:
     """Two stray quotes make one value of the rows between them, each line of which still has a row's separators."""
     for cells in frame:
         for index in (cells.str.count_matches("\n", literal=True) > _FEWEST_SWALLOWED).arg_true():
             inner = cells[index].split("\n")[1:-1]
-            if frame.width > 1 and all(line.count(block.layout.separator) == frame.width - 1 for line in inner):
+            if frame.width > 1 and all(line.count(block.dialect.separator) == frame.width - 1 for line in inner):
                 raise EvenhandError(
                     f"Row {block.first_number + index:,} of {block.source} has a double quote that is not closed "
                     f"until {len(inner) + 1:,} rows later. Remove it."
                 )
 
 
-def _read_row_by_row(block: Block) -> pl.DataFrame:
-    names, rows = block.layout.header, list(_records(block))
+def _read_row_by_row(block: RecordBlock) -> pl.DataFrame:
+    names, rows = block.dialect.header, list(_records(block))
     width, filled = len(names), [row for row in rows if _is_filled(row)]
-    if filled and all(len(row) == width + 1 for row in [block.layout.first_row or filled[0], *filled]):
+    if filled and all(len(row) == width + 1 for row in [block.dialect.first_row or filled[0], *filled]):
         if not any(row[-1].strip() for row in filled):
             rows = [row[:-1] for row in rows]
         elif len({row[0] for row in filled}) == len(filled):
@@ -131,7 +211,7 @@ def _read_row_by_row(block: Block) -> pl.DataFrame:
         if len(row) > width and _is_filled(row):
             raise EvenhandError(
                 f"Row {number:,} of {block.source} has {len(row)} fields, but the header has {width}. "
-                f"Put double quotes around any value that holds {quoted(block.layout.separator)}."
+                f"Put double quotes around any value that holds {quoted(block.dialect.separator)}."
             )
     columns = {
         name: [row[index] or None if index < len(row) else None for row in rows] for index, name in enumerate(names)
@@ -139,9 +219,9 @@ def _read_row_by_row(block: Block) -> pl.DataFrame:
     return pl.DataFrame(columns, schema=dict.fromkeys(names, pl.String))
 
 
-def _records(block: Block) -> Iterator[list[str]]:
+def _records(block: RecordBlock) -> Iterator[list[str]]:
     lines = islice(io.StringIO(block.content.decode()), block.lines_to_skip, None)
-    reader = csv.reader(lines, delimiter=block.layout.separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=block.dialect.separator, skipinitialspace=True, strict=True)
     number = block.first_number
     try:
         for row in reader:

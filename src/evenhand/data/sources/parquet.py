@@ -23,10 +23,10 @@ def parquet_files(path: Path) -> list[Path]:
                 f"The folder {str(path)!r} is {kind} table, whose files may hold old copies of rows. "
                 "Export it as plain Parquet, or in Python give a polars LazyFrame of it."
             )
-    inside = [each.relative_to(path) for each in sorted(path.rglob("*")) if each.is_file()]
-    visible = [each for each in inside if not any(part.startswith((".", "_")) for part in each.parts)]
+    inside = [file.relative_to(path) for file in sorted(path.rglob("*")) if file.is_file()]
+    visible = [file for file in inside if not any(part.startswith((".", "_")) for part in file.parts)]
     # Hive and Athena write their files with no suffix. Passing over those would lose rows silently.
-    files = [path / each for each in visible if each.suffix.casefold() in SUFFIXES or _is_parquet(path / each)]
+    files = [path / file for file in visible if file.suffix.casefold() in SUFFIXES or _is_parquet(path / file)]
     if not files:
         raise EvenhandError(f"The folder {str(path)!r} holds no Parquet files. Name a file, or a folder of those.")
     return files

@@ -10,10 +10,9 @@ from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.cohort import Cohort, Predictions
-from evenhand.data.held_out import split_cohort
 from evenhand.data.people import read_clusters
-from evenhand.data.sequences.tables import check_events
-from evenhand.data.splits import Split
+from evenhand.data.sequences.readings import check_events
+from evenhand.data.splits import Split, split_cohort
 from evenhand.inference.evaluation import reference_pairs
 from evenhand.inference.sample import Sample
 from evenhand.jobs.mitigate.windows import with_windows

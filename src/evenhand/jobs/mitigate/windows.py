@@ -13,8 +13,8 @@ from evenhand.data.cohort import Cohort
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key
 from evenhand.data.sequences import Readings, Recipe, Variable, fit_recipe, to_summaries
-from evenhand.data.sequences.summaries import summary_names
-from evenhand.data.sequences.tables import layout_of, read_measurements
+from evenhand.data.sequences.inputs import summary_names
+from evenhand.data.sequences.readings import layout_of, read_measurements
 from evenhand.data.splits import Split
 from evenhand.learn.choosing import FeatureChoice
 from evenhand.learn.features import Feature, Features

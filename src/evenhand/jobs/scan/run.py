@@ -9,9 +9,8 @@ from evenhand.core.arrays import Bools, Floats
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions
-from evenhand.data.held_out import split_cohort
 from evenhand.data.people import People
-from evenhand.data.splits import Split
+from evenhand.data.splits import Split, split_cohort
 from evenhand.inference.results import Evaluation, Group
 from evenhand.inference.sharing import STEP
 from evenhand.jobs.audit.rule import cut_for

@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.study import StudyOptions
-from evenhand.data.held_out import split_cohort
+from evenhand.data.splits import split_cohort
 from evenhand.inference.results import Evaluation
 from evenhand.jobs.study.cautions import check_split, study_warnings
 from evenhand.jobs.study.column import ColumnScorer

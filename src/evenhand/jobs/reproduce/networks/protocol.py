@@ -12,7 +12,7 @@ from joblib import Parallel, cpu_count, delayed
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.labels import labels
-from evenhand.data.sequences.cells import as_table
+from evenhand.data.sequences.readings import as_table
 from evenhand.data.splits import Split, hold_out
 from evenhand.inference.sample import Sample
 from evenhand.inference.screening import ScreenedPair
