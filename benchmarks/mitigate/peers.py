@@ -51,7 +51,7 @@ def _among(goal, rows):
 def scored_for_peers(search):
     """The first fold's held-out rows, and the test rows."""
     group = search.cohort.attributes[0].codes.astype(int)
-    [estimate] = search.cross_fit(search.learners, search.inputs, target=group, classes=group.max() + 1)
+    [estimate] = search.scores([search.spec(search.learners[0], target=group, classes=group.max() + 1)])
     for rows in (search.folds[0].test, search.split.test):
         score, chances = (
             each.scorer.predictors[0].scores(search.inputs, rows) for each in (*search.unmitigated, estimate)

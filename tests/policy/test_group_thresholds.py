@@ -160,11 +160,11 @@ def test_the_common_threshold_equals_brute_force(goals, seed, weighted, maximize
     problem, rules = problem_of(group, outcome, weight, goals, maximize), score >= np.unique(score)[1:, None]
     best = worth(problem, rules, group, outcome, weight).max()
     found = [
-        worth(problem, (score >= t)[None], group, outcome, weight)[0]
-        for t in common_thresholds(problem, score, [GoalVariant()])
+        worth(problem, rule(score)[None], group, outcome, weight)[0]
+        for rule in common_thresholds(problem, score, [GoalVariant()])
     ]
     assert found == pytest.approx([best] if best > -np.inf else [])
-    free = plain_rates(score >= best_threshold(problem, score), outcome, weight)[maximize]
+    free = plain_rates(best_threshold(problem, score)(score), outcome, weight)[maximize]
     assert free == pytest.approx(plain_rates(rules, outcome, weight)[maximize].max())
 
 
@@ -184,5 +184,5 @@ def test_a_small_group_gets_the_common_threshold_and_counts_towards_the_capacity
     group[(group == 2) & (np.arange(len(group)) > 30)] = 0
     problem = problem_of(group, outcome, weight, "selection_rate_gap<=0.01", "tpr", capacity=0.3, min_group=20)
     [found] = group_thresholds(problem, score)
-    assert found.by_cell[2] == best_threshold(problem, score) != found.by_cell[1]
+    assert found.by_cell[2] == best_threshold(problem, score).threshold != found.by_cell[1]
     assert 0.29 < np.mean(score >= found.by_cell[group]) <= 0.3

@@ -12,8 +12,8 @@ from evenhand.metrics.grouping import Attribute
 from evenhand.policy.calibrators import PlattScaler
 from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.group_thresholds import group_thresholds
-from evenhand.policy.multipliers import steer
 from evenhand.policy.problem import Problem
+from evenhand.policy.steering import steer
 
 
 def population(groups, rows=6_000):
@@ -47,7 +47,7 @@ def test_it_meets_the_goal_at_about_the_least_cost(groups, metric):
     group, chances, risk, outcome = population(groups)
     problem = Problem(Sample.of([attribute("g", group)], outcome), (parse_goal(f"{metric}_gap<=0.05"),), "accuracy")
     [rule] = steer(problem, risk, [chances[:, None]], [np.arange(groups)], [GoalVariant()])
-    selected = rule.steered(risk, [chances[:, None]]) >= rule.threshold
+    selected = rule.corrected(rule.scaler(risk), [chances[:, None]]) >= rule.threshold
     among, expected = (outcome, risk) if metric == "tpr" else (np.ones(len(risk)),) * 2
     assert np.ptp(rates(risk >= 0.5, group, among)) > 0.1
     assert np.ptp(rates(selected, group, among)) == pytest.approx(0.05, abs=0.004)
@@ -62,7 +62,7 @@ def test_a_wrong_estimate_cannot_hide_a_gap():
     timid = (0.5 + 0.3 * (chances - 0.5))[:, None]
     problem = Problem(Sample.of([attribute("g", group)], outcome), (parse_goal("selection_ratio>=0.9"),), "tpr", 0.2)
     [rule] = steer(problem, risk, [timid], [np.arange(2)], [GoalVariant()])
-    selected = rule.steered(risk, [timid]) >= rule.threshold
+    selected = rule.corrected(rule.scaler(risk), [timid]) >= rule.threshold
     rate = rates(selected, group, np.ones(len(risk)))
     assert rate.min() / rate.max() == pytest.approx(0.9, abs=0.02)
     assert selected.mean() == 0.2

@@ -22,7 +22,7 @@ _MOST_NEW_OUTCOMES = 0.05
 _MOST_COPIES = 0.6  # Chance alone matches at most 37% of new rows with a row that occurs once.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     """Positions among the cohort's rows, in rising order."""
 

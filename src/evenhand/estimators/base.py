@@ -18,13 +18,12 @@ from evenhand.data.groups import fit_groups
 from evenhand.data.reading import read_table
 from evenhand.data.tables import Table
 from evenhand.inference.sample import Sample
-from evenhand.learn.learners import weight_keyword
-from evenhand.learn.sampling import weighted_resample
+from evenhand.learn.learners import fit_weighted
 from evenhand.metrics.grouping import Attribute
 from evenhand.store.groups import KnownGroups
 
 
-class Given(NamedTuple):
+class FitArguments(NamedTuple):
     X: Any
     sample: Sample  # Its outcome is each row's position among `classes_`.
     groups: tuple[KnownGroups, ...]  # Empty where none were given.
@@ -48,7 +47,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
             tags.input_tags.sparse, tags.input_tags.allow_nan = wrapped.sparse, wrapped.allow_nan
         return tags
 
-    def _read(self, X: Any, y: Any, protected: Any, sample_weight: Any, intersect: bool = False) -> Given:
+    def _read(self, X: Any, y: Any, protected: Any, sample_weight: Any, intersect: bool = False) -> FitArguments:
         if y is None:
             raise EvenhandError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
@@ -63,28 +62,28 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
                 "mitigates nothing. Call fit(X, y, protected=...).",
                 stacklevel=3,
             )
-            return Given(X, Sample.of([Attribute("all", ("all",), np.zeros(len(y), np.uint8))], outcome, weight), ())
+            return FitArguments(
+                X, Sample.of([Attribute("all", ("all",), np.zeros(len(y), np.uint8))], outcome, weight), ()
+            )
         table = protected_table(protected, X)
         fitted = [fit_groups(table.column(name), CohortOptions()) for name in table.frame.columns]
         sample = Sample.of([attribute for _, attribute, _ in fitted], outcome, weight, intersect=intersect)
-        return Given(X, sample, tuple(KnownGroups.of(recipe, attribute) for recipe, attribute, _ in fitted))
+        return FitArguments(X, sample, tuple(KnownGroups.of(recipe, attribute) for recipe, attribute, _ in fitted))
 
     def _seed(self) -> int:
         state = self.random_state
         return int(state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state or 0)
 
     def _fitted(self, classifier: Any, X: Any, y: Any, rows: Ints, weight: Floats | None) -> Any:
-        """A clone, fitted on `rows`. One that takes no weights gets a sample that is drawn by them."""
-        fresh, keyword = clone(classifier), weight_keyword(classifier)
-        if weight is not None and keyword is None:
-            rows = rows[weighted_resample(weight, self._seed())]
-        weights = {keyword: weight} if weight is not None and keyword else {}
-        return fresh.fit(_safe_indexing(X, rows), y[rows], **weights)
+        """Return a clone that is fitted on `rows`, which `weight` goes with."""
+        fresh = clone(classifier)
+        fit_weighted(fresh, _safe_indexing(X, rows), y[rows], weight, self._seed())
+        return fresh
 
 
 def protected_table(protected: Any, X: Any, names: list[str] | None = None) -> Table:
-    """From a frame, a dict, a series or an array. Columns that have no names of their own take `names`."""
-    if all(hasattr(each, "iloc") for each in (X, protected)) and not X.index.equals(protected.index):
+    """Return a frame, a dict, a series or an array as a table. Columns without names of their own take `names`."""
+    if all(hasattr(given, "iloc") for given in (X, protected)) and not X.index.equals(protected.index):
         raise EvenhandError("X and `protected` have different pandas indexes, so their rows may not belong together.")
     if not (isinstance(protected, Mapping) or hasattr(protected, "columns")):
         is_flat = np.ndim(protected) == 1

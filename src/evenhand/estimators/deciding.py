@@ -3,36 +3,40 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.data.splits import folds
-from evenhand.estimators.base import Given, Wrapper
-from evenhand.estimators.scoring import PRECOMPUTED, held_out_chances, mean_chances
+from evenhand.data.splits import Split, folds
+from evenhand.estimators.base import FitArguments, Wrapper
 from evenhand.inference.constraints import check_goal_names
 from evenhand.inference.verdicts import Criteria
+from evenhand.learn.cross_fit import CrossFit, average, cross_fit
+from evenhand.learn.fit import Fitted
+from evenhand.learn.learners import class_proba
 from evenhand.metrics.counts import Counts, sums_by
 from evenhand.metrics.grouping import group_name
 from evenhand.policy.choice import Assessment, SafetyMargin, are_fixes, choose
 from evenhand.policy.common_threshold import best_threshold
 from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.problem import Objective, Problem
-from evenhand.store.rules import OneThreshold, Rule, RuleInputs
+from evenhand.policy.rules import Rule, RuleInputs
+
+PRECOMPUTED = "precomputed"
 
 
-@dataclass(frozen=True, eq=False)
-class Fitting:
-    given: Given
-    splits: Sequence[tuple[Ints, Ints]]
-    rows: Ints  # Those with a weight, which the problem and the evidence hold.
+class RuleSearch(NamedTuple):
+    data: FitArguments
+    folds: Sequence[Split]
+    rows: Ints  # Those with a weight, which the problem and the inputs hold.
     problem: Problem
     inputs: RuleInputs
     goal_variants: tuple[GoalVariant, ...]
@@ -59,8 +63,8 @@ class Deciding(Wrapper, ABC):
         self.pos_label, self.favourable, self.cv, self.random_state = pos_label, favourable, cv, random_state
 
     @abstractmethod
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
-        """The rules to choose from, and what they read of the training rows."""
+    def _rules(self, search: RuleSearch) -> tuple[Sequence[Rule], RuleInputs]:
+        """Return the rules to choose from, and what they read of the training rows."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,6 +72,7 @@ class Deciding(Wrapper, ABC):
         return tags
 
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the classifier on each fold, and the rule to their held-out scores. `protected` has the groups."""
         asked = {name: getattr(self, name) for name in ("goal", "maximize", "capacity", "confidence", "min_group")}
         options = MitigateOptions(**{n: MitigateOptions.parse_one(n, v) for n, v in asked.items() if v is not None})
         check_goal_names(options.goals)
@@ -75,35 +80,39 @@ class Deciding(Wrapper, ABC):
             raise EvenhandError(
                 "Selecting everybody gives the highest tpr. Give a capacity, or maximize another metric."
             )
-        given = self._read(X, y, protected, sample_weight, self.intersect)
+        if isinstance(self.estimator, str) and self.estimator != PRECOMPUTED:
+            raise EvenhandError(f'estimator is a classifier or "{PRECOMPUTED}", not {quoted(self.estimator)}.')
+        data = self._read(X, y, protected, sample_weight, self.intersect)
         if len(self.classes_) != 2:
-            found = type_of_target(self.classes_) if len(self.classes_) > 2 else "one class"
-            raise EvenhandError(f"Only binary classification is supported, and y has {found} labels.")
-        self._positive, self.groups_ = self._class(self.pos_label, 1), given.groups
-        rows = np.flatnonzero(given.sample.sample_weight)
-        sample = replace(given.sample, outcome=(given.sample.outcome == self._positive).view(np.uint8)).take(rows)
+            kind = type_of_target(self.classes_) if len(self.classes_) > 2 else "one class"
+            raise EvenhandError(f"Only binary classification is supported, and y has {kind} labels.")
+        self._positive, self.groups_ = self._class(self.pos_label, 1), data.groups
+        rows = np.flatnonzero(data.sample.sample_weight)
+        sample = replace(data.sample, outcome=(data.sample.outcome == self._positive).view(np.uint8)).take(rows)
         favourable = self._class(self.favourable, self._positive) == self._positive
         criteria = Criteria(options.min_group, selection_is_favourable=favourable)
-        problem = Problem(sample, options.goals if given.groups else (), options.objective, options.capacity, criteria)
+        problem = Problem(sample, options.goals if data.groups else (), options.objective, options.capacity, criteria)
         problem.check()
         if problem.goals and not problem.conditions:
             raise EvenhandError(f"No two groups have {options.min_group} rows behind their rate. Lower min_group.")
-        if left_out := [group_name(each.values) for each in problem.not_fitted]:
+        if left_out := [group_name(key.values) for key in problem.not_fitted]:
             warnings.warn(
                 f"The goal does not cover {listing(left_out)}: too few rows lie behind the rate.", stacklevel=2
             )
-        splits = self._splits(given)
-        inputs = RuleInputs(self._held_out_score(given, splits)[rows], [each.codes for each in sample.attributes])
+        splits = self._folds(data)
+        inputs = RuleInputs(self._held_out_score(data, splits)[rows], [own.codes for own in sample.attributes])
         safety_margin = SafetyMargin(options.confidence, folds=None if self._is_prefit else len(splits))
         goal_variants = safety_margin.goal_variants(len(sample)) if problem.goals else (GoalVariant(),)
-        self._choose(problem, *self._rules(Fitting(given, splits, rows, problem, inputs, goal_variants)), safety_margin)
+        self._choose(
+            problem, *self._rules(RuleSearch(data, splits, rows, problem, inputs, goal_variants)), safety_margin
+        )
         self._objective = problem.maximize, problem.base_rate
         return self
 
     def risk(self, X: Any) -> Floats:
-        """The classifier's score for the positive class, before any rule."""
+        """Return the classifier's score for the positive class, before any rule."""
         check_is_fitted(self, "rule_")
-        return mean_chances(self.estimators_, X, self.classes_)[:, self._positive]
+        return mean_proba(self.estimators_, X, self.classes_)[:, self._positive]
 
     def _decision_function(self, inputs: RuleInputs) -> Floats:
         margin = np.nan_to_num(self.rule_.margin(inputs))
@@ -114,7 +123,7 @@ class Deciding(Wrapper, ABC):
         return self.classes_[(decision_function > 0).astype(int)]
 
     def _score(self, predicted: Any, y: Any, sample_weight: Any) -> float:
-        actual, decided = (np.asarray(each).ravel() == self.classes_[self._positive] for each in (y, predicted))
+        actual, decided = (np.asarray(labels).ravel() == self.classes_[self._positive] for labels in (y, predicted))
         weight = np.ones(len(actual)) if sample_weight is None else np.asarray(sample_weight)
         counts = Counts(sums_by(2 * actual + decided, weight, 4).reshape(2, 2))
         return float(Objective.named(*self._objective).metric(counts))
@@ -128,49 +137,59 @@ class Deciding(Wrapper, ABC):
     def _is_prefit(self) -> bool:
         return isinstance(self.estimator, str) or (isinstance(self.cv, str) and self.cv == "prefit")
 
-    def _splits(self, given: Given) -> list[tuple[Ints, Ints]]:
-        sample, every = given.sample, np.arange(len(given.sample))
+    def _folds(self, data: FitArguments) -> list[Split]:
+        sample, every = data.sample, np.arange(len(data.sample))
         if self._is_prefit or isinstance(self.cv, int | np.integer):
             count = self.cv if isinstance(self.cv, int | np.integer) else 5
-            strata = [sample.outcome, *(each.codes for each in sample.attributes)]
-            return [(s.train, s.test) for s in folds(every, min(int(count), len(every)), strata, None, self._seed())]
-        splits = list(check_cv(self.cv, sample.outcome, classifier=True).split(given.X, sample.outcome))
-        if not np.array_equal(np.sort(np.concatenate([held_out for _, held_out in splits])), every):
+            strata = [sample.outcome, *(attribute.codes for attribute in sample.attributes)]
+            return folds(every, min(int(count), len(every)), strata, None, self._seed())
+        splitter = check_cv(self.cv, sample.outcome, classifier=True)
+        splits = [Split(*rows) for rows in splitter.split(data.X, sample.outcome)]
+        if not np.array_equal(np.sort(np.concatenate([split.test for split in splits])), every):
             raise EvenhandError("cv must hold every row out exactly once, as StratifiedKFold does.")
         return splits
 
-    def _held_out_score(self, given: Given, splits: Sequence[tuple[Ints, Ints]]) -> Floats:
-        if isinstance(self.estimator, str) and self.estimator != PRECOMPUTED:
-            raise EvenhandError(f'estimator is a classifier or "{PRECOMPUTED}", not {quoted(self.estimator)}.')
+    def _held_out_score(self, data: FitArguments, splits: Sequence[Split]) -> Floats:
         if self._is_prefit:
             self.estimators_ = [self._wrapped]
-            return mean_chances(self.estimators_, given.X, self.classes_)[:, self._positive]
-        labels = self.classes_[given.sample.outcome]
-        self.estimators_, found = self._cross_fit(self._wrapped, given, splits, labels, self.classes_)
-        return found[:, self._positive]
+            return mean_proba(self.estimators_, data.X, self.classes_)[:, self._positive]
+        fit = self._cross_fit(self._wrapped, data, splits, self.classes_[data.sample.outcome], self.classes_)
+        self.estimators_ = list(fit.predictors)
+        return fit.out_of_fold[:, self._positive]
 
     def _cross_fit(
-        self, classifier: Any, given: Given, splits: Sequence[tuple[Ints, Ints]], y: Any, classes: Any
-    ) -> tuple[list[Any], Floats]:
-        weight = given.sample.weight
-        fitted = [
-            self._fitted(classifier, given.X, y, train, None if weight is None else weight[train])
-            for train, _ in splits
-        ]
-        return fitted, held_out_chances(fitted, given.X, classes, [held_out for _, held_out in splits])
+        self, classifier: Any, data: FitArguments, splits: Sequence[Split], y: Any, classes: Any
+    ) -> CrossFit:
+        X, weight = data.X, data.sample.weight
 
-    def _choose(self, problem: Problem, rules: list[Rule], inputs: RuleInputs, safety_margin: SafetyMargin) -> None:
+        def fit_now(fold: Split, scored: Ints) -> Fitted:
+            fitted = self._fitted(classifier, X, y, fold.train, None if weight is None else weight[fold.train])
+            return Fitted(scored, class_proba(fitted, _safe_indexing(X, scored), classes), fitted)
+
+        # X is the user's own and may be anything, so these fits are neither cached nor sent to other processes.
+        return cross_fit(list, [fit_now], splits)[0]
+
+    def _choose(self, problem: Problem, rules: Sequence[Rule], inputs: RuleInputs, safety_margin: SafetyMargin) -> None:
         """With no goal, the first rule is the estimator's own answer."""
-        usual = OneThreshold(best_threshold(problem, inputs.score))
+        usual = best_threshold(problem, inputs.score)
         if not problem.goals:
             self.rule_, self.basis_ = next(iter(rules), usual), None
             return
-        rules = [usual, *rules]
-        measured = (problem.measure((rule.margin(inputs) >= 0).view(np.uint8)) for rule in rules)
-        assessments = [Assessment.of(problem, each, safety_margin.confidence) for each in measured]
+        rules, confidence = [usual, *rules], safety_margin.confidence
+        assessments = [Assessment.of(problem, problem.measure(rule.apply(inputs)), confidence) for rule in rules]
         offered = are_fixes(problem, assessments, assessments[0])
         offered[0] |= not offered.any()
         choice = choose(assessments, offered, safety_margin)
         self.rule_, self.basis_ = rules[choice.chosen], choice.basis
         if not assessments[choice.chosen].is_met:
             warnings.warn(f"No useful rule meets {listing(problem.goals)}. This is the nearest.", stacklevel=3)
+
+
+def mean_proba(classifiers: Sequence[Any], X: Any, classes: Any) -> Floats:
+    """Return the classifiers' average probabilities, as [row, class]."""
+    if not isinstance(classifiers[0], str):
+        return average(class_proba(classifier, X, classes) for classifier in classifiers)
+    scores = check_array(X, dtype=np.float64)
+    if scores.shape[1] != 1:
+        raise EvenhandError(f'With estimator="{PRECOMPUTED}", X is one column of scores, not {scores.shape[1]}.')
+    return np.hstack([scores, scores])  # It is the score of whichever class is the positive one.

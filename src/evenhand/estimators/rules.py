@@ -1,17 +1,6 @@
 """The estimators that fit a rule: one threshold, a threshold for each group, or steering.
 
-They share these parameters:
-
-estimator: Any classifier; by default a logistic regression. With "precomputed", X is one column of scores.
-goal, maximize, capacity, confidence, min_group, intersect: As for `evenhand.mitigate`.
-pos_label: The class that is selected for; by default the second of `classes_`.
-favourable: The class that is good for the person; by default the positive one.
-cv: A number of folds, or a splitter that holds each row out once. With "prefit" the classifier is used as it is, and
-    the rows must be new to it.
-
-After `fit`, `rule_` is the rule and `estimators_` holds the folds' classifiers, whose average it applies to. `basis_`
-is "confidence", "estimate", "within_noise" or "nearest": how surely the goal was met.
-`score` gives the objective that was maximised.
+They choose as `evenhand.mitigate` does, and their `score` gives the objective that was maximised.
 """
 
 from collections.abc import Sequence
@@ -22,13 +11,13 @@ import numpy as np
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError
 from evenhand.estimators.base import protected_table
-from evenhand.estimators.deciding import Deciding, Fitting
-from evenhand.estimators.scoring import mean_chances
-from evenhand.policy.common_threshold import common_thresholds, thesis_thresholds
+from evenhand.estimators.deciding import Deciding, RuleSearch, mean_proba
+from evenhand.policy.common_threshold import fair_thresholds
 from evenhand.policy.group_thresholds import group_thresholds
-from evenhand.policy.multipliers import steer
-from evenhand.policy.steering import GroupTarget, given_outcome
-from evenhand.store.rules import OneThreshold, Rule, RuleInputs, Steered, ThresholdByGroup
+from evenhand.policy.rules import Rule, RuleInputs, given_outcome
+from evenhand.policy.steering import GroupTarget, steer
+
+__all__ = ["FairnessThreshold", "GroupThresholds", "Steering"]
 
 
 class _Blind(Deciding):
@@ -50,28 +39,63 @@ class _Blind(Deciding):
 class FairnessThreshold(_Blind):
     """One threshold for everybody: the best that meets `goal`, or with no goal Yuan's fairness threshold.
 
-    With several protected columns and no goal, that is the first one's. See `evenhand.estimators.rules`.
+    With several protected columns and no goal, that is the first one's.
+
+    Parameters
+    ----------
+    estimator, goal, maximize, confidence, min_group, intersect, pos_label, favourable, cv, random_state
+        As for `GroupThresholds`, and so are the attributes. `capacity` is refused, as it leaves no choice.
+
+    Examples
+    --------
+    >>> score, y = [[0.1], [0.3], [0.6], [0.9], [0.2], [0.4], [0.7], [0.8]], [0, 0, 1, 1] * 2
+    >>> FairnessThreshold("precomputed", min_group=1).fit(score, y, protected=list("aaaabbbb")).rule_.threshold
+    0.6
     """
 
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
-        problem, score = fitting.problem, fitting.inputs.score
-        if problem.capacity is not None:
+    def _rules(self, search: RuleSearch) -> tuple[Sequence[Rule], RuleInputs]:
+        if search.problem.capacity is not None:
             raise EvenhandError("A capacity already fixes the one threshold. Use GroupThresholds or Steering.")
-        thresholds = thesis_thresholds(problem, score)
-        thresholds += common_thresholds(problem, score, fitting.goal_variants) if problem.goals else []
-        return [OneThreshold(each) for each in thresholds], fitting.inputs
+        return fair_thresholds(search.problem, search.inputs.score, search.goal_variants), search.inputs
 
 
 class GroupThresholds(Deciding):
-    """A threshold for each group, so `predict` needs `protected` too. See `evenhand.estimators.rules`."""
+    """A threshold for each group, so `predict` needs `protected` too.
+
+    Parameters
+    ----------
+    estimator : classifier or "precomputed", optional
+        By default a logistic regression. With "precomputed", X is one column of scores.
+    goal, maximize, capacity, confidence, min_group, intersect
+        As for `evenhand.mitigate`.
+    pos_label, favourable : optional
+        The class that is selected for, by default the second; and the one that is good for the person, by default that.
+    cv : int, splitter or "prefit"
+        A splitter must hold each row out once. With "prefit" the classifier is used as it is, on rows new to it.
+    random_state : int or RandomState
+        Draws the folds.
+
+    Attributes
+    ----------
+    rule_, estimators_
+        The rule, and the folds' classifiers, whose average it applies to.
+    basis_ : {"confidence", "estimate", "within_noise", "nearest"}
+        How surely the goal was met.
+
+    Examples
+    --------
+    >>> score, y, group = [[0.5], [0.6], [0.7], [0.9], [0.1], [0.2], [0.3], [0.4]], [0, 0, 1, 1] * 2, list("aaaabbbb")
+    >>> model = GroupThresholds("precomputed", goal="tpr_gap<=0.1", min_group=1).fit(score, y, protected=group)
+    >>> model.predict([[0.5], [0.5]], protected=["a", "b"]).tolist()
+    [0, 1]
+    """
 
     __metadata_request__predict = __metadata_request__score = {"protected": True}  # noqa: RUF012
     __metadata_request__decision_function = {"protected": True}  # noqa: RUF012
 
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
-        problem = fitting.problem
-        found = group_thresholds(problem, fitting.inputs.score, fitting.goal_variants) if self.groups_ else ()
-        return [ThresholdByGroup.of(problem.sample, each) for each in found], fitting.inputs
+    def _rules(self, search: RuleSearch) -> tuple[Sequence[Rule], RuleInputs]:
+        rules = group_thresholds(search.problem, search.inputs.score, search.goal_variants) if self.groups_ else ()
+        return list(rules), search.inputs
 
     def decision_function(self, X: Any, protected: Any = None) -> Floats:
         risk = self.risk(X)
@@ -79,8 +103,8 @@ class GroupThresholds(Deciding):
             return self._decision_function(RuleInputs(risk))
         if protected is None:
             raise EvenhandError("Group thresholds need each row's group. Call predict(X, protected=...).")
-        table = protected_table(protected, X, [each.recipe.name for each in self.groups_])
-        return self._decision_function(RuleInputs(risk, [each.codes(table) for each in self.groups_]))
+        table = protected_table(protected, X, [known.recipe.name for known in self.groups_])
+        return self._decision_function(RuleInputs(risk, [known.codes(table) for known in self.groups_]))
 
     def predict(self, X: Any, protected: Any = None) -> Any:
         return self._labels(self.decision_function(X, protected))
@@ -92,9 +116,22 @@ class GroupThresholds(Deciding):
 class Steering(_Blind):
     """Shifts each score by an estimate of the person's group, so `predict` needs no `protected`.
 
-    group_estimator: The classifier that estimates the groups from X; by default a clone of `estimator`.
+    Parameters
+    ----------
+    group_estimator : classifier, optional
+        Estimates the groups from X. By default a clone of `estimator`.
+    estimator, goal, maximize, capacity, confidence, min_group, intersect, pos_label, favourable, cv, random_state
+        As for `GroupThresholds`, and so are the attributes. `estimator` cannot be "precomputed".
 
-    See `evenhand.estimators.rules` for the rest.
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> group = random.random(2000) < 0.4
+    >>> X = random.normal(size=(2000, 2)) + np.outer(group, [-1, 2])
+    >>> y = X[:, 0] + random.normal(size=2000) > 0
+    >>> selected = Steering(goal="selection_rate_gap<=0.1").fit(X, y, protected=group).predict(X)
+    >>> bool(abs(selected[group].mean() - selected[~group].mean()) < 0.1)
+    True
     """
 
     def __init__(
@@ -117,26 +154,22 @@ class Steering(_Blind):
         self.capacity, self.confidence, self.min_group, self.intersect = capacity, confidence, min_group, intersect
         self.pos_label, self.favourable, self.cv, self.random_state = pos_label, favourable, cv, random_state
 
-    def _rules(self, fitting: Fitting) -> tuple[list[Rule], RuleInputs]:
+    def _rules(self, search: RuleSearch) -> tuple[Sequence[Rule], RuleInputs]:
         if isinstance(self.estimator, str):
             raise EvenhandError('Steering needs other columns than the score. Give a classifier, and cv="prefit".')
-        problem, given, rows = fitting.problem, fitting.given, fitting.rows
-        outcomes, positive = 1 + problem.needs_outcome_estimates, given.sample.outcome == self._positive
+        data, folds, rows, problem, inputs, goal_variants = search
+        outcomes, outcome = 1 + problem.needs_outcome_estimates, (data.sample.outcome == self._positive).view(np.uint8)
         classifier = self._wrapped if self.group_estimator is None else self.group_estimator
-        self.group_estimators_: list[tuple[list[Any], Any]] = []
-        estimates, classes = [], []
-        for attribute in given.sample.attributes if problem.goals else ():
-            asked = GroupTarget.of(attribute, positive.view(np.uint8), rows, outcomes, self.min_group)
-            every = np.arange(asked.classes)
-            fitted, found = self._cross_fit(classifier, given, fitting.splits, asked.target, every)
-            self.group_estimators_.append((fitted, every))
-            estimates.append(found[rows])
-            classes.append(asked.class_of_level)
-        proba = [given_outcome(each, outcomes) for each in estimates]
-        found_rules = steer(problem, fitting.inputs.score, proba, classes, fitting.goal_variants) if classes else ()
-        return [Steered(each, outcomes) for each in found_rules], fitting.inputs._replace(estimates=estimates)
+        attributes = data.sample.attributes if problem.goals else ()
+        targets = [GroupTarget.of(attribute, outcome, rows, outcomes, self.min_group) for attribute in attributes]
+        fits = [self._cross_fit(classifier, data, folds, own.target, np.arange(own.classes)) for own in targets]
+        self.group_estimators_ = [
+            (list(fit.predictors), np.arange(own.classes)) for fit, own in zip(fits, targets, strict=True)
+        ]
+        inputs = inputs._replace(estimates=[fit.out_of_fold[rows] for fit in fits])
+        estimates = [given_outcome(proba, outcomes) for proba in inputs.estimates]
+        classes = [target.class_of_level for target in targets]
+        return list(steer(problem, inputs.score, estimates, classes, goal_variants) if targets else ()), inputs
 
     def _inputs(self, X: Any) -> RuleInputs:
-        return RuleInputs(
-            self.risk(X), (), [mean_chances(fitted, X, every) for fitted, every in self.group_estimators_]
-        )
+        return RuleInputs(self.risk(X), (), [mean_proba(fitted, X, every) for fitted, every in self.group_estimators_])

@@ -8,8 +8,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.estimators.base import Wrapper
-from evenhand.learn.sampling import balanced_rows
-from evenhand.remedies.reweigh import pooled_weights
+from evenhand.learn.sampling import balanced_rows, reweighing_weights
+
+__all__ = ["Balancing", "Reweighing"]
 
 
 def _wrapped_has(method: str) -> Callable[[Wrapper], bool]:
@@ -40,17 +41,31 @@ class _Retrained(Wrapper):
 class Reweighing(_Retrained):
     """Trains with weights under which every group has the same mix of outcomes (Kamiran and Calders).
 
-    estimator: Any classifier; by default a logistic regression. One that takes no weights gets a resample.
-    min_group: Smaller groups are weighted as one.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        By default a logistic regression. One that takes no weights gets a resample, drawn by `random_state`.
+    min_group : int
+        Smaller groups are weighted as one.
 
-    After `fit`, `estimator_` is the fitted clone and `weights_` holds the rows' weights.
+    Attributes
+    ----------
+    estimator_, weights_
+        The fitted clone, and the rows' weights.
+
+    Examples
+    --------
+    >>> X, y, group = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1], list("aaabbb")
+    >>> Reweighing(min_group=1).fit(X, y, protected=group).weights_.tolist()
+    [0.75, 0.75, 1.5, 1.5, 0.75, 0.75]
     """
 
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:
         X, sample, _ = self._read(X, y, protected, sample_weight)
         self.weights_ = np.zeros(len(sample))
         rows = np.flatnonzero(sample.sample_weight)
-        self.weights_[rows] = pooled_weights(sample.take(rows), self.min_group)
+        kept = sample.take(rows)
+        self.weights_[rows] = reweighing_weights(kept.grouping.cell, kept.outcome, kept.weight, self.min_group)
         self.estimator_ = self._fitted(self._wrapped, X, self.classes_[sample.outcome], rows, self.weights_[rows])
         return self
 
@@ -58,10 +73,25 @@ class Reweighing(_Retrained):
 class Balancing(_Retrained):
     """Trains on a sample in which every group has the mean size, and keeps its own mix of outcomes.
 
-    estimator: Any classifier; by default a logistic regression.
-    min_group: Smaller groups are left as they are.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        By default a logistic regression.
+    min_group : int
+        Smaller groups are left as they are.
+    random_state : int or RandomState
+        Draws the sample.
 
-    After `fit`, `estimator_` is the fitted clone and `rows_` holds the positions of the rows that were drawn.
+    Attributes
+    ----------
+    estimator_, rows_
+        The fitted clone, and the positions of the rows that were drawn.
+
+    Examples
+    --------
+    >>> X, y, group = [[row] for row in range(8)], [0, 1] * 4, list("aaaaaabb")
+    >>> "".join(group[row] for row in Balancing(min_group=1).fit(X, y, protected=group).rows_)
+    'aaaabbbb'
     """
 
     def fit(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> Self:

@@ -129,12 +129,14 @@ def _merged(alike: Sequence[Fit]) -> Fit:
     return replace(alike[0], scored=scored, keep_predictor=any(fit.keep_predictor for fit in alike))
 
 
-def _answer(fit: Fit, found: Fitted) -> Fitted:
-    if found.predictor and not np.isin(fit.scored, found.rows).all():
-        scores = found.predictor.scores(fit.features, fit.scored)
+def _answer(fit: Fit, finished: Fitted) -> Fitted:
+    if np.array_equal(fit.scored, finished.rows):
+        scores = finished.scores  # A study holds hundreds of these, so they are shared.
+    elif finished.predictor and not np.isin(fit.scored, finished.rows).all():
+        scores = finished.predictor.scores(fit.features, fit.scored)
     else:
-        scores = found.scores[np.searchsorted(found.rows, fit.scored)]
-    return Fitted(fit.scored, scores, found.predictor if fit.keep_predictor else None)
+        scores = finished.scores[np.searchsorted(finished.rows, fit.scored)]
+    return Fitted(fit.scored, scores, finished.predictor if fit.keep_predictor else None, fit.key)
 
 
 @contextmanager

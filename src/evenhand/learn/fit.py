@@ -1,8 +1,8 @@
 """One fit: a learner, the rows it learns from, and the rows it scores. It holds only arrays, so it can run anywhere."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from evenhand.learn.predictors import FittedModel, Predictor, Shares
 class Fitted:
     rows: Ints
     scores: Floats  # [row, class]
-    predictor: Predictor | None = None
+    predictor: Any = None  # A `Predictor`; in the estimators, a clone of the user's classifier.
+    key: str = ""  # The `Fit`'s.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,10 +58,3 @@ class Fit:
             # A row's copies are its weight, and balanced samples are mostly copies.
             rows, target, weight = distinct, target[first], np.bincount(copy_of, weight).astype(float)
         return self.learner.train(TrainingSet(encoder.matrix(self.features, rows), target, classes, weight, self.seed))
-
-
-def out_of_fold(folds: Sequence[Fitted]) -> Fitted:
-    """The folds' scores together, in the order of the rows."""
-    rows = np.concatenate([fold.rows for fold in folds])
-    order = np.argsort(rows)
-    return Fitted(rows[order], np.concatenate([fold.scores for fold in folds])[order])

@@ -147,8 +147,7 @@ class Classifier:
     classes: int
 
     def scores(self, matrix: Matrix) -> Floats:
-        matrix, scores = _dense(matrix), np.zeros((matrix.shape[0], self.classes))
-        scores[:, self.fitted.classes_] = class_proba(self.fitted, matrix)
+        scores = class_proba(self.fitted, _dense(matrix), np.arange(self.classes))
         if not np.isfinite(scores).all():
             raise EvenhandError(f"{type(self.fitted).__name__} gave scores that are not numbers. Check its settings.")
         return scores
@@ -157,13 +156,19 @@ class Classifier:
         raise EvenhandError(f"A {type(self.fitted).__name__} could only be saved as a pickle. Use a built-in learner.")
 
 
-def class_proba(fitted: Any, rows: Any) -> Floats:
-    """[row, class], in the order of its `classes_`, by the best means that the classifier has."""
+def class_proba(fitted: Any, X: Any, classes: Any) -> Floats:
+    """Return [row, class] by the best means that the classifier has. One of `classes` that it never saw gets 0."""
     if hasattr(fitted, "predict_proba"):
-        return fitted.predict_proba(rows)
-    if hasattr(fitted, "decision_function"):
-        return from_logits(np.asarray(fitted.decision_function(rows)))
-    return np.asarray(fitted.predict(rows))[:, None] == fitted.classes_
+        own = fitted.predict_proba(X)
+    elif hasattr(fitted, "decision_function"):
+        own = from_logits(np.asarray(fitted.decision_function(X)))
+    else:
+        own = np.asarray(fitted.predict(X))[:, None] == fitted.classes_
+    if not np.isin(fitted.classes_, classes).all():
+        raise EvenhandError(f"The classifier was fitted to the classes {fitted.classes_}, but y has {classes}.")
+    proba = np.zeros((len(own), len(classes)))
+    proba[:, np.searchsorted(classes, fitted.classes_)] = own
+    return proba
 
 
 def _train(classifier: Any, examples: TrainingSet) -> Classifier:
@@ -175,24 +180,30 @@ def _train(classifier: Any, examples: TrainingSet) -> Classifier:
             fresh.set_params(**{name: examples.seed})
         elif name.rpartition("__")[2] == "n_jobs" and value is not None:
             fresh.set_params(**{name: 1})
-    matrix, target = _dense(examples.matrix), examples.target
-    if examples.weight is None:
-        fresh.fit(matrix, target)
-    elif keyword := weight_keyword(fresh):
-        fresh.fit(matrix, target, **{keyword: examples.weight})
-    else:
-        drawn = weighted_resample(examples.weight, examples.seed)
-        fresh.fit(matrix[drawn], target[drawn])
+    fit_weighted(fresh, _dense(examples.matrix), examples.target, examples.weight, examples.seed)
     return Classifier(fresh, examples.classes)
 
 
-def weight_keyword(classifier: Any) -> str | None:
+def fit_weighted(classifier: Any, X: Any, y: Any, weight: Floats | None, seed: int) -> None:
+    """Fit the classifier in place. One that takes no weights gets a sample that is drawn by them."""
+    from sklearn.utils import _safe_indexing
+
+    if weight is None:
+        classifier.fit(X, y)
+    elif keyword := _weight_keyword(classifier):
+        classifier.fit(X, y, **{keyword: weight})
+    else:
+        drawn = weighted_resample(weight, seed)
+        classifier.fit(_safe_indexing(X, drawn), y[drawn])
+
+
+def _weight_keyword(classifier: Any) -> str | None:
     from sklearn import get_config
     from sklearn.utils.validation import has_fit_parameter
 
     if hasattr(classifier, "steps") and not get_config()["enable_metadata_routing"]:
         name, last = classifier.steps[-1]
-        return (keyword := weight_keyword(last)) and f"{name}__{keyword}"
+        return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
     return "sample_weight" if has_fit_parameter(classifier, "sample_weight") else None
 
 

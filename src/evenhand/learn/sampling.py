@@ -29,11 +29,13 @@ def balanced_rows(
     return np.sort(np.concatenate(drawn))
 
 
-def reweighing_weights(group: Ints, outcome: Ints, weight: Floats | None = None) -> Floats:
-    """Each row's weight times P(group) P(outcome) / P(group, outcome), which makes the two independent.
+def reweighing_weights(group: Ints, outcome: Ints, weight: Floats | None = None, min_group: int = 1) -> Floats:
+    """Return each row's weight times P(group) P(outcome) / P(group, outcome), which makes the two independent.
 
-    Pass the training rows only.
+    Pass the training rows only. Groups under `min_group` are weighted as one, as their own outcome rates are noise.
     """
+    group = group.astype(np.intp)
+    group = np.where(np.bincount(group)[group] < min_group, group.max() + 1, group)
     weight = np.ones(len(group)) if weight is None else weight
     joint = np.zeros((int(group.max()) + 1, int(outcome.max()) + 1))
     np.add.at(joint, (group, outcome), weight)

@@ -18,30 +18,32 @@ from evenhand.policy.youden import TIE
 MOST_THRESHOLDS = 1024
 
 
-def best_threshold(problem: Problem, score: Floats) -> float:
-    """With no regard to the goals. It selects somebody and leaves somebody, unless all the scores are equal."""
+def best_threshold(problem: Problem, score: Floats) -> Threshold:
+    """Return the best threshold with no regard to the goals. Unless all scores tie, it selects some rows, not all."""
     ranking = problem.ranking(score)
     if problem.capacity is not None:
-        return capacity_threshold(ranking, problem.capacity)
+        return Threshold(capacity_threshold(ranking, problem.capacity))
     reached = problem.objective.metric(ranking.top(slice(1, max(len(ranking.levels), 2))))
-    return float(ranking.levels[np.argmax(reached >= reached.max() - TIE)])
+    return Threshold(float(ranking.levels[np.argmax(reached >= reached.max() - TIE)]))
 
 
-def thesis_thresholds(problem: Problem, score: Floats) -> list[float]:
-    """The fairness threshold of each protected column that has one."""
+def fair_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> list[Threshold]:
+    """Return the thesis's fairness threshold for each protected column, and then the best that meet the goals.
+
+    A capacity leaves no choice of threshold, and is not read.
+    """
     sheets = ThresholdSheets(problem.sample.measure(None, (), score), problem.criteria.min_group).exact(slack=0)
-    return [sheet.fairness_threshold for sheet in sheets if sheet.fairness_threshold is not None]
+    thesis = [Threshold(sheet.fairness_threshold) for sheet in sheets if sheet.fairness_threshold is not None]
+    return [*thesis, *(common_thresholds(problem, score, goal_variants) if problem.goals else ())]
 
 
-def common_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> Iterator[float]:
-    """For each aim that one can meet, the best of up to 1,024 evenly spread thresholds. A capacity leaves no choice."""
-    if problem.capacity is not None:
-        return
+def common_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> Iterator[Threshold]:
+    """Yield the best of up to 1,024 evenly spread thresholds, for each variant of the goals that one can meet."""
     ranking = problem.ranking(score)
     thresholds = ranking.levels[ranking.quantile_depths(MOST_THRESHOLDS)[:-1] - 1]
     counts = problem.sample.counts_by_step(np.searchsorted(-thresholds, -score), len(thresholds))
     reached = problem.objective.metric(Counts(counts.matrix[0]))
-    start = problem.measure(Threshold(best_threshold(problem, score))(score))
+    start = problem.measure(best_threshold(problem, score)(score))
     for variant in goal_variants:
         allowed = np.ones(len(thresholds), dtype=bool)
         for condition in relaxed(problem.conditions, variant.relaxation, start.estimates):
@@ -51,7 +53,7 @@ def common_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[G
                 trials = trials * metric.among(own) / metric.among(start.confusion.counts)[groups, None].clip(1e-300)
             allowed &= _meets(condition, metric(own), trials, variant.z_margin)
         if allowed.any():
-            yield float(thresholds[allowed][reached[allowed].argmax()])
+            yield Threshold(float(thresholds[allowed][reached[allowed].argmax()]))
 
 
 def _meets(condition: Condition, rate: Floats, trials: Floats, z_margin: float) -> Bools:

@@ -1,7 +1,6 @@
-"""A threshold for each group."""
+"""The search for a threshold for each group: exact for one protected column, and by steering for several."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,69 +8,69 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.inference.constraints import Condition
 from evenhand.inference.intervals import ROUNDING, Estimates
 from evenhand.metrics.definitions import CountMetric
+from evenhand.metrics.grouping import group_name
 from evenhand.policy.common_threshold import best_threshold
 from evenhand.policy.goal_variants import GoalVariant, margins, relaxed, window_ends
-from evenhand.policy.multipliers import MOST_STEERED_GROUPS, steer
 from evenhand.policy.problem import Problem
-from evenhand.policy.rules import Threshold
-from evenhand.policy.steering import Steering, largest_classes
+from evenhand.policy.rules import GroupThreshold, SteeredThreshold, Threshold, ThresholdByGroup
+from evenhand.policy.steering import MOST_STEERED_GROUPS, largest_classes, steer
 from evenhand.policy.windows import GroupOptions, Picks, Windows
 
-
-class GroupThresholds(NamedTuple):
-    by_cell: Floats  # Infinite where nobody is selected.
-    common: float  # For groups too small to have their own.
-    exact: bool  # Whether no other thresholds do better on these rows.
+_EVERYBODY = -1e300  # JSON has no infinity.
 
 
 def group_thresholds(
     problem: Problem,
     score: Floats,
     goal_variants: Sequence[GoalVariant] = (GoalVariant(),),
-    common: float | None = None,
-) -> Iterator[GroupThresholds]:
-    """The best thresholds for each aim that can be met."""
-    common = best_threshold(problem, score) if common is None else common
-    yield from (_by_windows if fits_windows(problem) else _by_multipliers)(problem, score, goal_variants, common)
+    common: Threshold | None = None,
+) -> Iterator[ThresholdByGroup]:
+    """Yield the best thresholds for each variant of the goals that can be met. Small groups get `common`."""
+    common, sample = common or best_threshold(problem, score), problem.sample
+    cells = list(map(tuple, sample.levels_of_cells.tolist()))
+    labels = [[f"{column.name} = {group_name((level,))}" for level in column.levels] for column in sample.attributes]
+    names = [" & ".join(own[level] for own, level in zip(labels, cell, strict=True)) for cell in cells]
+    if fits_windows(problem):
+        results = _by_windows(problem, score, goal_variants, common)
+    else:
+        results = ((by_cell, False) for by_cell in _by_steering(problem, score, goal_variants))
+    for by_cell, exact in results:
+        cuts = [None if cut == np.inf else max(cut, _EVERYBODY) for cut in by_cell.tolist()]
+        yield ThresholdByGroup(tuple(map(GroupThreshold, names, cells, cuts)), common.threshold, exact)
 
 
 def _by_windows(
-    problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant], common: float
-) -> Iterator[GroupThresholds]:
-    search = WindowSearch(problem, score, common)
-    start = (
-        problem.measure(Threshold(common)(score)).estimates if any(any(variant) for variant in goal_variants) else {}
-    )
+    problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant], common: Threshold
+) -> Iterator[tuple[Floats, bool]]:
+    search = WindowSearch(problem, score, common.threshold)
+    start = problem.measure(common(score)).estimates if any(map(any, goal_variants)) else {}
     # Sampling errors are taken at the rates of the last rule found, which are the nearest to those of the next.
     latest = None
-    for variant in goal_variants:
-        near = start if latest is None or not variant.z_margin else problem.measure(latest).estimates
-        if found := search.best(relaxed(problem.conditions, variant.relaxation, start), variant.z_margin, near):
-            yield GroupThresholds(found[0], common, found[1])
-            latest = (score >= found[0][problem.sample.grouping.cell]).view(np.uint8)
+    for relaxation, z_margin in goal_variants:
+        near = start if latest is None or not z_margin else problem.measure(latest).estimates
+        if best := search.best(relaxed(problem.conditions, relaxation, start), z_margin, near):
+            yield best
+            latest = (score >= best[0][problem.sample.grouping.cell]).view(np.uint8)
 
 
-def _by_multipliers(
-    problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant], common: float
-) -> Iterator[GroupThresholds]:
-    """Steering by the true groups. Each column adds its own shift, so a rare combination borrows from the rest."""
+def _by_steering(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> Iterator[Floats]:
+    """Steer by the true groups. Each column adds its own shift, so a rare combination borrows from the rest."""
     attributes = problem.sample.attributes
-    classes = [largest_classes(each.codes, len(each.levels), MOST_STEERED_GROUPS, 1) for each in attributes]
-    of_rows = [_certain(table, each.codes) for table, each in zip(classes, attributes, strict=True)]
+    classes = [largest_classes(column.codes, len(column.levels), MOST_STEERED_GROUPS, 1) for column in attributes]
+    of_rows = [_certain(table, column.codes) for table, column in zip(classes, attributes, strict=True)]
     of_cells = [_certain(table, codes) for table, codes in zip(classes, problem.sample.levels_of_cells.T, strict=True)]
-    for rule in steer(problem, score, of_rows, classes, goal_variants):
-        yield GroupThresholds(_as_thresholds(rule, of_cells), common, False)
+    return (_as_thresholds(rule, of_cells) for rule in steer(problem, score, of_rows, classes, goal_variants))
 
 
 def _certain(classes: Ints, codes: Ints) -> Floats:
     return classes[codes][:, None, None] == np.arange(classes.max() + 1)
 
 
-def _as_thresholds(rule: Steering, cells: Sequence[Floats]) -> Floats:
+def _as_thresholds(rule: SteeredThreshold, cells: Sequence[Floats]) -> Floats:
     """Within a cell the steered score is a straight line in the risk."""
     at_zero, at_one = (rule.corrected(np.full(len(cells[0]), risk), cells) for risk in (0.0, 1.0))
     # The last row that a capacity selects lies exactly on the threshold, and must stay on its side.
-    return rule.link.score_at((rule.threshold - 1e-10 - at_zero) / np.maximum(at_one - at_zero, 1e-9))
+    return rule.scaler.score_at((rule.threshold - 1e-10 - at_zero) / np.maximum(at_one - at_zero, 1e-9))
 
 
 def fits_windows(problem: Problem) -> bool:

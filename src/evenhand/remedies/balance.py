@@ -1,20 +1,22 @@
 """Samples every group to one size."""
 
-from evenhand.core.arrays import Floats, Ints
+from functools import cache
+
+from evenhand.data.splits import Split
+from evenhand.learn.cross_fit import Prepared
 from evenhand.learn.sampling import balanced_rows
 from evenhand.remedies.search import Proposal, Remedy, Search
 
 
 def propose(search: Search) -> Proposal:
-    sample, options = search.sample, search.options
+    sample, seed, min_group = search.sample, search.options.seed, search.options.min_group
 
-    def balanced(rows: Ints) -> tuple[Ints, Floats | None]:
+    @cache
+    def balanced(fold: Split) -> Prepared:
         cell = sample.grouping.cell
-        return search.as_they_are(
-            balanced_rows(rows, cell, sample.outcome, options.seed, options.min_group, sample.cluster)
-        )
+        return Prepared(balanced_rows(fold.train, cell, sample.outcome, seed, min_group, sample.cluster))
 
-    return Proposal([search.cut(each) for each in search.cross_fit(search.learners, search.inputs, balanced)])
+    return Proposal(search.retrained(prepare=balanced))
 
 
 REMEDY = Remedy("Trains on a sample in which every group has the same size.", propose, 30, trains=True)

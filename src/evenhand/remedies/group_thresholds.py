@@ -2,15 +2,14 @@
 
 from evenhand.policy.group_thresholds import group_thresholds
 from evenhand.remedies.search import Candidate, Proposal, Remedy, Search
-from evenhand.store.rules import ThresholdByGroup
 
 
 def propose(search: Search) -> Proposal:
     return Proposal(
         [
-            Candidate(scores, ThresholdByGroup.of(search.sample, found), exact=found.exact)
+            Candidate(scores, rule)
             for scores in search.unmitigated
-            for found in group_thresholds(
+            for rule in group_thresholds(
                 search.problem(scores.rows), scores.score, search.goal_variants(scores), search.usual_threshold(scores)
             )
         ]

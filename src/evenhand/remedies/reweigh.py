@@ -1,25 +1,21 @@
 """Weights the training rows so that group and outcome are independent."""
 
-import numpy as np
+from functools import cache
 
-from evenhand.core.arrays import Floats, Ints
-from evenhand.inference.sample import Sample
+from evenhand.data.splits import Split
+from evenhand.learn.cross_fit import Prepared
 from evenhand.learn.sampling import reweighing_weights
 from evenhand.remedies.search import Proposal, Remedy, Search
 
 
-def pooled_weights(sample: Sample, min_group: int) -> Floats:
-    """Small groups are weighted as one, as their own outcome rates are noise."""
-    cell = sample.grouping.cell.astype(np.intp)
-    pooled = np.where(np.bincount(cell)[cell] < min_group, cell.max() + 1, cell)
-    return reweighing_weights(pooled, sample.outcome, sample.weight)
-
-
 def propose(search: Search) -> Proposal:
-    def reweighed(rows: Ints) -> tuple[Ints, Floats | None]:
-        return rows, pooled_weights(search.sample.take(rows), search.options.min_group)
+    @cache
+    def reweighed(fold: Split) -> Prepared:
+        sample = search.sample.take(fold.train)
+        weight = reweighing_weights(sample.grouping.cell, sample.outcome, sample.weight, search.options.min_group)
+        return Prepared(fold.train, weight)
 
-    return Proposal([search.cut(each) for each in search.cross_fit(search.learners, search.inputs, reweighed)])
+    return Proposal(search.retrained(prepare=reweighed))
 
 
 REMEDY = Remedy("Trains with weights under which every group has the same outcome rate.", propose, 40, trains=True)

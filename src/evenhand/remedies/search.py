@@ -1,7 +1,7 @@
 """What a remedy is given (the `Search`), what it gives back (a `Proposal`), and which remedies are tried."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
@@ -17,23 +17,25 @@ from evenhand.data.splits import Split, folds, strata_of
 from evenhand.inference.sample import Sample
 from evenhand.inference.verdicts import Criteria
 from evenhand.learn.choosing import FeatureChoice
+from evenhand.learn.cross_fit import FitSpec, cross_fit
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features, digest
-from evenhand.learn.fit import Fit
 from evenhand.learn.learners import Learner
 from evenhand.metrics.definitions import CountMetric
 from evenhand.policy.choice import SafetyMargin
 from evenhand.policy.common_threshold import best_threshold
 from evenhand.policy.goal_variants import GoalVariant
 from evenhand.policy.problem import Problem
+from evenhand.policy.rules import Rule, Threshold
 from evenhand.remedies import remedy_names
-from evenhand.store.rules import OneThreshold, Rule
-from evenhand.store.scorers import FoldAverage, ScoreColumn, Scorer, average
+from evenhand.store.scorers import FoldAverage, ScoreColumn, Scorer
+
+UNMITIGATED, ALL = "none", "all"
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """A scorer, with its chances on rows that it did not learn from: [row, class]. A score is the last column."""
+    """A scorer, and its probabilities on rows that are new to it: [row, class]. The score is the last column."""
 
     learner: str
     scorer: Scorer
@@ -51,7 +53,6 @@ class Candidate:
     scores: Scores
     rule: Rule
     estimates: tuple[Scores, ...] = ()  # For a steered rule: one for each protected column, on the same rows.
-    exact: bool | None = None  # Whether its search is known to have found the best rule; `None` without a search.
     for_reference: bool = False  # It is drawn, and never chosen.
 
 
@@ -72,10 +73,6 @@ class Proposal:
     inferences: Sequence[AttributeInference] = ()
     # Given the chosen candidate, any findings of the remedy's own, which go into the JSON under its name.
     extra: Callable[[Candidate], Any] | None = None
-
-
-# From a fold's training rows, the rows to learn from and their weights.
-Prepare = Callable[[Ints], tuple[Ints, Floats | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,57 +144,36 @@ class Search:
     def unmitigated(self) -> list[Scores]:
         """The given score, or each learner's."""
         if (score := self.cohort.score) is None:
-            return self.cross_fit(self.learners, self.inputs)
+            return self.scores([self.spec(learner) for learner in self.learners])
         train, test = score[self.split.train, None], score[self.split.test, None]
         scorer = ScoreColumn(self.options.score, float(train.min()), float(train.max()))
         return [Scores("score", scorer, self.split.train, train, test)]
 
-    def cut(self, scores: Scores) -> Candidate:
-        """The scores at their best threshold, with no regard to the goals."""
-        return Candidate(scores, OneThreshold(best_threshold(self.problem(scores.rows), scores.score)))
+    def at_best_threshold(self, scores: Scores) -> Candidate:
+        """Return the scores with their best threshold, with no regard to the goals."""
+        return Candidate(scores, best_threshold(self.problem(scores.rows), scores.score))
 
-    def usual_threshold(self, scores: Scores) -> float:
-        """The threshold that unmitigated scores would be used with."""
+    def usual_threshold(self, scores: Scores) -> Threshold:
+        """Return the threshold that unmitigated scores would be used with."""
         given = self.options.threshold
-        return best_threshold(self.problem(scores.rows), scores.score) if given is None else given
+        return best_threshold(self.problem(scores.rows), scores.score) if given is None else Threshold(given)
 
-    def cross_fit(
-        self,
-        learners: Sequence[Learner],
-        features: Features,
-        prepare: Prepare | None = None,
-        target: Ints | None = None,
-        classes: int = 2,
-    ) -> list[Scores]:
-        """Each learner's out-of-fold scores, and the average of its folds' models. `target` replaces the outcome."""
-        target = self.sample.outcome if target is None else target
-        prepared = [(prepare or self.as_they_are)(fold.train) for fold in self.folds]
-        fits = [
-            Fit(
-                learner=learner,
-                features=features,
-                target=target,
-                classes=classes,
-                train=rows,
-                weight=weight,
-                seed=self.options.seed,
-                scored=np.concatenate([fold.test, self.split.test]),
-                keep_predictor=True,
-            )
-            for learner in learners
-            for fold, (rows, weight) in zip(self.folds, prepared, strict=True)
+    def spec(self, learner: Learner, **changes: Any) -> FitSpec:
+        """Return the learner's unmitigated model, with `changes` to its fields."""
+        usual = FitSpec(learner, self.inputs, self.sample.outcome, weight=self.cohort.weight, seed=self.options.seed)
+        return replace(usual, keep_predictor=True, **changes)
+
+    def scores(self, specs: Sequence[FitSpec]) -> list[Scores]:
+        """Return each model's out-of-fold scores, with the average of its folds' models as the scorer."""
+        return [
+            Scores(spec.learner.name, FoldAverage(fit.predictors), self.split.train, fit.out_of_fold, fit.test)
+            for spec, fit in zip(specs, cross_fit(self.fitter.fit, specs, self.folds, self.split), strict=True)
         ]
-        fitted, found = iter(self.fitter.fit(fits)), []
-        order = np.argsort(np.concatenate([fold.test for fold in self.folds]))
-        for learner in learners:
-            own = [next(fitted) for _ in self.folds]
-            held_out, test = zip(*(np.split(each.scores, [-len(self.split.test)]) for each in own), strict=True)
-            scorer = FoldAverage(tuple(each.predictor for each in own if each.predictor))
-            found.append(Scores(learner.name, scorer, self.split.train, np.concatenate(held_out)[order], average(test)))
-        return found
 
-    def as_they_are(self, rows: Ints) -> tuple[Ints, Floats | None]:
-        return rows, None if self.cohort.weight is None else self.cohort.weight[rows]
+    def retrained(self, **changes: Any) -> list[Candidate]:
+        """Return each learner at its best threshold, trained with `changes` to the fields of its `FitSpec`."""
+        specs = [self.spec(learner, **changes) for learner in self.learners]
+        return [self.at_best_threshold(scores) for scores in self.scores(specs)]
 
 
 @dataclass(frozen=True)
@@ -209,9 +185,6 @@ class Remedy:
     trains: bool = False  # It needs a learner, and so cannot mend a given score.
     by_default: bool = True
     check: Callable[[MitigateOptions], object] | None = None  # Refuses what it cannot do, before any fit.
-
-
-UNMITIGATED, ALL = "none", "all"
 
 
 def remedies_for(options: MitigateOptions) -> dict[str, Remedy]:

@@ -10,10 +10,9 @@ from evenhand.learn.learners import Learner, built_in
 from evenhand.metrics.grouping import Attribute
 from evenhand.metrics.ranking import class_weighted_auc
 from evenhand.metrics.tally import Tally
-from evenhand.policy.multipliers import steer
-from evenhand.policy.steering import GroupTarget, given_outcome
+from evenhand.policy.rules import given_outcome
+from evenhand.policy.steering import GroupTarget, steer
 from evenhand.remedies.search import AttributeInference, Candidate, Proposal, Remedy, Scores, Search
-from evenhand.store.rules import Steered
 
 _ESTIMATORS = ("xgboost", "forest", "logistic")
 
@@ -26,28 +25,28 @@ def propose(search: Search) -> Proposal:
             raise EvenhandError(f"The remedy 'steer' {lack}.")
         return Proposal(notes=[f"The remedy steer {lack}."])
     outcomes = 1 + search.problem(train).needs_outcome_estimates
-    classes, estimates, inferences = [], [], []
-    for attribute in search.cohort.attributes:
-        asked = GroupTarget.of(attribute, search.sample.outcome, train, outcomes, search.options.min_group)
-        [estimate] = search.cross_fit([_estimator(search)], features, target=asked.target, classes=asked.classes)
-        classes.append(asked.class_of_level)
-        estimates.append(estimate)
-        inferences.append(inference(attribute, asked.group[train], estimate, outcomes))
-    candidates = [
-        each for scores in search.unmitigated for each in steered(search, scores, estimates, classes, outcomes)
-    ]
-    return Proposal(candidates, inferences=inferences)
+    attributes, min_group = search.cohort.attributes, search.options.min_group
+    targets = [GroupTarget.of(column, search.sample.outcome, train, outcomes, min_group) for column in attributes]
+    estimates = search.scores(
+        [search.spec(_estimator(search), features=features, target=own.target, classes=own.classes) for own in targets]
+    )
+    classes = [target.class_of_level for target in targets]
+    return Proposal(
+        [rule for scores in search.unmitigated for rule in steered(search, scores, estimates, classes, outcomes)],
+        inferences=[
+            inference(attribute, target.group[train], estimate, outcomes)
+            for attribute, target, estimate in zip(attributes, targets, estimates, strict=True)
+        ],
+    )
 
 
 def steered(
     search: Search, scores: Scores, estimates: Sequence[Scores], classes: Sequence[Ints], outcomes: int
 ) -> list[Candidate]:
-    """A front from any scores, and any estimates on the same rows. `classes` gives each level's class, or -1."""
+    """Return steered candidates from any scores and estimates. `classes` gives each level's class, or -1."""
     proba = [given_outcome(each.validation, outcomes) for each in estimates]
     rules = steer(search.problem(scores.rows), scores.score, proba, classes, search.goal_variants(scores))
-    return [
-        Candidate(scores, Steered(rule, outcomes), tuple(estimates), exact=False) for rule in rules if rule.corrections
-    ]
+    return [Candidate(scores, rule, tuple(estimates)) for rule in rules if rule.corrections]
 
 
 def inference(attribute: Attribute, group: Ints, estimate: Scores, outcomes: int) -> AttributeInference:

@@ -13,12 +13,12 @@ from dataclasses import asdict, is_dataclass
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.policy.rules import SteeredThreshold, ThresholdByGroup, rule_from_dict
 from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
-from evenhand.store.rules import Steered, ThresholdByGroup, rule_from_dict, rule_to_dict
 from evenhand.store.scorers import SavedScorer, Scorer, load_scorer
 
 FORMAT = 1
@@ -40,7 +40,7 @@ def model_files(models: Sequence[Model]) -> dict[str, bytes]:
         "candidates": [
             {
                 "about": asdict(each.about),
-                "rule": rule_to_dict(each.rule),
+                "rule": each.rule.to_dict(),
                 "groups": [asdict(groups) for groups in each.groups],
                 "scorer": place[id(each.scorer)],
                 "estimators": [place[id(scorer)] for scorer in each.estimators],
@@ -161,8 +161,8 @@ def is_whole(model: Model) -> bool:
         return False
     if isinstance(rule, ThresholdByGroup) and {len(each.levels) for each in rule.thresholds} != {len(model.groups)}:
         return False
-    if isinstance(rule, Steered):
-        read = {estimate for each in rule.steering.corrections for estimate, _ in each.classes}
+    if isinstance(rule, SteeredThreshold):
+        read = {estimate for each in rule.corrections for estimate, _ in each.classes}
         if rule.outcomes not in (1, 2) or not read <= set(range(len(model.estimators))):
             return False
     return len(model.about.classes) == 2
@@ -178,4 +178,4 @@ def _has_type(value: Any, hint: Any) -> bool:
         return isinstance(value, tuple | list) and all(_has_type(each, inner[0]) for each in value)
     if is_dataclass(hint) or hasattr(hint, "_fields"):
         return all(_has_type(getattr(value, name), each) for name, each in _hints(type(value)).items())
-    return hint is Any or isinstance(value, int | float if hint is float else hint)
+    return hint is Any or origin is ClassVar or isinstance(value, int | float if hint is float else hint)

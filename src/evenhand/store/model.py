@@ -14,8 +14,8 @@ from evenhand.data.labels import label_key
 from evenhand.data.sequences import DailyLayout, EventLayout, Readings, Recipe, to_sequences, to_summaries
 from evenhand.data.sequences.inputs import summary_names
 from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
+from evenhand.policy.rules import Rule, RuleInputs
 from evenhand.store.groups import KnownGroups
-from evenhand.store.rules import Rule, RuleInputs
 from evenhand.store.scorers import Batch, ScoreColumn, Scorer
 
 

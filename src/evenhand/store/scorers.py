@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.numbers import numbers
 from evenhand.data.sequences import Sequences
 from evenhand.data.tables import Table
+from evenhand.learn.cross_fit import average
 from evenhand.learn.learners import Classifier
 from evenhand.learn.predictors import Predictor, Trees
 
@@ -75,11 +76,6 @@ class ScoreColumn:
 
     def saved(self) -> SavedScorer:
         return SavedScorer("column", {_SCORE_FILE: json.dumps(asdict(self)).encode()})
-
-
-def average(scores: Iterable[Floats]) -> Floats:
-    first, *others = scores
-    return sum(others, first) / (1 + len(others))
 
 
 @dataclass(frozen=True, eq=False)

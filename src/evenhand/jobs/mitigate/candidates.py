@@ -1,4 +1,4 @@
-"""The field of candidates: every remedy's, measured on validation rows, and the choice among them."""
+"""Every remedy's candidates, measured on validation rows, and the choice among them."""
 
 import re
 from collections import Counter
@@ -19,8 +19,8 @@ from evenhand.inference.results import Interval
 from evenhand.jobs.mitigate.figures import MEASURED, auc_of
 from evenhand.learn.features import digest
 from evenhand.policy.choice import Assessment, Choice, are_fixes, choose
+from evenhand.policy.rules import RuleInputs, ThresholdByGroup
 from evenhand.remedies.search import UNMITIGATED, Candidate, Proposal, Remedy, Scores, Search
-from evenhand.store.rules import RuleInputs, ThresholdByGroup
 
 Part = Literal["validation", "test"]
 
@@ -76,10 +76,8 @@ def score_of(scores: Scores, part: Part) -> Floats:
 def decisions(search: Search, candidate: Candidate, part: Part) -> Ints:
     """By the same rule that `predict` applies."""
     groups = [each.codes for each in search.problem(rows_of(search, candidate.scores, part)).sample.attributes]
-    evidence = RuleInputs(
-        score_of(candidate.scores, part), groups, [getattr(each, part) for each in candidate.estimates]
-    )
-    return (candidate.rule.margin(evidence) >= 0).view(np.uint8)
+    estimates = [getattr(estimate, part) for estimate in candidate.estimates]
+    return candidate.rule.apply(RuleInputs(score_of(candidate.scores, part), groups, estimates))
 
 
 def protected_read(search: Search, candidate: Candidate) -> list[int]:

@@ -56,7 +56,7 @@ def candidate_results(candidates: CandidateSet) -> tuple[tuple[CandidateResult, 
         validation = both(problem, entry.measurement, entry.auc, on_validation(problem))
         tested = testing.sample.measure(decisions(search, candidate, "test"), metrics)
         test = both(testing, tested, auc(candidate.scores), on_test)
-        flags = candidates.offered[index], bool(choice.on_front[index]), bool(choice.holds[index]), candidate.exact
+        flags = candidates.offered[index], bool(choice.on_front[index]), bool(choice.holds[index]), candidate.rule.exact
         about = entry.id, entry.remedy, candidate.scores.learner, entry.attribute_use
         exact.append(CandidateResult(*about, *flags, validation[0], test[0]))
         shared.append(replace(exact[-1], validation=validation[1], test=test[1]))

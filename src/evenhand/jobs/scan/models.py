@@ -1,5 +1,7 @@
 """The two things that a scan trains: scores where none were given, and a guess at each protected column."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
@@ -9,10 +11,11 @@ from evenhand.data.splits import Split, folds, strata_of
 from evenhand.inference.measurement import measure
 from evenhand.inference.results import Interval, intervals
 from evenhand.jobs.scan.result import Proxies
+from evenhand.learn.cross_fit import FitSpec, Prepared, cross_fit
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
-from evenhand.learn.fit import Fit, Fitted, out_of_fold
-from evenhand.learn.learners import built_in
+from evenhand.learn.fit import Fit, Fitted
+from evenhand.learn.learners import Learner, built_in
 from evenhand.learn.proxies import association, importances, related_features
 from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC
 from evenhand.metrics.grouping import Attribute, Partition
@@ -30,11 +33,10 @@ _ROWS_FOR_FEWER_FOLDS = 20_000
 def default_scores(cohort: Cohort, outcome: Ints, inputs: Features, fitter: Fitter, seed: int) -> tuple[Floats, int]:
     """Each row's score from a model that saw none of that person's rows, and the number of folds."""
     count = 5 if len(outcome) < _ROWS_FOR_FEWER_FOLDS else 3
-    fits = [
-        _fit(inputs, outcome, _some(fold.train, MOST_ROWS_TO_SCORE_FROM, seed), fold.test, cohort.weight, seed)
-        for fold in folds(np.arange(len(outcome)), count, strata_of(cohort), cohort.cluster, seed)
-    ]
-    return out_of_fold(fitter.fit(fits)).scores[:, 1], count
+    spec = _spec(built_in(LEARNER), inputs, outcome, cohort.weight, seed, MOST_ROWS_TO_SCORE_FROM)
+    by_fold = folds(np.arange(len(outcome)), count, strata_of(cohort), cohort.cluster, seed)
+    [fit] = cross_fit(fitter.fit, [spec], by_fold)
+    return fit.out_of_fold[:, 1], count
 
 
 def find_proxies(
@@ -42,13 +44,15 @@ def find_proxies(
 ) -> tuple[Proxies, ...]:
     """Learnt on one half of the people, and measured on the other."""
     people, fits = People(cohort.cluster, len(cohort.table)), {}
+    learner = built_in(LEARNER, _GUESSING_TREES)
     for attribute in cohort.attributes:
         target = _groups_to_guess(attribute, people, min_group)
         others = features.without([cohort.table.column_name(attribute.name)])
         train, test = (rows[target[rows] >= 0] for rows in (halves.train, halves.test))
         if others.columns and all(len(np.unique(target[rows])) > 1 for rows in (train, test)):
-            train, test = _some(train, MOST_ROWS_TO_GUESS_FROM, seed), _some(test, 5 * MOST_ROWS_TO_GUESS_FROM, seed)
-            fits[attribute.name] = _fit(others, target, train, test, cohort.weight, seed, is_guess=True)
+            spec = _spec(learner, others, target, cohort.weight, seed, MOST_ROWS_TO_GUESS_FROM)
+            scored = _some(test, 5 * MOST_ROWS_TO_GUESS_FROM, seed)
+            fits[attribute.name] = replace(spec, keep_predictor=True)(Split(train, test), scored)
     fitted = dict(zip(fits, fitter.fit(list(fits.values())), strict=True))
     return tuple(
         _proxies(each.name, fits[each.name], fitted[each.name], cohort)
@@ -69,24 +73,18 @@ def _some(rows: Ints, most: int, seed: int) -> Ints:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
 
-def _fit(
-    features: Features, target: Ints, train: Ints, test: Ints, weight: Floats | None, seed: int, is_guess: bool = False
-) -> Fit:
-    if len(features.columns) > MOST_INPUTS:
+def _spec(learner: Learner, features: Features, target: Ints, weight: Floats | None, seed: int, most: int) -> FitSpec:
+    """Return a model that learns from at most `most` rows, and `MOST_INPUTS` columns."""
+
+    def prepare(split: Split) -> Prepared:
+        train = _some(split.train, most, seed)
+        if len(features.columns) <= MOST_INPUTS:
+            return Prepared(train)
         sample = _some(train, MOST_ROWS_TO_GUESS_FROM, seed)
-        strength = {each.name: association(each, target, sample, weight) for each in features}
-        features = features.only(sorted(strength, key=lambda name: -strength[name])[:MOST_INPUTS])
-    return Fit(
-        learner=built_in(LEARNER, _GUESSING_TREES) if is_guess else built_in(LEARNER),
-        features=features,
-        target=target,
-        classes=int(target.max()) + 1,
-        train=train,
-        weight=None if weight is None else weight[train] / weight[train].mean(),
-        seed=seed,
-        scored=test,
-        keep_predictor=is_guess,
-    )
+        strongest = sorted(features, key=lambda feature: -association(feature, target, sample, weight))
+        return Prepared(train, features=features.only(feature.name for feature in strongest[:MOST_INPUTS]))
+
+    return FitSpec(learner, features, target, int(target.max()) + 1, weight, seed, prepare=prepare)
 
 
 def _proxies(name: str, fit: Fit, fitted: Fitted, cohort: Cohort) -> Proxies:

@@ -79,7 +79,7 @@ class ColumnScorer:
         return rounded_sizes(sizes, test, train)
 
     def _scored(self, learner: str) -> dict[StudyModel, _Scored]:
-        identities = {each: self._column.identity(each) for each in self._column.fits if each.learner == learner}
+        identities = {each: self._column.fits[each].keys for each in self._column.fits if each.learner == learner}
         distinct = {identity: candidate for candidate, identity in identities.items()}
         found = {identity: self._score(candidate) for identity, candidate in distinct.items()}
         return {candidate: found[identity] for candidate, identity in identities.items()}
@@ -129,9 +129,9 @@ class ColumnScorer:
             **{name: baseline._replace(features=name) for name in FEATURE_SETS if name != "all"},
             "balanced": baseline._replace(sampling="balanced"),
         }
-        tried, seen = {}, {self._column.identity(baseline)[-1]}
+        tried, seen = {}, {self._column.fits[baseline].keys[-1]}
         for remedy, candidate in remedied.items():
-            if (model := self._column.identity(candidate)[-1]) not in seen:
+            if (model := self._column.fits[candidate].keys[-1]) not in seen:
                 seen.add(model)
                 new = scored[candidate].readings["test"]
                 tried[remedy] = trials(bench, baseline.learner, new, plain.readings["test"])

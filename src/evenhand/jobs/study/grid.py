@@ -1,7 +1,8 @@
 """The study's fits: every candidate, for every protected column, on each fold and on all the training rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -10,9 +11,9 @@ from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split, folds, strata_of
 from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, FeatureSet, Sampling, SplitName, StudyModel
+from evenhand.learn.cross_fit import CrossFit, FitSpec, Prepared, cross_fit
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
-from evenhand.learn.fit import Fit, out_of_fold
 from evenhand.learn.learners import Learner, built_in
 from evenhand.learn.proxies import Proxy, importances, related_features
 from evenhand.learn.sampling import balanced_rows
@@ -33,11 +34,7 @@ class ColumnFits:
     partition: Partition
     group: Ints  # For each row of the cohort.
     rounds: Sequence[Round]  # The folds, and last the test.
-    fits: Mapping[StudyModel, Sequence[Fit]]  # One for each round.
-
-    def identity(self, candidate: StudyModel) -> tuple[str, ...]:
-        """Equal for candidates that come to the same models."""
-        return tuple(fit.key for fit in self.fits[candidate])
+    fits: Mapping[StudyModel, CrossFit]
 
 
 @dataclass(frozen=True)
@@ -50,39 +47,43 @@ class StudyGrid:
     fitter: Fitter
 
     def run(self, split: Split) -> tuple[list[ColumnFits], dict[str, float]]:
-        """Runs every fit. Also gives each feature's importance on all the training rows."""
+        """Return every column's fits, and each feature's importance on all the training rows."""
         cohort, options = self.cohort, self.options
-        splits = [*folds(split.train, options.folds, strata_of(cohort), cohort.cluster, options.seed), split]
+        by_fold = folds(split.train, options.folds, strata_of(cohort), cohort.cluster, options.seed)
+        fit = partial(cross_fit, self.fitter.fit, folds=by_fold, holdout=split, refit=True)
         # These are the grid's own XGBoost fits, where it has that learner.
-        booster = built_in("xgboost", options.trees)
-        boosted = self.fitter.fit([self._fit(booster, self.features, s.train, s.test, keep=True) for s in splits])
-        importance = [importances(each.predictor) for each in boosted]
+        [boosted] = fit([replace(self._spec(built_in("xgboost", options.trees)), keep_predictor=True)])
+        importance = dict(zip([*by_fold, split], map(importances, boosted.predictors), strict=True))
         grouping = Grouping.of(cohort.attributes, options.intersect)
-        columns = [
-            self._column(partition, partition.group_of_cell[grouping.cell], splits, importance)
-            for partition in grouping.partitions[1:]
-        ]
-        self.fitter.fit([fit for column in columns for fits in column.fits.values() for fit in fits])
-        return columns, importance[-1]
+        columns = []
+        for partition in grouping.partitions[1:]:
+            group = partition.group_of_cell[grouping.cell]
+            rounds = {fold: self._round(partition, group, fold, importance[fold]) for fold in importance}
+            columns.append((partition, group, list(rounds.values()), self._models(rounds)))
+        fits = iter(fit([spec for *_, models in columns for spec in models.values()]))
+        fitted = [ColumnFits(*column[:3], dict(zip(column[3], fits, strict=False))) for column in columns]
+        return fitted, importance[split]
 
-    def scores(self, fits: Sequence[Fit]) -> dict[SplitName, Floats]:
-        """In the order of the rows. With two classes, the positive one's alone."""
-        *by_fold, tested = self.fitter.fit(fits)
+    def scores(self, fit: CrossFit) -> dict[SplitName, Floats]:
+        """Return the scores in the order of the rows: with two classes, the positive one's alone."""
         classes = 1 if len(self.cohort.classes) == 2 else slice(None)
-        return {"cv": out_of_fold(by_fold).scores[:, classes], "test": tested.scores[:, classes]}
+        return {"cv": fit.out_of_fold[:, classes], "test": fit.test[:, classes]}
 
-    def _column(
-        self, partition: Partition, group: Ints, splits: Sequence[Split], importance: Sequence[Mapping[str, float]]
-    ) -> ColumnFits:
-        rounds = [self._round(partition, group, *each) for each in zip(splits, importance, strict=True)]
-        fits = {
-            StudyModel(learner.name, features, sampling): [
-                self._fit(learner, self.features.without(each.removed[features]), each.train[sampling], each.scored)
-                for each in rounds
-            ]
+    def _spec(self, learner: Learner) -> FitSpec:
+        cohort = self.cohort
+        return FitSpec(learner, self.features, self.outcome, len(cohort.classes), cohort.weight, self.options.seed)
+
+    def _models(self, rounds: Mapping[Split, Round]) -> dict[StudyModel, FitSpec]:
+        def prepare(features: FeatureSet, sampling: Sampling, fold: Split) -> Prepared:
+            own = rounds[fold]
+            return Prepared(own.train[sampling], features=self.features.without(own.removed[features]))
+
+        return {
+            StudyModel(learner.name, features, sampling): replace(
+                self._spec(learner), prepare=partial(prepare, features, sampling)
+            )
             for learner, sampling, features in product(self.learners, SAMPLINGS, FEATURE_SETS)
         }
-        return ColumnFits(partition, group, rounds, fits)
 
     def _round(self, partition: Partition, group: Ints, split: Split, importance: Mapping[str, float]) -> Round:
         cohort, options = self.cohort, self.options
@@ -98,17 +99,4 @@ class StudyGrid:
             split.test,
             dict(zip(FEATURE_SETS, removed, strict=True)),
             proxies,
-        )
-
-    def _fit(self, learner: Learner, features: Features, train: Ints, scored: Ints, keep: bool = False) -> Fit:
-        return Fit(
-            learner=learner,
-            features=features,
-            target=self.outcome,
-            classes=len(self.cohort.classes),
-            train=train,
-            weight=None if self.cohort.weight is None else self.cohort.weight[train],
-            seed=self.options.seed,
-            scored=scored,
-            keep_predictor=keep,
         )

@@ -12,6 +12,7 @@ from evenhand.neural import Checkpoints, MultitaskResult, Network, Outputs, Prog
 from evenhand.neural.runtime import one_thread
 from evenhand.policy.choice import Assessment
 from evenhand.policy.common_threshold import best_threshold
+from evenhand.policy.rules import RuleInputs
 from evenhand.remedies.networks.examination import Examination, NetworkCandidate
 from evenhand.remedies.networks.findings import BASELINE, REWEIGHING, STEERING, NetworkFindings
 from evenhand.remedies.networks.scorecards import ScoredDecisions
@@ -20,7 +21,6 @@ from evenhand.remedies.networks.task import Task
 from evenhand.remedies.search import AttributeInference, Candidate, Proposal, Scores, Search
 from evenhand.remedies.steer import inference, steered
 from evenhand.store.network import NetworkHead
-from evenhand.store.rules import RuleInputs
 
 # The baseline, reweighing, and the method's training, passes, fine-tuning and scoring.
 _STAGES = 6
@@ -50,10 +50,10 @@ class Networks:
         rivals = {}
         for name, label, train in ((BASELINE, "baseline", task.baseline), (REWEIGHING, "reweighed", task.reweighed)):
             epochs = train(progress)
-            rivals[name] = search.cut(self._heads(label, epochs, task.best_epoch(epochs))[0])
+            rivals[name] = search.at_best_threshold(self._heads(label, epochs, task.best_epoch(epochs))[0])
         result = task.multitask(progress)
         tuned = [
-            search.cut(self._heads(f"epoch {at + 1}", result.tuned, at, Outputs(scores, ()))[0])
+            search.at_best_threshold(self._heads(f"epoch {at + 1}", result.tuned, at, Outputs(scores, ()))[0])
             for at, scores in enumerate(result.scores)
         ]
         steering, inferences = self._steering(result) if search.options.attribute_use != "training" else ([], [])
@@ -121,7 +121,7 @@ class Networks:
         if len(np.unique(outcomes[known])) < 2:
             return 0.5
         sample = replace(problem.sample.take(known), outcome=outcomes[known].astype(np.int8))
-        return best_threshold(replace(problem, sample=sample), scores[known])
+        return best_threshold(replace(problem, sample=sample), scores[known]).threshold
 
     def _progress(self) -> Progress:
         epochs, finished = self.task.training.epochs, 0

@@ -2,7 +2,6 @@
 
 from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.report.records import RESULT_FORMAT, Record, evaluation_record, plain, rows_record
-from evenhand.store.rules import rule_to_dict
 
 
 def mitigate_record(result: MitigateResult) -> Record:
@@ -21,7 +20,7 @@ def mitigate_record(result: MitigateResult) -> Record:
         **rows_record(exact.rows),
         "split": {"training": exact.training_rows, "test": exact.test_rows},
         "classes": list(model.about.classes),
-        "rule": plain(rule_to_dict(model.rule)),
+        "rule": plain(model.rule.to_dict()),
         "rows_to_confirm": plain(verdict.rows_to_confirm),
         "not_fitted": plain(verdict.not_fitted),
         "not_judged": plain(verdict.not_judged),

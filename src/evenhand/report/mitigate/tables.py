@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from evenhand.inference.paired import Change
 from evenhand.inference.results import Evaluation, Interval
 from evenhand.jobs.mitigate.result import CandidateResult
+from evenhand.policy.rules import Threshold, ThresholdByGroup
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Paragraph, Row, Table
 from evenhand.report.mitigate.view import View, by_group
-from evenhand.store.rules import OneThreshold, ThresholdByGroup
 
 
 def candidate_table(view: View, title: str, candidates: Sequence[CandidateResult], intervals: bool = False) -> Table:
@@ -49,7 +49,7 @@ def _figure(interval: Interval, with_interval: bool) -> Cell:
 def rule_blocks(view: View, most: int) -> list[Block]:
     """Steering, and thresholds for several columns, are too long to show."""
     rule, groups = view.result.models[0].rule, view.result.exact.start.groups[1:]
-    if isinstance(rule, OneThreshold):
+    if isinstance(rule, Threshold):
         return [Paragraph(f"The rule: select a score of {rule.threshold:.4g} or more.")]
     if not isinstance(rule, ThresholdByGroup) or len(view.options.protected) > 1 or len(groups) > most:
         return [Paragraph("The rule is written out in model/rule.txt.")]
