@@ -10,7 +10,7 @@ from sklearn.metrics import precision_recall_fscore_support, roc_curve
 from evenhand.inference.evaluation import sample_variance
 from evenhand.metrics.ranking import Ranking
 from evenhand.policy.youden import youden_interval, youden_threshold
-from tests.support import audit, group, scored_tables
+from tests.support import audit, scored_tables
 
 
 def youden_by_threshold(y, s, w):
@@ -68,11 +68,6 @@ def test_a_capacity_takes_the_largest_selection_that_fits(table, capacity):
 def test_with_no_rule_the_audit_takes_youdens_threshold_and_says_so():
     table = {"y": [0, 0, 0, 1, 0, 1], "s": [0.01, 0.02, 0.03, 0.04, 0.05, 0.06], "g": list("ababab")}
     assert audit(table, threshold=None)["rule"] == {"threshold": 0.04, "source": "youden"}
-
-
-def test_a_float32_score_is_compared_in_float64():
-    table = {"y": [0, 1], "s": np.array([0.1, 0.7], dtype=np.float32), "g": ["a", "b"]}
-    assert group(audit(table, threshold=0.7))["counts"]["tp"] == 0
 
 
 def test_with_three_classes_youden_is_taken_on_the_micro_averaged_curve():

@@ -31,7 +31,7 @@ class Inequalities(NamedTuple):
         return self.limit - self.up * rate[self.first] + self.down * rate[self.second]
 
     def error(self, error: Floats) -> Floats:
-        """The slack's standard error, from the groups'."""
+        """Return the slack's standard error, from the groups'."""
         return np.hypot(self.up * error[self.first], self.down * error[self.second])
 
 
@@ -51,7 +51,7 @@ class Condition:
         return {"floor": groups, "dir": groups - 1}.get(self.goal.kind, groups * (groups - 1))
 
     def pairs(self) -> tuple[Ints, Ints]:
-        """The groups that are compared, and those that they are compared with."""
+        """Return the groups that are compared, and those that they are compared with."""
         if self.goal.kind == "floor":
             return self.groups, self.groups
         if self.goal.kind == "dir":
@@ -79,31 +79,31 @@ def conditions_of(
     references: Sequence[int],
     counted: Callable[[CountMetric], Bools],
 ) -> tuple[Condition, ...]:
-    """One for each goal, metric and partition that has groups to compare. `counted` marks the groups that take part."""
-    found = []
+    """Return a condition for each goal, metric and partition with groups to compare. `counted` marks those groups."""
+    conditions = []
     for goal in goals:
         for metric in (metrics[name] for name in goal.metrics):
             takes_part = counted(metric)
             for partition in range(1, len(members)):
                 groups, reference = members[partition][takes_part[members[partition]]], references[partition]
                 if len(groups) >= (1 if goal.kind == "floor" else 2) and (goal.kind != "dir" or takes_part[reference]):
-                    found.append(Condition(goal, metric, partition, groups, reference))
-    return tuple(found)
+                    conditions.append(Condition(goal, metric, partition, groups, reference))
+    return tuple(conditions)
 
 
 def standard_error(rate: Floats, trials: Floats) -> Floats:
-    """With a hit and a miss added, so that a rate of 0 or 1 does not look certain."""
+    """Return the binomial standard error, with a hit and a miss added so that 0 and 1 do not look certain."""
     padded = (rate * trials + 1) / (trials + 2)
     return np.sqrt(padded * (1 - padded) / (trials + 1))
 
 
 def z_slack(conditions: Iterable[Condition], estimates: Mapping[str, Estimates]) -> Floats:
-    """For every inequality, how many standard errors lie between the estimate and the limit."""
-    found = [np.zeros(0)]
+    """Return, for every inequality, how many standard errors lie between the estimate and the limit."""
+    slacks = [np.zeros(0)]
     for condition in conditions:
         rates, inequalities = estimates[condition.metric.name], condition.inequalities()
-        found.append(inequalities.slack(rates.value) / inequalities.error(standard_error(rates.value, rates.trials)))
-    every = np.concatenate(found)
+        slacks.append(inequalities.slack(rates.value) / inequalities.error(standard_error(rates.value, rates.trials)))
+    every = np.concatenate(slacks)
     return np.where(np.isnan(every), -np.inf, every)
 
 
@@ -134,11 +134,12 @@ class ConstraintStatus:
 def constraint_status(
     goal: Goal, conditions: Sequence[Condition], estimates: Mapping[str, Estimates], confidence: float
 ) -> ConstraintStatus:
-    """To confirm, every pair must pass its own one-sided bound, which needs no correction.
+    """Return where the estimates stand against a goal.
 
-    To refute, one pair is enough, so that bound is corrected for the number of pairs.
+    To confirm, every pair must pass its own one-sided bound, which needs no correction. To refute, one pair is enough,
+    so that bound is corrected for the number of pairs.
     """
-    own = [each for each in conditions if each.goal.name == goal.name]
+    own = [condition for condition in conditions if condition.goal.name == goal.name]
     if not own:
         return ConstraintStatus()
     value, low, high = _compared(own, estimates, 2 * confidence - 1)
@@ -177,11 +178,12 @@ def _compared(conditions: Sequence[Condition], estimates: Mapping[str, Estimates
 
 
 def _narrowed(condition: Condition, bounds: Bounds) -> Condition:
-    """A pair's bounds move one way with each group's value, and with the reach of its interval.
+    """Return the condition with only the groups that can be in the worst pair, and one undefined group if any.
 
-    So the worst pair lies among the groups that no two others pass in both. An undefined group stays.
+    A pair's bounds move one way with each group's value, and with the reach of its interval. So those are the groups
+    that no two others pass in both.
     """
-    value, low, high = (each[condition.groups] for each in bounds)
+    value, low, high = (ends[condition.groups] for ends in bounds)
     kept = np.zeros(len(value), dtype=bool)
     kept[np.flatnonzero(np.isnan(value))[:1]] = True
     for signed, reach in product((value, -value), (value - low, low - value, high - value, value - high)):

@@ -67,7 +67,12 @@ class DaskWorkers:
                     future.release()
 
     def _send_columns(self, fits: Sequence[Fit]) -> None:
-        new = {each.digest: each for fit in fits for each in fit.features if each.digest not in self._parcel_of_column}
+        new = {
+            column.digest: column
+            for fit in fits
+            for column in fit.features
+            if column.digest not in self._parcel_of_column
+        }
         if new:
             self._parcel_of_column |= dict.fromkeys(new, self.held.enter_context(self._sent(new)))
 

@@ -63,7 +63,7 @@ class Scaling:
         return np.isnan(feature.values) & (not self.flags_missing)
 
     def entries(self, feature: Feature, rows: Ints) -> list[tuple[Any, Any]]:
-        """Pairs of a position within this feature's columns, and the value there."""
+        """Return pairs of a position within this feature's columns, and the value there."""
         values = feature.values[rows]
         absent = np.isnan(values)
         scaled = np.where(absent, 0, values - self.median) / self.deviation
@@ -109,9 +109,9 @@ class Encoder:
 
     @classmethod
     def fit(cls, features: Features, rows: Ints) -> Self:
-        """In the order of their names, as the order of a file's columns should not change a forest."""
-        ordered = sorted(features, key=lambda each: name_key(each.name))
-        return cls(tuple((Scaling if each.levels is None else OneHot).fit(each, rows) for each in ordered))
+        """Return an encoder of the features sorted by name, as the order of columns must not change a forest."""
+        ordered = sorted(features, key=lambda feature: name_key(feature.name))
+        return cls(tuple((Scaling if feature.levels is None else OneHot).fit(feature, rows) for feature in ordered))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -123,7 +123,7 @@ class Encoder:
         return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
 
     def read(self, table: Table) -> Features:
-        """A new table's columns, parsed as the training table's were. A missing column is refused by name."""
+        """Return a new table's columns, parsed as the training table's were. A missing column is refused by name."""
         features = [
             recipe.read(replace(table.column(recipe.name), missing=(*recipe.missing, *table.missing)))
             for recipe in self.columns
@@ -136,7 +136,7 @@ class Encoder:
         return {name: count for name, count in counts.items() if count}
 
     def matrix(self, features: Features, rows: Ints) -> Matrix:
-        """Dense or sparse by the recipe alone, never by the rows: XGBoost reads an absent entry as missing, not 0."""
+        """Return the matrix. The recipe alone makes it dense or sparse, as XGBoost reads an absent entry as missing."""
         filled = sum(column.width if isinstance(column, Scaling) else 1 for column in self.columns)
         values: Floats = np.empty((filled, len(rows)), dtype=np.float32)
         positions = np.empty((filled, len(rows)), dtype=np.int32)

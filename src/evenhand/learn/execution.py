@@ -68,7 +68,7 @@ class FitFolder:
     path: Path
 
     def read(self, key: str) -> Fitted | None:
-        """A file that is absent or damaged is a fit still to do."""
+        """Return a finished fit, or `None` where its file is absent or damaged."""
         try:
             arrays = load((self.path / f"{key}.fit").read_bytes())
             rows, scores = arrays.pop("rows"), arrays.pop("scores")
@@ -96,7 +96,7 @@ class Fitter:
     _finished: dict[str, Fitted] = field(default_factory=dict, init=False, repr=False)
 
     def fit(self, fits: Sequence[Fit]) -> list[Fitted]:
-        """A result for each fit, in order. Ask for as many at once as possible: they share the cores."""
+        """Return a result for each fit, in order. Ask for as many at once as possible: they share the cores."""
         alike: dict[str, list[Fit]] = {}
         for fit in fits:
             alike.setdefault(fit.key, []).append(fit)
@@ -113,10 +113,10 @@ class Fitter:
         return [_answer(fit, self._finished[fit.key]) for fit in fits]
 
     def _recall(self, fit: Fit) -> bool:
-        """Whether a finished fit can answer this one: by its predictor, or by having scored these rows."""
-        found = self._finished.pop(fit.key, None) or (self.folder.read(fit.key) if self.folder else None)
-        if found and (found.predictor or (not fit.keep_predictor and np.isin(fit.scored, found.rows).all())):
-            self._finished[fit.key] = found
+        """Return whether a finished fit can answer this one: by its predictor, or by having scored these rows."""
+        finished = self._finished.pop(fit.key, None) or (self.folder.read(fit.key) if self.folder else None)
+        if finished and (finished.predictor or (not fit.keep_predictor and np.isin(fit.scored, finished.rows).all())):
+            self._finished[fit.key] = finished
         return fit.key in self._finished
 
     def _report(self, total: int) -> None:
@@ -143,7 +143,7 @@ def _answer(fit: Fit, finished: Fitted) -> Fitted:
 def open_fitter(
     options: TrainingOptions, out: str | PathLike[str] | None = None, progress: Progress | None = None
 ) -> Iterator[Fitter]:
-    """A fitter that keeps finished fits under `out` while the block lasts. Save the result inside the block."""
+    """Return a fitter that keeps finished fits under `out` while the block lasts. Save the result inside the block."""
     with ExitStack() as stack:
         folder = None if out is None else FitFolder(stack.enter_context(fits_folder(Path(out).expanduser())))
         yield Fitter(_runner(options, stack), folder, progress)

@@ -35,7 +35,7 @@ class Fit:
 
     @cached_property
     def key(self) -> str:
-        """Equal for fits that give the same model, whichever rows they score."""
+        """A digest that is equal for fits that give the same model, whichever rows they score."""
         columns = [feature.digest for feature in self.features]
         train, target = self.train.astype(np.int64), self.target[self.train].astype(np.int32)
         return digest(self.learner.identity, columns, train, target, int(self.classes), self.weight, int(self.seed))

@@ -57,7 +57,7 @@ def logistic(examples: TrainingSet, trees: int) -> FittedModel:
 
 
 def forest(examples: TrainingSet, trees: int) -> FittedModel:
-    """One round of parallel, unshrunk trees on squared error, so that each leaf holds its classes' shares."""
+    """Return a random forest: one round of unshrunk trees on squared error, whose leaves hold the classes' shares."""
     settings = {
         "objective": "reg:squarederror",
         "num_parallel_tree": trees,
@@ -110,18 +110,18 @@ def built_in(name: str, trees: int = TREES) -> Learner:
 
 @cache
 def code_digest() -> str:
-    """The code behind a fit, so that none made before an upgrade is taken for one made after it."""
+    """Return a digest of the code behind a fit, so that no fit from before an upgrade is reused after it."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    xgboost = [each.version for name in ("xgboost", "xgboost-cpu") for each in distributions(name=name)]
+    xgboost = [own.version for name in ("xgboost", "xgboost-cpu") for own in distributions(name=name)]
     return digest(version("evenhand"), version("scikit-learn"), xgboost, sources)
 
 
 def learners_of(asked: Iterable[Any] | Mapping[str, Any], trees: int = TREES) -> tuple[Learner, ...]:
-    """From built-in names and scikit-learn classifiers, or from a mapping that names each of them."""
-    named = asked.items() if isinstance(asked, Mapping) else [(None, each) for each in asked]
+    """Return learners from built-in names and scikit-learn classifiers, or from a mapping that names them."""
+    named = asked.items() if isinstance(asked, Mapping) else [(None, wanted) for wanted in asked]
     learners: dict[str, Learner] = {}
-    for given, each in named:
-        learner = built_in(each, trees) if isinstance(each, str) else from_classifier(each)
+    for given, wanted in named:
+        learner = built_in(wanted, trees) if isinstance(wanted, str) else from_classifier(wanted)
         name = learner.name if given is None else str(given)
         name = f"{name} {len(learners) + 1}" if name in learners else name
         learners[name] = replace(learner, name=name)
@@ -129,7 +129,7 @@ def learners_of(asked: Iterable[Any] | Mapping[str, Any], trees: int = TREES) ->
 
 
 def from_classifier(classifier: Any) -> Learner:
-    """The classifier is cloned for each fit, and given the encoded matrix."""
+    """Return a learner that clones the classifier for each fit, and gives it the encoded matrix."""
     if isinstance(classifier, type) or not all(hasattr(classifier, name) for name in ("fit", "predict", "get_params")):
         raise EvenhandError(f"A learner is a name or a scikit-learn classifier, not {quoted(classifier)}.")
     from sklearn.base import is_regressor

@@ -29,7 +29,7 @@ class NetworkInputs:
         _check_size(features.rows, 1, len(encoder.sources))
         matrix = encoder.matrix(features, np.arange(features.rows))
         values = matrix.toarray() if sparse.issparse(matrix) else matrix
-        is_level = np.array([isinstance(each, OneHot) for each in encoder.columns])[encoder.sources]
+        is_level = np.array([isinstance(column, OneHot) for column in encoder.columns])[encoder.sources]
         return cls(values.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS), encoder.names, encoder.sources, is_level)
 
     @classmethod
@@ -41,14 +41,14 @@ class NetworkInputs:
 
     @classmethod
     def of(cls, encoder: Encoder, features: Features, sequences: Sequences | None = None) -> Self:
-        """A table; or sequences, with any columns of a table beside them."""
+        """Return a table; or sequences, with any columns of a table beside them."""
         if sequences is None:
             return cls.of_table(encoder, features)
         inputs = cls.of_sequences(sequences)
         return inputs._at_every_step(cls.of_table(encoder, features)) if encoder.columns else inputs
 
     def _at_every_step(self, table: Self) -> Self:
-        """These sequences, with a table's columns repeated at each step."""
+        """Return these sequences, with a table's columns repeated at each step."""
         rows, steps, width = self.values.shape
         _check_size(rows, steps, width + table.values.shape[1])
         repeated = np.broadcast_to(table.values[:, None], (rows, steps, table.values.shape[1]))
@@ -63,7 +63,7 @@ class NetworkInputs:
     def channels(self) -> tuple[tuple[int, ...], ...]:
         """The columns of each feature."""
         columns = (np.flatnonzero(self.feature_of_column == index) for index in range(len(self.features)))
-        return tuple(tuple(each.tolist()) for each in columns)
+        return tuple(tuple(own.tolist()) for own in columns)
 
 
 def _check_size(rows: int, steps: int, columns: int) -> None:

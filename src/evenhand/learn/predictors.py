@@ -21,7 +21,7 @@ class FittedModel(Protocol):
     file_name: ClassVar[str]
 
     def scores(self, matrix: Matrix) -> Floats:
-        """Each row's probability of each class that was seen in training."""
+        """Return each row's probability of each class that was seen in training."""
 
     def to_bytes(self) -> bytes: ...
 
@@ -79,9 +79,9 @@ class Trees:
         return scores / scores.sum(axis=1, keepdims=True)
 
     def gains(self) -> Floats:
-        """How much the splits on each column of the matrix lowered the loss."""
-        found = self.booster.get_score(importance_type="total_gain")
-        return np.array([found.get(f"f{column}", 0.0) for column in range(self.booster.num_features())])
+        """Return how much the splits on each column of the matrix lowered the loss."""
+        gain = self.booster.get_score(importance_type="total_gain")
+        return np.array([gain.get(f"f{column}", 0.0) for column in range(self.booster.num_features())])
 
     def to_bytes(self) -> bytes:
         return bytes(self.booster.save_raw("ubj"))
@@ -96,7 +96,7 @@ class Trees:
 
 
 def from_logits(logits: Floats) -> Floats:
-    """Probabilities from one logit per class, or from the second class's alone."""
+    """Return probabilities from one logit per class, or from the second class's alone."""
     logits = logits.reshape(len(logits), -1) if logits.ndim == 1 else logits
     return softmax(np.column_stack([np.zeros(len(logits)), logits]) if logits.shape[1] == 1 else logits, axis=1)
 
@@ -121,7 +121,7 @@ class Predictor:
     seen: tuple[int, ...]  # The classes that the training rows held. The others score 0.
 
     def scores(self, features: Features, rows: Ints | None = None) -> Floats:
-        """Probabilities, [row, class]."""
+        """Return probabilities, [row, class]."""
         rows = np.arange(features.rows) if rows is None else rows
         scores = np.zeros((len(rows), self.classes))
         if len(rows):

@@ -23,7 +23,7 @@ class Proxy:
 
 
 def importances(predictor: Predictor | None) -> dict[str, float]:
-    """Each feature's share of the gain of a model of trees, largest first. Other models give nothing."""
+    """Return each feature's share of the gain of a model of trees, largest first. Other models give nothing."""
     if predictor is None or not isinstance(predictor.model, Trees):
         return {}
     gains = np.bincount(predictor.encoder.sources, predictor.model.gains())
@@ -36,8 +36,8 @@ def related_features(
 ) -> tuple[Proxy, ...]:
     """Of the ten most important columns, those among `features` that are related to the groups, on `rows`."""
     leading = features.only(list(importance)[:MOST_IMPORTANT])
-    found = [Proxy(each.name, association(each, group, rows, weight), importance[each.name]) for each in leading]
-    related = [proxy for proxy in found if proxy.association >= LEAST_ASSOCIATION]
+    proxies = [Proxy(own.name, association(own, group, rows, weight), importance[own.name]) for own in leading]
+    related = [proxy for proxy in proxies if proxy.association >= LEAST_ASSOCIATION]
     return tuple(sorted(related, key=lambda proxy: -proxy.association))
 
 
@@ -65,7 +65,7 @@ def association(feature: Feature, group: Ints, rows: Ints, weight: Floats | None
 
 
 def _deciles(values: Floats) -> Ints:
-    """Missing values get a band of their own."""
+    """Return each value's decile. Missing values get a band of their own."""
     known = values[~np.isnan(values)]
     edges = np.unique(known)
     return band_codes(values, quantile_edges(known, _BANDS) if len(edges) > _BANDS else edges)

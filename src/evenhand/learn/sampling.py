@@ -19,12 +19,12 @@ def balanced_rows(
     shuffled = random.permutation(rows)
     ordered = shuffled[np.lexsort([outcome[shuffled], group[shuffled]])]
     members = np.split(ordered, np.flatnonzero(np.diff(group[ordered])) + 1)
-    is_large = [len(each if cluster is None else np.unique(cluster[each])) >= min_group for each in members]
-    size = round(sum(len(each) for each in compress(members, is_large)) / max(sum(is_large), 1))
+    is_large = [len(own if cluster is None else np.unique(cluster[own])) >= min_group for own in members]
+    size = round(sum(len(own) for own in compress(members, is_large)) / max(sum(is_large), 1))
     # Even steps through a group that is sorted by outcome keep its mix, and use its rows as evenly as possible.
     drawn = [
-        each[(np.arange(size) * len(each) + random.integers(len(each))) // size] if large else each
-        for each, large in zip(members, is_large, strict=True)
+        own[(np.arange(size) * len(own) + random.integers(len(own))) // size] if large else own
+        for own, large in zip(members, is_large, strict=True)
     ]
     return np.sort(np.concatenate(drawn))
 
@@ -44,7 +44,7 @@ def reweighing_weights(group: Ints, outcome: Ints, weight: Floats | None = None,
 
 
 def weighted_resample(weight: Floats, seed: int) -> Ints:
-    """As many positions as there are weights, each drawn in proportion to its weight, to within one draw."""
+    """Return as many positions as there are weights, each drawn in proportion to its weight, to within one draw."""
     random = np.random.default_rng([seed, 3])
     order = random.permutation(len(weight))
     edges = np.cumsum(weight[order])

@@ -60,7 +60,7 @@ def calibration_slope(probability: Floats, y_true: Bools, weight: Floats) -> Inf
 
 
 def _classes_overlap(logit: Floats, y_true: Bools) -> bool:
-    """Where one threshold separates the classes, the slope is infinite."""
+    """Return whether no threshold separates the classes. Where one does, the slope is infinite."""
     if y_true.all() or not y_true.any():
         return False
     highest_positive, lowest_positive = logit[y_true.argmax()], logit[-1 - y_true[::-1].argmax()]

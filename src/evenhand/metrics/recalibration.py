@@ -25,7 +25,7 @@ def bends_for(events: float) -> int:
 
 
 def linear_spline_basis(position: Floats, bends: int) -> tuple[Floats, list[float]]:
-    """The basis and the ridge of a line that may bend, over positions on a standard normal scale."""
+    """Return the basis and the ridge of a line that may bend, over positions on a standard normal scale."""
     knots = np.linspace(-2.5, 2.5, bends + 2)[1:-1]
     hinges = np.maximum(position[:, None] - knots, 0)
     return np.column_stack([np.ones(len(position)), position, hinges]), [FREE, FREE, *[BEND] * bends]
@@ -34,7 +34,7 @@ def linear_spline_basis(position: Floats, bends: int) -> tuple[Floats, list[floa
 def fit_with_jumps(
     basis: Floats, positives: Floats, negatives: Floats, ridge: list[float], design_effect: float = 1.0
 ) -> tuple[Floats, Floats]:
-    """The coefficients of `basis` [bin, term], and what each bin adds to that curve.
+    """Return the coefficients of `basis` [bin, term], and what each bin adds to that curve.
 
     Risk jumps where a score's values have a gap, as one strong yes-or-no input gives them. A curve that smoothed the
     jump over would blame that input.
@@ -54,7 +54,7 @@ def fit_with_jumps(
 
 
 def recalibrated(score: Floats, y_true: Bools, weight: Floats) -> Floats:
-    """Each row's log odds of the outcome, given its score alone. Weights should average 1."""
+    """Return each row's log odds of the outcome, given its score alone. Weights should average 1."""
     ranking, order = Ranking.of_rows(score, y_true, weight)
     above = ranking.tp + ranking.fp
     at_level, position = np.diff(above), -ndtri(np.clip((above[1:] + above[:-1]) / (2 * above[-1]), 1e-9, 1 - 1e-9))
@@ -75,7 +75,7 @@ def recalibrated(score: Floats, y_true: Bools, weight: Floats) -> Floats:
 
 
 def refitted(log_odds: Floats, y_true: Bools, weight: Floats) -> Floats:
-    """The same log odds, at the level and slope that fit these rows."""
+    """Return the same log odds, at the level and slope that fit these rows."""
     if not len(log_odds):
         return log_odds
     basis = np.column_stack([np.ones(len(log_odds)), log_odds - log_odds.mean()])

@@ -35,7 +35,7 @@ class PlattScaler:
         return expit(self.slope * _values(score, self.of_logit) + self.intercept)
 
     def score_at(self, risk: Floats) -> Floats:
-        """The least score that reaches each risk: infinite for a risk of 1 or more."""
+        """Return the least score that reaches each risk: infinite for a risk of 1 or more."""
         values = (logit(risk.clip(0, 1)) - self.intercept) / self.slope
         return np.where(np.isinf(values), values, expit(values)) if self.of_logit else values
 

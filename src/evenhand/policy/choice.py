@@ -40,18 +40,18 @@ class Assessment:
     objective: tuple[float, ...]  # The objective, and then whatever settles a tie in it.
     statuses: tuple[ConstraintStatus, ...]  # One for each goal that has groups to compare.
     z_slack: Floats  # In standard errors, rounded down so that a million pairs of groups take little space.
-    pairs: Ints  # How many inequalities have each amount of room.
+    pairs: Ints  # How many inequalities have each z-slack.
     selected: float
     youden: float
     rows: int
 
     @classmethod
     def of(cls, problem: Problem, measurement: Measurement, confidence: float, auc: float | None = None) -> Self:
-        """With `auc`, that is the objective."""
+        """Return the assessment of measured decisions. Given an `auc`, that is the objective."""
         estimates, conditions = measurement.estimates, problem.conditions
         reached = float(np.nan_to_num(estimates[problem.objective.metric.name].value[0], nan=-np.inf))
-        goals = dict.fromkeys(each.goal for each in conditions)
-        limited = [each for each in conditions if each.goal.most < 1 or each.goal.least > 0]
+        goals = dict.fromkeys(condition.goal for condition in conditions)
+        limited = [condition for condition in conditions if condition.goal.most < 1 or condition.goal.least > 0]
         steps, pairs = np.unique(np.floor(z_slack(limited, estimates) * _STEPS), return_counts=True)
         return cls(
             (reached,) if auc is None else (auc, reached),
@@ -65,7 +65,7 @@ class Assessment:
 
     @property
     def is_met(self) -> bool:
-        return all(each.is_met for each in self.statuses)
+        return all(status.is_met for status in self.statuses)
 
 
 @dataclass(frozen=True)
@@ -87,24 +87,27 @@ class SafetyMargin:
         return goal_variants_around(*needed)
 
     def risk(self, assessment: Assessment, candidates: int) -> float:
-        """The chances that each pair of groups truly misses a limit, added up."""
+        """Return a union bound on the probability that some pair of groups truly misses a limit."""
         return float(ndtr((luck_of_picking(candidates) - assessment.z_slack) / self._wider) @ assessment.pairs)
 
     def risk_of_no_confirmation(self, assessment: Assessment) -> float:
-        """This is a target, not a bound. The choice lands a little inside it, which offsets the luck of picking."""
+        """Return about how likely the test rows are to leave the goal unconfirmed.
+
+        It leaves out the winner's curse, which is offset by the choice landing a little inside its target.
+        """
         noisier = np.sqrt(assessment.rows / (self.test_rows or 1))
         needed = ndtri(self.confidence) * noisier
         return float(ndtr((needed - assessment.z_slack) / np.hypot(self._wider, noisier)) @ assessment.pairs)
 
 
 def luck_of_picking(candidates: int) -> float:
-    """In standard errors, how much fairer than it is the best of so many candidates can be expected to look."""
+    """Return the winner's curse in standard errors: how much too fair the best of so many candidates looks."""
     return OWN_ERROR * float(np.sqrt(2 * np.log(candidates)))
 
 
 def are_fixes(problem: Problem, assessments: Sequence[Assessment], unmitigated: Assessment) -> Bools:
-    """Selecting nobody, everybody or at random closes any gap. Rules that come near to that are no fix."""
-    selected, youden = np.array([(each.selected, each.youden) for each in assessments]).T
+    """Return which rules are of use. Selecting nobody, everybody or at random closes any gap, and is no fix."""
+    selected, youden = np.array([(own.selected, own.youden) for own in assessments]).T
     # A floor may be met only by selecting nearly everybody, and then that is what was asked for.
     if any(goal.kind == "floor" for goal in problem.goals):
         return (selected > 0) & (selected < 1)
@@ -123,24 +126,23 @@ class Choice:
 
 
 def choose(assessments: Sequence[Assessment], offered: Bools, safety_margin: SafetyMargin) -> Choice:
-    """At least one candidate must be offered. A tie goes to the earlier one."""
+    """Return the candidate to deploy, and the front. At least one must be offered. A tie goes to the earlier."""
     count = int(offered.sum())
-    risk = np.array([safety_margin.risk(each, count) for each in assessments])
-    met = offered & np.array([each.is_met for each in assessments])
+    risk = np.array([safety_margin.risk(own, count) for own in assessments])
+    met = offered & np.array([own.is_met for own in assessments])
     holds = met & (risk <= 1 - safety_margin.confidence)
-    unrefuted = offered & [not any(each.refuted for each in a.statuses) for a in assessments]
+    unrefuted = offered & [not any(status.refuted for status in own.statuses) for own in assessments]
 
     def affordable(for_goal: float, for_safety: float) -> Bools:
         return _costs_at_most(for_safety, assessments, met & _costs_at_most(for_goal, assessments, unrefuted))
 
     sure = holds & affordable(*PRICES_OF_SURE)
     confirmable = sure & [
-        bool(safety_margin.test_rows) and safety_margin.risk_of_no_confirmation(each) <= 1 - POWER
-        for each in assessments
+        bool(safety_margin.test_rows) and safety_margin.risk_of_no_confirmation(own) <= 1 - POWER for own in assessments
     ]
     safest = affordable(*PRICES_OF_UNSURE)
     safest &= risk <= 1.25 * risk[safest].min(initial=np.inf) + 0.05
-    excess = np.array([max((each.excess for each in a.statuses), default=0) for a in assessments])
+    excess = np.array([max((status.excess for status in own.statuses), default=0) for own in assessments])
 
     def nearest(among: Bools) -> Bools:
         return among & (excess <= excess[among].min(initial=np.inf))
@@ -164,23 +166,23 @@ def _best(assessments: Sequence[Assessment], among: Bools) -> int:
 
 
 def _costs_at_most(share: float, assessments: Sequence[Assessment], among: Bools) -> Bools:
-    """Those `among` that give up at most `share` of the best one's lead over chance."""
+    """Return those `among` that give up at most `share` of the best one's lead over chance."""
     if not among.any():
         return among.copy()
     best = assessments[_best(assessments, among)].youden
-    return among & [each.youden >= best - share * abs(best) for each in assessments]
+    return among & [own.youden >= best - share * abs(best) for own in assessments]
 
 
 def _front(assessments: Sequence[Assessment], offered: Bools, is_safe: Bools) -> Bools:
-    """A candidate that is safe to choose is never beaten by one that is not."""
-    costs = np.array([[*(-w for w in a.objective), *(each.unfairness for each in a.statuses)] for a in assessments])
+    """Return which candidates are on the Pareto front. One that is safe is never beaten by one that is not."""
+    costs = [[*np.negative(own.objective), *(goal.unfairness for goal in own.statuses)] for own in assessments]
     on_front = np.zeros(len(assessments), dtype=bool)
     on_front[offered] = pareto_ranks(np.column_stack([costs, ~is_safe])[offered]) == 0
     return on_front
 
 
 def pareto_ranks(costs: Floats) -> Ints:
-    """0 for the rows of `costs` that no other beats, 1 for those that only these beat, and so on.
+    """Return 0 for the rows of `costs` that no other beats, 1 for those that only these beat, and so on.
 
     A row beats another if it is no higher in any column and lower in one. Undefined counts as the highest cost.
     """

@@ -27,24 +27,24 @@ def best_threshold(problem: Problem, score: Floats) -> Threshold:
     return Threshold(float(ranking.levels[np.argmax(reached >= reached.max() - TIE)]))
 
 
-def fair_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> list[Threshold]:
+def fair_thresholds(problem: Problem, score: Floats, variants: Sequence[GoalVariant]) -> list[Threshold]:
     """Return the thesis's fairness threshold for each protected column, and then the best that meet the goals.
 
     A capacity leaves no choice of threshold, and is not read.
     """
     sheets = ThresholdSheets(problem.sample.measure(None, (), score), problem.criteria.min_group).exact(slack=0)
     thesis = [Threshold(sheet.fairness_threshold) for sheet in sheets if sheet.fairness_threshold is not None]
-    return [*thesis, *(common_thresholds(problem, score, goal_variants) if problem.goals else ())]
+    return [*thesis, *(common_thresholds(problem, score, variants) if problem.goals else ())]
 
 
-def common_thresholds(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> Iterator[Threshold]:
+def common_thresholds(problem: Problem, score: Floats, variants: Sequence[GoalVariant]) -> Iterator[Threshold]:
     """Yield the best of up to 1,024 evenly spread thresholds, for each variant of the goals that one can meet."""
     ranking = problem.ranking(score)
     thresholds = ranking.levels[ranking.quantile_depths(MOST_THRESHOLDS)[:-1] - 1]
     counts = problem.sample.counts_by_step(np.searchsorted(-thresholds, -score), len(thresholds))
     reached = problem.objective.metric(Counts(counts.matrix[0]))
     start = problem.measure(best_threshold(problem, score)(score))
-    for variant in goal_variants:
+    for variant in variants:
         allowed = np.ones(len(thresholds), dtype=bool)
         for condition in relaxed(problem.conditions, variant.relaxation, start.estimates):
             metric, groups = condition.metric, condition.groups
@@ -61,5 +61,5 @@ def _meets(condition: Condition, rate: Floats, trials: Floats, z_margin: float) 
     if condition.goal.kind == "floor":
         return (rate - margin).min(axis=0) >= condition.goal.least - ROUNDING
     own = zip(rate, margin, condition.groups == condition.reference, strict=True)
-    lower, upper = np.swapaxes([window_ends(condition.goal, *each) for each in own], 0, 1)
+    lower, upper = np.swapaxes([window_ends(condition.goal, *group) for group in own], 0, 1)
     return lower.max(axis=0) <= upper.min(axis=0)

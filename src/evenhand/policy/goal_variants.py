@@ -15,7 +15,7 @@ from evenhand.inference.intervals import ROUNDING, Estimates
 LEAST_SLACK = 0.1
 # Those below zero serve where a small group's sampling error would take up all that the goal allows.
 _RELAXATIONS = (0.8, 0.6, 0.4, 0.2, 0.0, -0.15, -0.4)
-# Several pairs of groups at their limit each add to the risk, so some aims lie beyond what one pair needs.
+# Several pairs of groups at their limit each add to the risk, so some margins lie beyond what one pair needs.
 _BEYOND = (0.0, 0.15, 0.35, 0.6, 0.9, 1.3)
 
 
@@ -25,11 +25,11 @@ class GoalVariant(NamedTuple):
 
 
 def goal_variants_around(*needed: float) -> tuple[GoalVariant, ...]:
-    """Loose and tight, with most near the `needed` numbers of standard errors."""
-    z_margin = sorted({needed[0] / 2, *(each + step for each in needed for step in _BEYOND)})
+    """Return the variants to try: looser and tighter goals, then a grid of margins that is densest near `needed`."""
+    z_margins = sorted({needed[0] / 2, *(z + step for z in needed for step in _BEYOND)})
     return (
         *(GoalVariant(relaxation) for relaxation in _RELAXATIONS),
-        *(GoalVariant(0.0, each) for each in z_margin),
+        *(GoalVariant(0.0, z) for z in z_margins),
         GoalVariant(-0.6, needed[0]),
     )
 
@@ -41,9 +41,9 @@ def relaxed(
         return list(conditions)
     goals = {
         goal: _relaxed(goal, relaxation, constraint_status(goal, conditions, unmitigated, 0.5).excess)
-        for goal in dict.fromkeys(each.goal for each in conditions)
+        for goal in dict.fromkeys(condition.goal for condition in conditions)
     }
-    return [replace(each, goal=goals[each.goal]) for each in conditions]
+    return [replace(condition, goal=goals[condition.goal]) for condition in conditions]
 
 
 def _relaxed(goal: Goal, relaxation: float, excess: float) -> Goal:
@@ -59,7 +59,7 @@ def _relaxed(goal: Goal, relaxation: float, excess: float) -> Goal:
 
 
 def margins(condition: Condition, rate: Floats, trials: Floats, z_margin: float) -> Floats:
-    """How far each group keeps from the window's edges, so that each pair is `errors` standard errors from its limit.
+    """Return how far each group keeps from its window's ends, so that each pair has a z-slack of `z_margin`.
 
     The first axis of `rate` and `trials` is the condition's groups.
     """
@@ -81,7 +81,7 @@ def margins(condition: Condition, rate: Floats, trials: Floats, z_margin: float)
 
 
 def window_ends(goal: Goal, rate: Floats, margin: Floats | float, is_reference: bool) -> tuple[Floats, Floats]:
-    """Groups meet a goal of pairs exactly when one number lies between the two ends of every group."""
+    """Return the ends of a group's window. Groups meet a goal of pairs exactly when their windows share a point."""
     if goal.kind == "gap":
         return rate + (margin - goal.most), rate - (margin - ROUNDING)
     if goal.kind == "ratio":

@@ -20,10 +20,7 @@ _EVERYBODY = -1e300  # JSON has no infinity.
 
 
 def group_thresholds(
-    problem: Problem,
-    score: Floats,
-    goal_variants: Sequence[GoalVariant] = (GoalVariant(),),
-    common: Threshold | None = None,
+    problem: Problem, score: Floats, variants: Sequence[GoalVariant] = (GoalVariant(),), common: Threshold | None = None
 ) -> Iterator[ThresholdByGroup]:
     """Yield the best thresholds for each variant of the goals that can be met. Small groups get `common`."""
     common, sample = common or best_threshold(problem, score), problem.sample
@@ -31,35 +28,35 @@ def group_thresholds(
     labels = [[f"{column.name} = {group_name((level,))}" for level in column.levels] for column in sample.attributes]
     names = [" & ".join(own[level] for own, level in zip(labels, cell, strict=True)) for cell in cells]
     if fits_windows(problem):
-        results = _by_windows(problem, score, goal_variants, common)
+        results = _by_windows(problem, score, variants, common)
     else:
-        results = ((by_cell, False) for by_cell in _by_steering(problem, score, goal_variants))
+        results = ((by_cell, False) for by_cell in _by_steering(problem, score, variants))
     for by_cell, exact in results:
         cuts = [None if cut == np.inf else max(cut, _EVERYBODY) for cut in by_cell.tolist()]
         yield ThresholdByGroup(tuple(map(GroupThreshold, names, cells, cuts)), common.threshold, exact)
 
 
 def _by_windows(
-    problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant], common: Threshold
+    problem: Problem, score: Floats, variants: Sequence[GoalVariant], common: Threshold
 ) -> Iterator[tuple[Floats, bool]]:
     search = WindowSearch(problem, score, common.threshold)
-    start = problem.measure(common(score)).estimates if any(map(any, goal_variants)) else {}
+    start = problem.measure(common(score)).estimates if any(map(any, variants)) else {}
     # Sampling errors are taken at the rates of the last rule found, which are the nearest to those of the next.
     latest = None
-    for relaxation, z_margin in goal_variants:
+    for relaxation, z_margin in variants:
         near = start if latest is None or not z_margin else problem.measure(latest).estimates
         if best := search.best(relaxed(problem.conditions, relaxation, start), z_margin, near):
             yield best
             latest = (score >= best[0][problem.sample.grouping.cell]).view(np.uint8)
 
 
-def _by_steering(problem: Problem, score: Floats, goal_variants: Sequence[GoalVariant]) -> Iterator[Floats]:
+def _by_steering(problem: Problem, score: Floats, variants: Sequence[GoalVariant]) -> Iterator[Floats]:
     """Steer by the true groups. Each column adds its own shift, so a rare combination borrows from the rest."""
     attributes = problem.sample.attributes
     classes = [largest_classes(column.codes, len(column.levels), MOST_STEERED_GROUPS, 1) for column in attributes]
     of_rows = [_certain(table, column.codes) for table, column in zip(classes, attributes, strict=True)]
     of_cells = [_certain(table, codes) for table, codes in zip(classes, problem.sample.levels_of_cells.T, strict=True)]
-    return (_as_thresholds(rule, of_cells) for rule in steer(problem, score, of_rows, classes, goal_variants))
+    return (_as_thresholds(rule, of_cells) for rule in steer(problem, score, of_rows, classes, variants))
 
 
 def _certain(classes: Ints, codes: Ints) -> Floats:
@@ -67,15 +64,15 @@ def _certain(classes: Ints, codes: Ints) -> Floats:
 
 
 def _as_thresholds(rule: SteeredThreshold, cells: Sequence[Floats]) -> Floats:
-    """Within a cell the steered score is a straight line in the risk."""
+    """Return each cell's threshold. Within a cell, the steered score is a straight line in the risk."""
     at_zero, at_one = (rule.corrected(np.full(len(cells[0]), risk), cells) for risk in (0.0, 1.0))
     # The last row that a capacity selects lies exactly on the threshold, and must stay on its side.
     return rule.scaler.score_at((rule.threshold - 1e-10 - at_zero) / np.maximum(at_one - at_zero, 1e-9))
 
 
 def fits_windows(problem: Problem) -> bool:
-    """Windows over several rates at once need each of them to move one way with the threshold."""
-    paired = [each.metric for each in problem.conditions if each.goal.kind != "floor"]
+    """Return whether the exact search applies: one column, and several rates only if each is monotone in the cut."""
+    paired = [condition.metric for condition in problem.conditions if condition.goal.kind != "floor"]
     return len(problem.sample.attributes) == 1 and (len(paired) < 2 or all(map(_moves_one_way, paired)))
 
 
@@ -107,11 +104,11 @@ class WindowSearch:
         thresholds = np.full(len(self._problem.census.keys) - 1, self._common)
         if not len(self._cells):
             return thresholds, True
-        kept = [self._margins(each, z_margin, near) for each in conditions]
+        kept = [self._margins(own, z_margin, near) for own in conditions]
         depths, lower, upper = zip(*(self._options(i, conditions, kept) for i in range(len(self._cells))), strict=True)
         windows = Windows(lower, upper)
-        tp = [ranking.tp[each] for ranking, each in zip(self._rankings, depths, strict=True)]
-        selected = [total[each] for total, each in zip(self._selected, depths, strict=True)]
+        tp = [ranking.tp[own] for ranking, own in zip(self._rankings, depths, strict=True)]
+        selected = [total[own] for total, own in zip(self._selected, depths, strict=True)]
         picks = self._picks(GroupOptions(windows, tp, selected))
         if picks is None:
             return None
@@ -131,7 +128,7 @@ class WindowSearch:
     def _options(
         self, index: int, conditions: Sequence[Condition], kept: Sequence[Mapping[int, float]]
     ) -> tuple[Ints, Floats, Floats]:
-        """The depths that a group may take, and their windows, in an order along which the windows rise."""
+        """Return the depths that a group may take, and their windows, in an order along which the windows rise."""
         group, selected = self._cells[index] + 1, self._selected[index]
         allowed, ends, order = selected <= self._capacity_left, [], np.arange(len(selected))
         for condition, margin in zip(conditions, kept, strict=True):

@@ -127,7 +127,7 @@ class Problem:
                 )
             for name in goal.metrics:
                 self._refuse_undefined(goal, self.metrics[name])
-        if (most := max((len(each.groups) for each in self.conditions), default=0)) > MOST_COMPARED_GROUPS:
+        if (most := max((len(condition.groups) for condition in self.conditions), default=0)) > MOST_COMPARED_GROUPS:
             raise EvenhandError(
                 f"A goal would compare {most:,} groups; the limit is {MOST_COMPARED_GROUPS}. "
                 "Join some with --merge or --bins, or raise --min-group."

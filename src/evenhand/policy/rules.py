@@ -205,7 +205,7 @@ def likeliest(score: Floats) -> Ints:
 
 
 def counts_at(scored: Scored, thresholds: ArrayLike, commonest: int = 0) -> Counts:
-    """One group's counts under `Threshold`, for many thresholds at once."""
+    """Return one group's counts under `Threshold`, for many thresholds at once."""
     if scored.score.ndim == 1:
         return scored.ranking.at(thresholds)
     classes = scored.tally.classes

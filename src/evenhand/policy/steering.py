@@ -40,7 +40,7 @@ class GroupTarget:
 
     @classmethod
     def of(cls, attribute: Attribute, outcome: Ints, rows: Ints, outcomes: int, fewest_rows: int) -> Self:
-        """With 2 `outcomes` the target is group and outcome together. `rows` are the training rows."""
+        """Return the classes to learn: with 2 `outcomes`, group and outcome together. `rows` are the training rows."""
         table = largest_classes(attribute.codes[rows], len(attribute.levels), MOST_ESTIMATED_GROUPS, fewest_rows)
         group = np.where(table < 0, table.max() + 1, table)[attribute.codes]
         size = max(int(group.max()) + 1, 2)
@@ -48,7 +48,7 @@ class GroupTarget:
 
 
 def largest_classes(codes: Ints, levels: int, most: int, fewest_rows: int) -> Ints:
-    """A class for each of the `most` largest levels that have enough rows, and -1 for the others."""
+    """Return a class for each of the `most` largest levels that have enough rows, and -1 for the others."""
     size = np.bincount(codes, minlength=levels)
     largest = np.argsort(-size, kind="stable")[:most]
     kept = np.sort(largest[size[largest] >= fewest_rows])
@@ -62,7 +62,7 @@ def steer(
     score: Floats,
     estimates: Sequence[Floats],
     classes: Sequence[Ints],
-    goal_variants: Sequence[GoalVariant],
+    variants: Sequence[GoalVariant],
 ) -> Iterator[SteeredThreshold]:
     """Yield a rule for each variant of the goals, starting from the one before.
 
@@ -70,24 +70,24 @@ def steer(
     class in it, or -1 for none.
     """
     known = _steerable(problem, classes)
-    conditions = [kept for each in problem.conditions if (kept := _among(each, known, problem.census.rows))]
+    conditions = [kept for own in problem.conditions if (kept := _among(own, known, problem.census.rows))]
     if conditions:
         dual = _Dual(problem, score, estimates, conditions, known)
         multipliers: Floats = np.zeros(len(dual.rates))
-        for variant in goal_variants:
+        for variant in variants:
             varied = relaxed(conditions, variant.relaxation, dual.start.estimates)
             multipliers = dual.solve(varied, variant.z_margin, multipliers)
             yield dual.rule(multipliers)
 
 
 def _steerable(problem: Problem, classes: Sequence[Ints]) -> dict[int, Classes]:
-    columns = {each.name: (index, each.levels) for index, each in enumerate(problem.sample.attributes)}
+    columns = {column.name: (index, column.levels) for index, column in enumerate(problem.sample.attributes)}
     known = {}
     for group, key in enumerate(problem.census.keys):
         places = [(*columns[name], value) for name, value in zip(*key, strict=True)]
-        found = tuple((index, int(classes[index][levels.index(value)])) for index, levels, value in places)
-        if all(index >= 0 for _, index in found):
-            known[group] = found
+        pairs = tuple((index, int(classes[index][levels.index(value)])) for index, levels, value in places)
+        if all(index >= 0 for _, index in pairs):
+            known[group] = pairs
     return known
 
 
@@ -114,8 +114,8 @@ class _Dual:
         self._risk = self._scaler(score)
         self.start = problem.measure(best_threshold(problem, score)(score))
         self._price = problem.objective.price_at(self.start.estimates[problem.objective.metric.name].value[0])
-        self.rates = list(dict.fromkeys((each.metric.name, int(g)) for each in conditions for g in each.groups))
-        slopes = {each.metric.name: _slopes(each.metric, self.start.confusion.counts) for each in conditions}
+        self.rates = list(dict.fromkeys((own.metric.name, int(g)) for own in conditions for g in own.groups))
+        slopes = {own.metric.name: _slopes(own.metric, self.start.confusion.counts) for own in conditions}
         self._slopes = np.array([slopes[name][group] for name, group in self.rates])
         self._trials = np.fmax([self.start.estimates[name].trials[group] for name, group in self.rates], 1)
         # How much selecting a row is expected to add to each rate, times the total weight: [rate, row].
@@ -174,7 +174,7 @@ class _Dual:
         return np.nan_to_num([values[name][group, 0] for name, group in self.rates]).clip(0, 1)
 
     def _response(self, margin: Floats) -> Floats:
-        """How fast each rate falls as each multiplier rises."""
+        """Return how fast each rate falls as each multiplier rises."""
         distance, weight = np.abs(margin), self._problem.sample.sample_weight
         nearest = int(_NEAR_SHARE * len(margin))
         reach = max(np.partition(distance, nearest)[nearest], 0.05 * self._risk.std(), 1e-9)
@@ -191,15 +191,15 @@ class _Dual:
         place = {rate: index for index, rate in enumerate(self.rates)}
         rows, limits, unit = [], [], np.eye(len(place))
         for condition in conditions:
-            found = condition.inequalities()
-            first, second = (unit[[place[condition.metric.name, g] for g in each.tolist()]] for each in found[:2])
-            rows.append(found.up[:, None] * first - found.down[:, None] * second)
-            limits.append(found.limit)
+            own = condition.inequalities()
+            first, second = (unit[[place[condition.metric.name, g] for g in side.tolist()]] for side in own[:2])
+            rows.append(own.up[:, None] * first - own.down[:, None] * second)
+            limits.append(own.limit)
         return np.vstack(rows), np.concatenate(limits)
 
 
 def _slack_at_parity(matrix: Floats, limit: Floats, rate: Floats) -> Floats:
-    """Each inequality's slack if its groups had one rate: their mean, or for a floor the highest there is."""
+    """Return each inequality's slack if its groups had one rate: their mean, or for a floor the highest there is."""
     common = np.where(limit < 0, 1, np.abs(matrix) @ rate / np.abs(matrix).sum(axis=1))
     return limit - matrix.sum(axis=1) * common
 
@@ -214,7 +214,7 @@ def _slopes(metric: CountMetric, counts: Counts) -> Floats:
 
 
 def _newton_target(matrix: Floats, limit: Floats, free: Floats, response: Floats) -> tuple[Floats, Ints]:
-    """The multipliers at which rates of `free - response @ multipliers` meet the limits at the least cost.
+    """Return the multipliers at which rates of `free - response @ multipliers` meet the limits at the least cost.
 
     It is Lawson and Hanson's least-distance programme. Also returns which limits bind.
     """

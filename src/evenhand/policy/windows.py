@@ -1,7 +1,7 @@
 """The best choice of one option per group, such that the chosen options' windows share a point.
 
 Once the point is fixed the groups are independent, and each takes the best of a run of its options. So the search is
-over points, by branch and bound: a box of points is worth at most what the groups could get from any point in it.
+over points, by branch and bound: a box of points reaches at most what the groups could get from any point in it.
 """
 
 from collections.abc import Sequence
@@ -40,21 +40,21 @@ class Windows:
 
     @cached_property
     def _offsets(self) -> Ints:
-        return np.cumsum([0, *(each.shape[1] for each in self.lower[:-1])])[:, None]
+        return np.cumsum([0, *(own.shape[1] for own in self.lower[:-1])])[:, None]
 
     def best(self, values: Sequence[Floats]) -> Picks | None:
-        """`values` holds each option's worth, or minus infinity. A tie goes to the earlier option."""
+        """Return the picks with the highest sum of `values`, where -inf bars an option. A tie goes to the earlier."""
         if not all(map(len, values)):
             return None
         if not self._points:
-            picks = np.array([each.argmax() for each in values])
-            return Picks(picks, True) if all(np.isfinite(each.max()) for each in values) else None
+            picks = np.array([own.argmax() for own in values])
+            return Picks(picks, True) if all(np.isfinite(own.max()) for own in values) else None
         point, exact = self._best_point(_RunMaxima(np.concatenate(values), max(map(len, values))))
         if point is None:
             return None
-        starts, stops = (each[:, 0] for each in self._runs(point[:, None], point[:, None]))
+        starts, stops = (ends[:, 0] for ends in self._runs(point[:, None], point[:, None]))
         runs = zip(values, starts, stops, strict=True)
-        return Picks(np.array([start + each[start:stop].argmax() for each, start, stop in runs]), exact)
+        return Picks(np.array([start + own[start:stop].argmax() for own, start, stop in runs]), exact)
 
     def _best_point(self, maxima: "_RunMaxima") -> tuple[Ints | None, bool]:
         sides = len(self._points)
@@ -83,7 +83,7 @@ class Windows:
         return total
 
     def _is_wide(self, first: Ints, last: Ints) -> Ints:
-        return np.any([each[a] < each[b] for each, a, b in zip(self._points, first, last, strict=True)], axis=0)
+        return np.any([points[a] < points[b] for points, a, b in zip(self._points, first, last, strict=True)], axis=0)
 
     def _runs(self, first: Ints, last: Ints) -> tuple[Ints, Ints]:
         """For each group and box, the run of options whose windows reach into the box."""
@@ -122,13 +122,13 @@ class _RunMaxima:
         self._blocks = None if longest < _LONG else _RunMaxima(blocks, longest // _BLOCK)
 
     def __call__(self, starts: Ints, stops: Ints) -> Floats:
-        """No run may be empty."""
+        """Return each run's largest value. No run may be empty."""
         level = np.minimum(np.frexp(stops - starts)[1], len(self._table)) - 1
-        found = np.maximum(self._table[level, starts], self._table[level, stops - (1 << level)])
+        largest = np.maximum(self._table[level, starts], self._table[level, stops - (1 << level)])
         if self._blocks:
             long = stops - starts > 2 * _BLOCK
-            found[long] = np.maximum(found[long], self._blocks(-(-starts[long] // _BLOCK), stops[long] // _BLOCK))
-        return found
+            largest[long] = np.maximum(largest[long], self._blocks(-(-starts[long] // _BLOCK), stops[long] // _BLOCK))
+        return largest
 
 
 _PRICE_STEPS = 14
@@ -148,7 +148,7 @@ class GroupOptions:
         return self.windows.best([tp - price * selected for tp, selected in zip(self.tp, self.selected, strict=True)])
 
     def best_f1(self, other_tp: float, other_weight: float) -> Picks | None:
-        """Dinkelbach's method: F1 is a ratio of two sums over groups, and each round raises it until it is the best.
+        """Return the picks with the best F1, which is a ratio of two sums over groups, by Dinkelbach's method.
 
         `other_weight` is the rest of its denominator: all the positives, and those selected outside these groups.
         """
@@ -161,7 +161,7 @@ class GroupOptions:
         return best
 
     def within(self, capacity: float) -> Picks | None:
-        """The most true positives for at most `room` selected. It is a knapsack, and the answer may not be the best."""
+        """Return picks with many true positives and at most `capacity` selected: a heuristic for this knapsack."""
         fits, exceeds, cheap, dear = self.at_price(_PROHIBITIVE), None, -1e-3, 1.001
         if fits is None or _at(self.selected, fits).sum() > capacity:
             return None
@@ -172,18 +172,18 @@ class GroupOptions:
             else:
                 exceeds, cheap = picks, price
         starts = [fits, *filter(None, [exceeds and self._between(fits, exceeds, capacity)])]
-        filled = [Picks(self._filled(each.options, capacity), False) for each in starts]
-        return max(filled, key=lambda each: _at(self.tp, each).sum())
+        filled = [Picks(self._filled(start.options, capacity), False) for start in starts]
+        return max(filled, key=lambda start: _at(self.tp, start).sum())
 
     def _between(self, fits: Picks, exceeds: Picks, capacity: float) -> Picks | None:
-        """The selection jumps at the last price. This shares the room out among the groups, along that jump."""
+        """Return the best picks once the capacity is shared out in proportion, between `fits` and `exceeds`."""
         small, large = _at(self.selected, fits), _at(self.selected, exceeds)
         most = small + (large - small) * (capacity - small.sum()) / (large - small).sum()
         parts = zip(self.tp, self.selected, most, strict=True)
         return self.windows.best([np.where(selected <= own, tp, -np.inf) for tp, selected, own in parts])
 
     def _filled(self, picks: Ints, capacity: float) -> Ints:
-        """Moves one group at a time, by the step that finds the most for each row, while the windows share a point."""
+        """Return the picks after greedy moves, of one group at a time, that use up the capacity."""
         picks = picks.copy()
         for _ in range(_MOST_TRIED_MOVES // len(picks) + 1):
             lower, upper = (
@@ -199,8 +199,8 @@ class GroupOptions:
                 high = np.minimum(self.windows.upper[group][:, options].T, upper[others].min(axis=0, initial=np.inf))
                 if len(options := options[(low <= high).all(axis=1)]):
                     # The rows added to the divisor favour long steps over the luck of a single row.
-                    found = self.tp[group][options] - self.tp[group][pick] + 1e-9 * added[options]
-                    gain = found / (added[options] + left / 4)
+                    more_tp = self.tp[group][options] - self.tp[group][pick] + 1e-9 * added[options]
+                    gain = more_tp / (added[options] + left / 4)
                     moves.append((gain.max(), group, options[gain.argmax()]))
             if not moves:
                 break
@@ -209,4 +209,4 @@ class GroupOptions:
 
 
 def _at(options: Sequence[Floats], picks: Picks) -> Floats:
-    return np.array([each[pick] for each, pick in zip(options, picks.options, strict=True)])
+    return np.array([own[pick] for own, pick in zip(options, picks.options, strict=True)])

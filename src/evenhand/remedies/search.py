@@ -188,11 +188,11 @@ class Remedy:
 
 
 def remedies_for(options: MitigateOptions) -> dict[str, Remedy]:
-    """Doing nothing is always among them. One that was named and cannot be used is an error."""
+    """Return the remedies to try, always with doing nothing. One that was named and cannot be used is an error."""
     every = {name: import_module(f"evenhand.remedies.{name.replace('-', '_')}").REMEDY for name in remedy_names()}
     named = [name.casefold().replace("_", "-") for name in options.remedies]
     if ALL in named:
-        named = [*(name for name, each in every.items() if not _obstacle(each, options)), *(set(named) - {ALL})]
+        named = [*(name for name, remedy in every.items() if not _obstacle(remedy, options)), *(set(named) - {ALL})]
     for name in named:
         if name not in every:
             raise EvenhandError(
@@ -202,7 +202,7 @@ def remedies_for(options: MitigateOptions) -> dict[str, Remedy]:
             raise EvenhandError(f"The remedy {quoted(name)} {obstacle}.")
         if check := every[name].check:
             check(options)
-    wanted = named or [name for name, each in every.items() if each.by_default and not _obstacle(each, options)]
+    wanted = named or [name for name, remedy in every.items() if remedy.by_default and not _obstacle(remedy, options)]
     return {name: every[name] for name in sorted({UNMITIGATED, *wanted}, key=lambda name: (every[name].order, name))}
 
 

@@ -44,7 +44,7 @@ def steered(
     search: Search, scores: Scores, estimates: Sequence[Scores], classes: Sequence[Ints], outcomes: int
 ) -> list[Candidate]:
     """Return steered candidates from any scores and estimates. `classes` gives each level's class, or -1."""
-    proba = [given_outcome(each.validation, outcomes) for each in estimates]
+    proba = [given_outcome(estimate.validation, outcomes) for estimate in estimates]
     rules = steer(search.problem(scores.rows), scores.score, proba, classes, search.goal_variants(scores))
     return [Candidate(scores, rule, tuple(estimates)) for rule in rules if rule.corrections]
 
@@ -57,8 +57,8 @@ def inference(attribute: Attribute, group: Ints, estimate: Scores, outcomes: int
 
 
 def _estimator(search: Search) -> Learner:
-    """The strongest of the built-in learners that were asked for, as it has to be saved."""
-    asked = [each for name in _ESTIMATORS for each in search.learners if each.built_in and each.name == name]
+    """Return the strongest of the built-in learners that were asked for, as it has to be saved."""
+    asked = [own for name in _ESTIMATORS for own in search.learners if own.built_in and own.name == name]
     return asked[0] if asked else built_in(_ESTIMATORS[0])
 
 

@@ -54,11 +54,11 @@ def model_files(models: Sequence[Model]) -> dict[str, bytes]:
 
 
 def load_model(path: Path, candidate: str | None = None) -> Model:
-    """`path` is a model's folder, or the folder that holds it."""
+    """Return a saved candidate, by default the chosen one. `path` is a model's folder, or the one that holds it."""
     folder = model_folder(path)
     with _reading(folder):
         description = _description(folder)
-        saved = {each["about"]["id"]: each for each in description["candidates"]}
+        saved = {own["about"]["id"]: own for own in description["candidates"]}
         if (wanted := str(candidate or description["chosen"])) not in saved:
             raise EvenhandError(
                 f"The model has no candidate {quoted(wanted)}.{suggestion(wanted, saved)} It has {listing(saved, 40)}."
@@ -113,8 +113,8 @@ def _description(folder: Path) -> dict[str, Any]:
     description = json.loads(file.read_bytes()) if file.stat().st_size <= _MOST_DESCRIPTION_BYTES else None
     if not isinstance(description, dict) or description.get("kind") != _KIND:
         raise EvenhandError(f"{str(file)!r} is not a model that evenhand saved.")
-    if (found := description["format"]) != FORMAT:
-        raise EvenhandError(f"The model has format {quoted(found)}; this version reads {FORMAT}. Upgrade evenhand.")
+    if (version := description["format"]) != FORMAT:
+        raise EvenhandError(f"The model has format {quoted(version)}; this version reads {FORMAT}. Upgrade evenhand.")
     if description.pop("checksum") != _checksum(description):
         raise _damaged(folder, f"{DESCRIPTION} has changed since it was saved")
     return description
@@ -159,10 +159,10 @@ def is_whole(model: Model) -> bool:
     rule = model.rule
     if not all(_has_type(part, type(part)) for part in (model.about, rule, *model.groups)):
         return False
-    if isinstance(rule, ThresholdByGroup) and {len(each.levels) for each in rule.thresholds} != {len(model.groups)}:
+    if isinstance(rule, ThresholdByGroup) and {len(own.levels) for own in rule.thresholds} != {len(model.groups)}:
         return False
     if isinstance(rule, SteeredThreshold):
-        read = {estimate for each in rule.corrections for estimate, _ in each.classes}
+        read = {estimate for term in rule.corrections for estimate, _ in term.classes}
         if rule.outcomes not in (1, 2) or not read <= set(range(len(model.estimators))):
             return False
     return len(model.about.classes) == 2
@@ -171,11 +171,11 @@ def is_whole(model: Model) -> bool:
 def _has_type(value: Any, hint: Any) -> bool:
     origin, inner = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        return any(_has_type(value, each) for each in inner)
+        return any(_has_type(value, option) for option in inner)
     if origin is Mapping:
-        return isinstance(value, Mapping) and all(_has_type(each, inner[1]) for each in value.values())
+        return isinstance(value, Mapping) and all(_has_type(item, inner[1]) for item in value.values())
     if origin is tuple:
-        return isinstance(value, tuple | list) and all(_has_type(each, inner[0]) for each in value)
+        return isinstance(value, tuple | list) and all(_has_type(item, inner[0]) for item in value)
     if is_dataclass(hint) or hasattr(hint, "_fields"):
-        return all(_has_type(getattr(value, name), each) for name, each in _hints(type(value)).items())
+        return all(_has_type(getattr(value, name), own) for name, own in _hints(type(value)).items())
     return hint is Any or origin is ClassVar or isinstance(value, int | float if hint is float else hint)

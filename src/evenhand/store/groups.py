@@ -25,13 +25,13 @@ class KnownGroups:
         return cls(recipe, tuple(level if has else "" for level, has in zip(attribute.levels, held, strict=True)))
 
     def codes(self, table: Table) -> Ints:
-        """Each row's position among the levels. A group that is not among them gets no default decision."""
+        """Return each row's position among the levels. A group that is not among them gets no default decision."""
         column = table.column(self.recipe.name)
-        found = self.recipe.apply(column)
+        attribute = self.recipe.apply(column)
         position = {level and label_key(level): index for index, level in enumerate(self.levels) if level != ""}
-        codes = np.array([position.get(level and label_key(level), -1) for level in found.levels])[found.codes]
+        codes = np.array([position.get(level and label_key(level), -1) for level in attribute.levels])[attribute.codes]
         if (unseen := codes < 0).any():
-            new = [group_name((found.levels[code],)) for code in np.unique(found.codes[unseen])]
+            new = [group_name((attribute.levels[code],)) for code in np.unique(attribute.codes[unseen])]
             known = [group_name((level,)) for level in self.levels if level != ""]
             raise EvenhandError(
                 f"Column {quoted(column.name)} has the group {listing(new)}, first in row "

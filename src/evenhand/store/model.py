@@ -70,8 +70,8 @@ class Model:
         """The columns that a table must hold. `score` is the name that the user gave for the column of scores."""
         if score and not isinstance(self.scorer, ScoreColumn):
             raise EvenhandError("This model computes its own scores. Leave out --score.")
-        names = [*((score,) if score else self.scorer.columns), *(each.recipe.name for each in self.groups)]
-        names += [name for each in self.estimators for name in each.columns]
+        names = [*((score,) if score else self.scorer.columns), *(known.recipe.name for known in self.groups)]
+        names += [name for scorer in self.estimators for name in scorer.columns]
         names = own_columns(self.recipe, names) if self.recipe else names
         return tuple({name_key(name): name for name in names}.values())
 
@@ -81,15 +81,15 @@ class Model:
         table = replace(batch.table, missing=missing, binary_floats=binary)
         batch = replace(batch, table=table, measurements=measurements)
         batch, unmeasured, new = windowed(self.recipe, batch, self.about.missing) if self.recipe else (batch, 0, {})
-        groups = [each.codes(batch.table) for each in self.groups]
-        scored, *estimates = (each.read(batch) for each in (self.scorer, *self.estimators))
+        groups = [known.codes(batch.table) for known in self.groups]
+        scored, *estimates = (scorer.read(batch) for scorer in (self.scorer, *self.estimators))
         score = np.ascontiguousarray(scored.values[:, -1])
-        margin = self.rule.margin(RuleInputs(score, groups, [each.values for each in estimates]))
-        unseen = {name: count for each in (*estimates, scored) for name, count in each.unseen.items()}
+        margin = self.rule.margin(RuleInputs(score, groups, [proba.values for proba in estimates]))
+        unseen = {name: count for proba in (*estimates, scored) for name, count in proba.unseen.items()}
         return Decided(score, margin, {**unseen, **new}, scored.also, unmeasured)
 
     def text(self) -> str:
-        """The rule, for a person to read."""
+        """Return the rule, for a person to read."""
         about, (unselected, selected) = self.about, map(quoted, self.about.classes)
         source = f"the column {quoted(self.scorer.columns[0])}" if about.learner == "score" else about.learner
         lines = [
@@ -106,8 +106,8 @@ class Model:
 
 
 def own_columns(recipe: Recipe, read: Sequence[str]) -> list[str]:
-    """What the rows' table must hold, given the columns that the scorers read."""
-    layout, derived = recipe.layout, {name for each in recipe.variables for name in summary_names(each)}
+    """Return what the rows' table must hold, given the columns that the scorers read."""
+    layout, derived = recipe.layout, {name for variable in recipe.variables for name in summary_names(variable)}
     placing = (layout.day, *layout.variables) if isinstance(layout, DailyLayout) else (layout.start, layout.end)
     return [name for name in (layout.id, *placing, *read) if name and name not in derived]
 
@@ -129,17 +129,17 @@ def windowed(recipe: Recipe, batch: Batch, missing: tuple[str, ...]) -> Windowed
 
 
 def _unseen(recipe: Recipe, readings: Readings) -> dict[str, int]:
-    found = readings.by_key()
+    by_key = readings.by_key()
     counts = {
-        each.name: each.decode(found[key]).filter(value=UNKNOWN_LEVEL)["row"].n_unique()
-        for each in recipe.variables
-        if each.levels and (key := label_key(each.name)) in found
+        variable.name: variable.decode(by_key[key]).filter(value=UNKNOWN_LEVEL)["row"].n_unique()
+        for variable in recipe.variables
+        if variable.levels and (key := label_key(variable.name)) in by_key
     }
     return {name: count for name, count in counts.items() if count}
 
 
 def describe(recipe: Recipe) -> str:
-    layout, variables = recipe.layout, in_words(quoted(each.name) for each in recipe.variables)
+    layout, variables = recipe.layout, in_words(quoted(own.name) for own in recipe.variables)
     if isinstance(layout, DailyLayout):
         return f"Each row is scored from the {layout.steps} days before its own, in {variables}."
     return f"Events needed: {layout.steps} steps, each of {layout.step_hours:g} h, in {variables}."

@@ -88,16 +88,16 @@ class FoldAverage:
 
     def read(self, batch: Batch) -> Proba:
         features = self.predictors[0].encoder.read(batch.table)
-        unseen = [each.encoder.unseen(features) for each in self.predictors]
-        fewest = {name: count for name in unseen[0] if (count := min(each.get(name, 0) for each in unseen))}
-        return Proba(average(each.scores(features) for each in self.predictors), fewest)
+        unseen = [fold.encoder.unseen(features) for fold in self.predictors]
+        fewest = {name: count for name in unseen[0] if (count := min(own.get(name, 0) for own in unseen))}
+        return Proba(average(fold.scores(features) for fold in self.predictors), fewest)
 
     def saved(self) -> SavedScorer:
-        if any(isinstance(each.model, Classifier) for each in self.predictors):
+        if any(isinstance(fold.model, Classifier) for fold in self.predictors):
             return ScoreColumn(None, 0.0, 1.0).saved()
         folds = enumerate(self.predictors, start=1)
         return SavedScorer(
-            "folds", {f"{n}.{name}": data for n, each in folds for name, data in each.to_files().items()}
+            "folds", {f"{n}.{name}": data for n, fold in folds for name, data in fold.to_files().items()}
         )
 
 
@@ -127,9 +127,9 @@ def _refuse_newer_trees(saved: bytes) -> None:
     """An older XGBoost can misread them without a word: 3.0 drops the intercept that 3.1 and later write."""
     import xgboost
 
-    if (found := _WRITTEN_BY.search(saved[-64:])) is None:
+    if (match := _WRITTEN_BY.search(saved[-64:])) is None:
         return
-    written = ord(found[1]), ord(found[2])
+    written = ord(match[1]), ord(match[2])
     if written > tuple(map(int, xgboost.__version__.split(".")[:2])):
         needed = "{}.{}".format(*written)
         raise EvenhandError(

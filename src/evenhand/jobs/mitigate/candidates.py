@@ -50,10 +50,10 @@ class CandidateSet:
 def gather(search: Search, remedies: Mapping[str, Remedy]) -> CandidateSet:
     proposals = {name: remedy.propose(search) for name, remedy in remedies.items()}
     entries = _numbered(_entries(search, remedies, proposals))
-    usual = [i for i, each in enumerate(entries) if each.remedy == UNMITIGATED and not each.candidate.for_reference]
+    usual = [i for i, entry in enumerate(entries) if entry.remedy == UNMITIGATED and not entry.candidate.for_reference]
     unmitigated = max(usual, key=lambda index: entries[index].assessment.objective)
-    assessments = [each.assessment for each in entries]
-    offered = np.array([not each.candidate.for_reference for each in entries])
+    assessments = [entry.assessment for entry in entries]
+    offered = np.array([not entry.candidate.for_reference for entry in entries])
     rivals = list(compress(assessments, offered))
     offered[offered.copy()] = are_fixes(search.problem(search.split.train), rivals, assessments[unmitigated])
     if not offered.any():
@@ -74,23 +74,23 @@ def score_of(scores: Scores, part: Part) -> Floats:
 
 
 def decisions(search: Search, candidate: Candidate, part: Part) -> Ints:
-    """By the same rule that `predict` applies."""
-    groups = [each.codes for each in search.problem(rows_of(search, candidate.scores, part)).sample.attributes]
+    """Return a candidate's decisions on the validation or the test rows, by the rule that `predict` applies."""
+    groups = [own.codes for own in search.problem(rows_of(search, candidate.scores, part)).sample.attributes]
     estimates = [getattr(estimate, part) for estimate in candidate.estimates]
     return candidate.rule.apply(RuleInputs(score_of(candidate.scores, part), groups, estimates))
 
 
 def protected_read(search: Search, candidate: Candidate) -> list[int]:
-    """The positions of the protected columns that a candidate reads when it decides."""
-    columns = {name_key(name) for each in (candidate.scores, *candidate.estimates) for name in each.scorer.columns}
+    """Return the positions of the protected columns that a candidate reads when it decides."""
+    columns = {name_key(name) for own in (candidate.scores, *candidate.estimates) for name in own.scorer.columns}
     by_rule = isinstance(candidate.rule, ThresholdByGroup)
-    return [index for index, each in enumerate(search.cohort.attributes) if by_rule or name_key(each.name) in columns]
+    return [index for index, own in enumerate(search.cohort.attributes) if by_rule or name_key(own.name) in columns]
 
 
 def _entries(
     search: Search, remedies: Mapping[str, Remedy], proposals: Mapping[str, Proposal]
 ) -> list[AssessedCandidate]:
-    """A candidate that decides just as an earlier one on the same scores is left out."""
+    """Return the assessed candidates, less any that decides just as an earlier one on the same scores."""
     entries, seen = [], set()
     auc = cache(lambda scores: auc_of(search.problem(scores.rows).sample, scores.score))
     for name, proposal in proposals.items():
@@ -112,9 +112,9 @@ def _entries(
 
 
 def _numbered(entries: list[AssessedCandidate]) -> list[AssessedCandidate]:
-    alike, counted = Counter(each.id for each in entries), Counter[str]()
+    alike, counted = Counter(entry.id for entry in entries), Counter[str]()
     numbered = []
-    for each in entries:
-        counted[each.id] += 1
-        numbered.append(each if alike[each.id] == 1 else replace(each, id=f"{each.id}-{counted[each.id]}"))
+    for entry in entries:
+        counted[entry.id] += 1
+        numbered.append(entry if alike[entry.id] == 1 else replace(entry, id=f"{entry.id}-{counted[entry.id]}"))
     return numbered

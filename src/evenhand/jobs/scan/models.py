@@ -31,7 +31,7 @@ _ROWS_FOR_FEWER_FOLDS = 20_000
 
 
 def default_scores(cohort: Cohort, outcome: Ints, inputs: Features, fitter: Fitter, seed: int) -> tuple[Floats, int]:
-    """Each row's score from a model that saw none of that person's rows, and the number of folds."""
+    """Return each row's score from a model that saw none of that person's rows, and the number of folds."""
     count = 5 if len(outcome) < _ROWS_FOR_FEWER_FOLDS else 3
     spec = _spec(built_in(LEARNER), inputs, outcome, cohort.weight, seed, MOST_ROWS_TO_SCORE_FROM)
     by_fold = folds(np.arange(len(outcome)), count, strata_of(cohort), cohort.cluster, seed)
@@ -42,7 +42,7 @@ def default_scores(cohort: Cohort, outcome: Ints, inputs: Features, fitter: Fitt
 def find_proxies(
     cohort: Cohort, features: Features, halves: Split, fitter: Fitter, min_group: int, seed: int
 ) -> tuple[Proxies, ...]:
-    """Learnt on one half of the people, and measured on the other."""
+    """Return each protected column's proxies, learnt on one half of the people and measured on the other."""
     people, fits = People(cohort.cluster, len(cohort.table)), {}
     learner = built_in(LEARNER, _GUESSING_TREES)
     for attribute in cohort.attributes:
@@ -55,15 +55,15 @@ def find_proxies(
             fits[attribute.name] = replace(spec, keep_predictor=True)(Split(train, test), scored)
     fitted = dict(zip(fits, fitter.fit(list(fits.values())), strict=True))
     return tuple(
-        _proxies(each.name, fits[each.name], fitted[each.name], cohort)
-        if each.name in fits
-        else Proxies(each.name, Interval(), (), "it needs two groups that are large enough, and another column")
-        for each in cohort.attributes
+        _proxies(attribute.name, fits[attribute.name], fitted[attribute.name], cohort)
+        if attribute.name in fits
+        else Proxies(attribute.name, Interval(), (), "it needs two groups that are large enough, and another column")
+        for attribute in cohort.attributes
     )
 
 
 def _groups_to_guess(attribute: Attribute, people: People, min_group: int) -> Ints:
-    """The largest groups, then the others as one. Hidden groups are -1, and take no part."""
+    """Return the largest groups, then the others as one. Hidden groups are -1, and take no part."""
     count = people.by_code(attribute.codes, len(attribute.levels))
     rank = np.argsort(np.argsort(-count, kind="stable"))
     return np.where(count >= min_group, np.minimum(rank, MOST_GROUPS_TO_GUESS - 1), -1)[attribute.codes]

@@ -40,7 +40,7 @@ ACCURACY_COST = 0.017
 
 
 @dataclass(frozen=True)
-class Repeat:
+class AdultRepeat:
     by_encoding: dict[str, NetworkFindings]
     steering: dict[str, CandidateResult]
 
@@ -90,7 +90,7 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
     )
 
 
-def _one_seed(rows: pl.DataFrame, options: ReproduceOptions, seed: int) -> Repeat:
+def _one_seed(rows: pl.DataFrame, options: ReproduceOptions, seed: int) -> AdultRepeat:
     sample, training = sample_of(rows, "income", PRIVILEGED), training_of(options, seed)
     outer = split_of(sample, np.arange(rows.height), TEST_SHARE, seed)
     inner = split_of(sample, outer.train, VALIDATION_SHARE, seed)
@@ -99,7 +99,7 @@ def _one_seed(rows: pl.DataFrame, options: ReproduceOptions, seed: int) -> Repea
         task = Task(inputs, Dense(), training, targets, sample, criteria, inner.train, inner.test, outer.test)
         experiment = NetworkExperiment(task, "A dense network", "accuracy")
         findings[encoding] = experiment.findings(encoding, [experiment.mitigated(label) for label in PRIVILEGED])
-    return Repeat(findings, {label: _steering(rows, outer, label, options, seed) for label in PRIVILEGED})
+    return AdultRepeat(findings, {label: _steering(rows, outer, label, options, seed) for label in PRIVILEGED})
 
 
 def _encodings(rows: pl.DataFrame) -> dict[str, NetworkInputs]:
@@ -126,11 +126,11 @@ def _label_dir(rows: pl.DataFrame, label: str) -> float:
     return float(rows.select(income.filter(~privileged).mean() / income.filter(privileged).mean()).item())
 
 
-def _runs(found: Sequence[Repeat], encoding: str, label: str) -> list[ColumnFindings]:
+def _runs(found: Sequence[AdultRepeat], encoding: str, label: str) -> list[ColumnFindings]:
     return [column for each in found for column in each.by_encoding[encoding].columns if column.attribute == label]
 
 
-def _figures(label: str, found: Sequence[Repeat]) -> list[Figure]:
+def _figures(label: str, found: Sequence[AdultRepeat]) -> list[Figure]:
     coded, metrics = _runs(found, CODES, label), ("dir", "accuracy")
     published = {(BASELINE, "dir"): BASELINE_DIR[label], (PUBLISHED, "accuracy"): "0.77 to 0.80"}
     return [

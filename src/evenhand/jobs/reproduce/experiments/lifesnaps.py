@@ -47,7 +47,7 @@ INDUCED = {
 
 
 @dataclass(frozen=True)
-class Repeat:
+class LifeSnapsRepeat:
     recorded: NetworkFindings
     induced: NetworkFindings | None  # At the largest removal that leaves a woman to learn from.
     distance_after_removal: dict[int, float | None]
@@ -101,7 +101,7 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
     )
 
 
-def _one_seed(rows: pl.DataFrame, readings: Readings, options: ReproduceOptions, seed: int) -> Repeat:
+def _one_seed(rows: pl.DataFrame, readings: Readings, options: ReproduceOptions, seed: int) -> LifeSnapsRepeat:
     people = sample_of(rows, HAPPY, PROTECTED, "id")
     # A person has no one mood, so the splits keep only the groups in proportion.
     strata = [each.codes for each in people.attributes]
@@ -126,7 +126,7 @@ def _one_seed(rows: pl.DataFrame, readings: Readings, options: ReproduceOptions,
     possible = [each for each in removals.values() if (rows["gender"].gather(each.task.fit) == "Female").any()]
     induced = possible[-1].findings("Induced bias", [possible[-1].mitigated("gender")]) if possible else None
     distances = {least: _happiness_distance(each) for least, each in removals.items()}
-    return Repeat(recorded, induced, distances, rows["id"].gather(outer.test).n_unique())
+    return LifeSnapsRepeat(recorded, induced, distances, rows["id"].gather(outer.test).n_unique())
 
 
 def _larger_class_or_not(trait: str) -> pl.Expr:
@@ -148,7 +148,9 @@ def _happiness_distance(experiment: NetworkExperiment) -> float | None:
     return next((_distance(pair) for pair in pairs if (pair.target, pair.attribute) == (HAPPY, "gender")), None)
 
 
-def _count(name: str, published: int | None, found: Sequence[Repeat], counts: Callable[[ScreenedPair], bool]) -> Figure:
+def _count(
+    name: str, published: int | None, found: Sequence[LifeSnapsRepeat], counts: Callable[[ScreenedPair], bool]
+) -> Figure:
     return Figure.over_repeats(name, published, [sum(map(counts, each.recorded.screen)) for each in found], 1)
 
 

@@ -31,7 +31,7 @@ GOAL = "tpr_gap<=0.05"
 
 
 @dataclass(frozen=True)
-class Repeat:
+class PhysioNetRepeat:
     networks: NetworkFindings
     summaries: list[Figure]
     status: str
@@ -66,7 +66,7 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
     )
 
 
-def _one_seed(data: TimedData, options: ReproduceOptions, seed: int) -> Repeat:
+def _one_seed(data: TimedData, options: ReproduceOptions, seed: int) -> PhysioNetRepeat:
     rows, in_c = data.rows.with_columns(AGE_GROUP), (data.rows["set"] == "c").to_numpy()
     split = Split(np.flatnonzero(~in_c), np.flatnonzero(in_c))
     stays = Stays(data.readings(), data.variables, sample_of(rows, "died", PRIVILEGED), PRIVILEGED)
@@ -76,7 +76,7 @@ def _one_seed(data: TimedData, options: ReproduceOptions, seed: int) -> Repeat:
     result = searched(
         table, split, data.measurements, **roles, goal=GOAL, learners="xgboost", remedies="steer", seed=seed
     )
-    return Repeat(networks, _summary_figures(result), result.verdict.status)
+    return PhysioNetRepeat(networks, _summary_figures(result), result.verdict.status)
 
 
 def _summary_figures(result: MitigateResult) -> list[Figure]:
