@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import expit, ndtri
 
-from evenhand.inference.evaluation import reference_pairs
+from evenhand.inference.contrasts import Contrast
+from evenhand.inference.criteria import Criteria, judgeable
+from evenhand.inference.evaluation import evaluate, reference_pairs
 from evenhand.inference.measurement import measure
-from evenhand.inference.verdicts import Criteria, contrast, judge
-from evenhand.metrics.definitions import FPR, TPR, Setting, metrics_for
+from evenhand.metrics.definitions import BASE_RATE, FPR, TPR, Setting, metrics_for
 from evenhand.metrics.grouping import Attribute, Grouping
 from evenhand.metrics.tally import Tally
 
@@ -31,11 +32,11 @@ def people(generator, sizes, rows_each=1.0, correlation=0.0, weighted=False):
     return group_of_person[person], draw, design
 
 
-def verdicts(group, outcome, decision, **design):
-    measurement = measured(group, outcome, [TPR, FPR], decision=decision.astype(int), **design)
-    criteria = Criteria(judged={"tpr": "difference", "fpr": "difference"})
-    found = judge(measurement, reference_pairs(measurement, criteria), criteria)
-    return {name: [each.verdict for each in found.get(name, [])] for name in criteria.judged}
+def findings(group, outcome, names=("tpr", "fpr"), decide=None, **columns):
+    """The evaluation of those metrics, with the default limits."""
+    measurement = measured(group, outcome, [BASE_RATE, TPR, FPR], decide, **columns)
+    judged = {name: judgeable(measurement.metrics, has_scores=True)[name].limits for name in names}
+    return evaluate(measurement, Criteria(judged=judged, errors_are_harms=True))
 
 
 def false_gap_rate(runs, sizes, tpr, fpr, prevalence, groups=(2, 20), ignore_design=False, seed=0, **kind):
@@ -46,8 +47,8 @@ def false_gap_rate(runs, sizes, tpr, fpr, prevalence, groups=(2, 20), ignore_des
         )
         group, draw, design = people(generator, size, **kind)
         outcome = draw(prevalence)
-        found = verdicts(group, outcome, draw(np.where(outcome, tpr, fpr)), **({} if ignore_design else design))
-        gaps += "gap" in found["tpr"] + found["fpr"]
+        decision = draw(np.where(outcome, tpr, fpr)).astype(int)
+        gaps += bool(findings(group, outcome, decision=decision, **({} if ignore_design else design)).findings)
     return gaps / runs
 
 
@@ -57,7 +58,8 @@ def power(runs, groups, reference_tpr, gap=0.15, positives=500, seed=0):
     outcome = np.arange(len(group)) % 2 == 0
     rate = np.where(outcome, reference_tpr - gap * (group == 1), 0.2)
     for _ in range(runs):
-        found += verdicts(group, outcome, generator.random(len(group)) < rate)["tpr"][0] == "gap"
+        evaluation = findings(group, outcome, decision=(generator.random(len(group)) < rate).astype(int))
+        found += any((each.metric, each.values) == ("tpr", ("1",)) for each in evaluation.findings)
     return found / runs
 
 
@@ -71,8 +73,8 @@ def rate_coverage(runs, events, seed=0, **kind):
         estimates, pairs = measurement.estimates["tpr"], reference_pairs(measurement, Criteria(reference={"g": "0"}))
         bounds = (
             estimates[pairs.group].bounds(),
-            contrast(estimates, pairs, "difference"),
-            contrast(estimates, pairs, "ratio"),
+            Contrast.between(estimates, pairs).difference(),
+            Contrast.between(estimates, pairs).ratio(),
         )
         truths = rate, rate - other, rate / other
         held.append([each.low[0] <= truth <= each.high[0] for each, truth in zip(bounds, truths, strict=True)])

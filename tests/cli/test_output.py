@@ -6,7 +6,7 @@ import re
 import pytest
 
 import evenhand
-from evenhand.report.blocks import Paragraph, Table
+from evenhand.report.blocks import Paragraph, TableBlock
 from evenhand.report.terminal import show
 from tests.mitigations import cohort, scored
 from tests.support import run
@@ -38,7 +38,7 @@ def test_only_a_file_that_seems_to_lack_a_header_is_pointed_to_names(tmp_path):
 def test_a_narrow_terminal_breaks_lines_between_words_and_a_pipe_breaks_none(monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     monkeypatch.setenv("TERM", "xterm")
-    table = Table("", ["a", "b", ""], [["region South", "-26.6 points", "worse off: about 73 fewer selected"]])
+    table = TableBlock("", ["a", "b", ""], [["region South", "-26.6 points", "worse off: about 73 fewer selected"]])
     blocks = [Paragraph("unbreakable " * 9), table]
     show(blocks, terminal := Terminal())
     show(blocks, pipe := io.StringIO())

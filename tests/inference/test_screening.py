@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
 from evenhand.inference.screening import screen_pairs
-from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.grouping import Attribute
 
 ROWS = 3000

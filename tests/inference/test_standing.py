@@ -8,10 +8,10 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 
 from evenhand.core.options.goals import parse_goal
 from evenhand.inference.constraints import constraint_status
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.levelling import levelled_down
 from evenhand.inference.paired import group_changes
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.grouping import Attribute
 from evenhand.policy.choice import pareto_ranks
 from evenhand.policy.problem import Problem

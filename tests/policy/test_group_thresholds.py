@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand.core.options.goals import parse_goal
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.grouping import Attribute
 from evenhand.policy import windows
 from evenhand.policy.common_threshold import best_threshold, common_thresholds

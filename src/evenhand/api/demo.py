@@ -1,6 +1,5 @@
 """`evenhand.demo`."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -12,8 +11,7 @@ from evenhand.api.predict import Prediction
 from evenhand.core.files import Content, staging_folder
 from evenhand.core.options.audit import AuditOptions
 from evenhand.datasets.demo import PLANTED, demo_cohort
-from evenhand.jobs.audit.result import AuditResult
-from evenhand.jobs.audit.run import run_audit
+from evenhand.jobs.audit.run import AuditRun
 from evenhand.report.blocks import Block, Heading
 from evenhand.report.decisions import decisions_content
 
@@ -33,8 +31,8 @@ class Demo(Audit):
 
     _FILE_NAMES = (*Audit._FILE_NAMES, *(f"fix/{name}" for name in (*Mitigation._FILE_NAMES, "decisions.csv")))
 
-    def __init__(self, found: AuditResult, fix: Mitigation, prediction: Prediction) -> None:
-        super().__init__(found)
+    def __init__(self, run: AuditRun, fix: Mitigation, prediction: Prediction) -> None:
+        super().__init__(run)
         self.fix, self.prediction = fix, prediction
 
     def to_dict(self) -> dict[str, Any]:
@@ -69,11 +67,11 @@ def demo(*, out: Out = None) -> Demo:
     out: A folder to save the result in.
     """
     Demo._check_out(out)
+    note = f"This cohort is synthetic: nobody in it is real. {PLANTED}"
     with staging_folder(Path(gettempdir())) as folder:
         # The file's name heads each report.
         demo_cohort().write_parquet(cohort := folder / "synthetic cohort.parquet")
-        found = run_audit(cohort, AuditOptions.parsed(_PROGRAMME | _AUDIT))
+        run = AuditRun(cohort, AuditOptions.parsed(_PROGRAMME | _AUDIT), [note])
         fix = mitigate(cohort, **(_PROGRAMME | _FIX))
-    note = f"This cohort is synthetic: nobody in it is real. {PLANTED}"
-    result = Demo(replace(found, notes=(note, *found.notes)), fix, fix.model.predict(demo_cohort(2000, seed=1)))
+    result = Demo(run, fix, fix.model.predict(demo_cohort(2000, seed=1)))
     return result.saved_to(out)

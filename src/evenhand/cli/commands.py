@@ -8,10 +8,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import evenhand
 from evenhand.cli.arguments import add_data, add_options, add_test, given_options
+from evenhand.core.errors import EvenhandError
 from evenhand.core.options.base import Options
 
 if TYPE_CHECKING:
@@ -41,12 +42,17 @@ class Command:
 
         keywords = {name: getattr(arguments, name) for name in _OPERANDS if name in arguments}
         keywords |= given_options(arguments, arguments.options) if arguments.options else {}
+        if (allow_unclear := getattr(arguments, "allow_unclear", False)) and not arguments.check:
+            raise EvenhandError("--allow-unclear changes the exit status of --check. Give both.")
         result = getattr(evenhand, arguments.command)(**keywords)
         if arguments.json:
             print(json_text(result.to_dict()), end="", flush=True)
         else:
             _show([*result.screen(), Paragraph(self.last_line(arguments))])
         if not (self.checked and arguments.check):
+            return PASSED
+        if allow_unclear and result.is_only_too_small:
+            _show(result.check(allow_unclear), sys.stderr)
             return PASSED
         _show(result.check(), sys.stderr)
         return _EXIT_STATUS.get(getattr(result, self.checked), CANNOT_TELL)
@@ -58,7 +64,7 @@ def _show(blocks: "list[Block]", stream: TextIO | None = None) -> None:
     show(blocks, stream)
 
 
-def _add_flags(parser: ArgumentParser, options: type[Options] | None, check: str = "", out: str | None = None) -> None:
+def _add_flags(parser: ArgumentParser, options: type[Options] | None, check: str = "", out: str | None = None) -> Any:
     """The options and the output flags of a command that writes a folder. `check` is the help of `--check`."""
     parser.set_defaults(options=options)
     if options:
@@ -69,13 +75,16 @@ def _add_flags(parser: ArgumentParser, options: type[Options] | None, check: str
     group.add_argument("--json", action="store_true", help="Print the result as JSON, and nothing else.")
     if check:
         group.add_argument("--check", action="store_true", help=check)
+    return group
 
 
 def _audit(parser: ArgumentParser) -> None:
     from evenhand.core.options.audit import AuditOptions
 
     add_data(parser)
-    _add_flags(parser, AuditOptions, "Exit with 1 on a gap, and with 3 where the audit cannot tell.")
+    output = _add_flags(parser, AuditOptions, "Exit with 1 on a gap, and with 3 where the audit cannot tell.")
+    allow = "With --check, exit with 0 where the only doubt is the sample's size."
+    output.add_argument("--allow-unclear", action="store_true", help=allow)
 
 
 def _scan(parser: ArgumentParser) -> None:

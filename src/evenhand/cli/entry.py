@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from evenhand.cli.commands import COMMANDS
 from evenhand.core.errors import EvenhandError, listing
+from evenhand.core.version import __version__
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -65,7 +66,7 @@ def _stop(status: int, error: BaseException, *message: str) -> int:
 
 def _run(argv: list[str]) -> int:
     parser = _Parser(prog="evenhand", description="Does a classifier work equally well for every group of people?")
-    parser.add_argument("--version", action="version", version=_version() if "--version" in argv else "")
+    parser.add_argument("--version", action="version", version=f"evenhand {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
         subparser = commands.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
@@ -73,12 +74,6 @@ def _run(argv: list[str]) -> int:
             command.add_arguments(subparser)
     arguments = parser.parse_args(argv)
     return COMMANDS[arguments.command].run(arguments)
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return f"evenhand {version('evenhand')}"
 
 
 def _with_negative_values_attached(argv: Sequence[str]) -> list[str]:

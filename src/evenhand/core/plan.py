@@ -8,9 +8,10 @@ from typing import Any
 import tomli_w
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.options import parsers
 from evenhand.core.options.base import Options
 
-PLAN_FORMAT = 1
+PLAN_FORMAT = 2
 
 
 def plan_text(options: Options) -> str:
@@ -23,8 +24,18 @@ def read_plan(path: str | PathLike[str], command: str) -> dict[str, Any]:
         planned = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise EvenhandError(f"Cannot read the plan {quoted(path)}: {error}") from None
-    if (saved := planned.pop("format", PLAN_FORMAT)) != PLAN_FORMAT:
-        raise EvenhandError(f"The plan has format {quoted(saved)}; this version reads {PLAN_FORMAT}. Upgrade evenhand.")
+    if (version := planned.pop("format", PLAN_FORMAT)) not in (1, PLAN_FORMAT):
+        raise EvenhandError(f"The plan has format {quoted(version)}; this version reads 1 and 2. Upgrade evenhand.")
     if (saved := planned.pop("command", command)) != command:
         raise EvenhandError(f"The plan is for the command {quoted(saved)}, not for {quoted(command)}.")
+    return _from_format_1(planned) if version == 1 else planned
+
+
+def _from_format_1(planned: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 always held a tolerance, and ratios ignored it. Now it would be a limit on them too."""
+    metrics = parsers.names(planned.get("metric", ()))
+    compares_errors = "outcome" in planned and ("score" in planned or "decision" in planned)
+    is_ratio = [name.casefold().endswith("_ratio") for name in metrics] or [not compares_errors]
+    if all(is_ratio) or (any(is_ratio) and planned.get("tolerance") == 0.05):
+        planned.pop("tolerance", None)
     return planned

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
+from evenhand import disclosure
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, in_words, listing, quoted
 from evenhand.core.options.cohort import CohortOptions
@@ -15,7 +16,7 @@ from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.numbers import is_number, scores
 from evenhand.data.outcomes import Classes, read_decision, read_outcome, score_columns, selection_is_favourable
-from evenhand.data.people import People, read_people, read_weights
+from evenhand.data.people import read_people, read_weights
 from evenhand.data.rows import Rows
 from evenhand.data.tables import Table
 from evenhand.inference.sample import Sample
@@ -64,11 +65,11 @@ class Cohort:
         largest = {}
         for attribute in self.attributes:
             size = len(attribute.levels)
-            rows = np.bincount(attribute.codes, self.table.repeats, size)
-            people = (
-                rows if self.cluster is None else People(self.cluster, len(self.table)).by_code(attribute.codes, size)
+            people = disclosure.count_people(attribute.codes, size, self.cluster, self.table.repeats)
+            rows = np.bincount(attribute.codes, self.table.repeats, size) * disclosure.is_large_enough(
+                people, min_group
             )
-            rows = rows * (people >= min_group) * [level is not None for level in attribute.levels]
+            rows *= [level is not None for level in attribute.levels]
             if rows.any():
                 largest[attribute.name] = attribute.levels[rows.argmax()]
         return replace(self, reference={**largest, **self.reference})
@@ -120,7 +121,9 @@ def build_cohort(
         recipes=recipes,
         reference=_references(options.reference, attributes, recipes),
         selection_is_favourable=selection_is_favourable(options.favourable, sides),
-        rows=Rows.counted(table, excluded | {why: _widened(rows, included) for why, rows in unusable.items()}, recipes),
+        rows=Rows.counted(
+            table, excluded | {why: _widened(rows, included) for why, rows in unusable.items()}, recipes, person
+        ),
         notes=(*table.notes, *notes, *cluster_notes),
         intersect=options.intersect,
         person=person,

@@ -15,6 +15,7 @@ from evenhand.data.header import name_key
 from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier
 from evenhand.data.numbers import numbers, recorded_text
 from evenhand.data.tables import Column, Table, is_opaque
+from evenhand.disclosure import count_people
 
 PersonKey = tuple[str, ...]  # The columns that tell people apart: an id, or a surname and a given name.
 Hashes = NDArray[np.uint64]
@@ -35,9 +36,7 @@ class People:
         return self.rows if self.cluster is None else len(np.unique(self.cluster))
 
     def by_code(self, codes: Ints, size: int) -> Ints:
-        if self.cluster is not None:
-            codes = np.unique(self.cluster * size + codes) % size
-        return np.bincount(codes, minlength=size)
+        return count_people(codes, size, self.cluster)
 
     def fewest_in_a_category(self, min_group: int) -> int:
         return max(min_group, min(max(self.total // 10, 5), 30), self.total // 500)

@@ -1,17 +1,18 @@
 """The account of a table's rows: how many were read, how many used, and whose were left out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from evenhand import disclosure
 from evenhand.core.arrays import Bools
 from evenhand.data.groups import GroupRecipe
+from evenhand.data.people import read_clusters
 from evenhand.data.tables import Table
-from evenhand.inference.results import Evaluation
-from evenhand.inference.sharing import round_count
-from evenhand.metrics.grouping import Values
+from evenhand.metrics.grouping import GroupKey, Values, combine
 
 
 @dataclass(frozen=True)
@@ -30,55 +31,67 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Rows:
-    read: int
     used: int
-    left_out: tuple[LeftOut, ...] = ()
-    rounded: bool = False
+    # For each reason, the rows that were left out of each combination of groups.
+    by_reason: Mapping[str, Mapping[tuple[GroupKey, ...], int]] = field(default_factory=dict)
+    people: Mapping[GroupKey, int] = field(default_factory=dict)  # Left out of each group, in the groups' order.
+    hidden: frozenset[GroupKey] = frozenset()
 
     @classmethod
-    def counted(cls, table: Table, left_out: Mapping[str, Bools], recipes: Sequence[GroupRecipe]) -> Self:
+    def counted(
+        cls, table: Table, left_out: Mapping[str, Bools], recipes: Sequence[GroupRecipe], person: str | None
+    ) -> Self:
         """`left_out` marks the rows for each reason, and no row twice."""
-        reasons = tuple(
-            _left_out(reason, table.filter(rows), recipes) for reason, rows in left_out.items() if rows.any()
-        )
-        return cls(table.rows(), table.rows() - sum(each.n for each in reasons), reasons)
+        if not (reasons := [reason for reason, rows in left_out.items() if rows.any()]):
+            return cls(table.rows())
+        masks = np.array([left_out[reason] for reason in reasons])
+        is_lost = np.asarray(masks.any(axis=0))
+        lost, reason_of_row = table.filter(is_lost), masks[:, is_lost].argmax(axis=0)
+        attributes = [recipe.apply(lost.column(recipe.name), strict=False) for recipe in recipes]
+        keys = [[GroupKey((column.name,), (level,)) for level in column.levels] for column in attributes]
+        kind, codes = combine([reason_of_row, *(a.codes for a in attributes)], [len(reasons), *map(len, keys)])
+        by_reason: dict[str, dict[tuple[GroupKey, ...], int]] = {reason: {} for reason in reasons}
+        for (reason, *levels), rows in zip(codes.tolist(), np.bincount(kind, lost.repeats).tolist(), strict=True):
+            by_reason[reasons[reason]][tuple(own[level] for own, level in zip(keys, levels, strict=True))] = round(rows)
+        has_ids = person is not None and lost.column(person).cells.null_count() < len(lost)
+        cluster = read_clusters(lost.column(person))[0] if person and has_ids else None
+        counts = (disclosure.count_people(a.codes, len(a.levels), cluster, lost.repeats) for a in attributes)
+        people = {
+            key: int(n) for own, count in zip(keys, counts, strict=True) for key, n in zip(own, count, strict=True)
+        }
+        return cls(table.rows() - lost.rows(), by_reason, people)
 
-    def without_small_groups(self, evaluation: Evaluation, min_group: int) -> Self:
-        """Drops the counts of groups that are small among both the used and the left-out rows."""
-        shown = {(group.attributes, group.values) for group in evaluation.groups if not group.hidden}
+    @property
+    def read(self) -> int:
+        return self.used + sum(sum(counts.values()) for counts in self.by_reason.values())
 
-        def guarded(group: LeftOutOfGroup) -> LeftOutOfGroup:
-            return (
-                group
-                if (group.attributes, group.values) in shown or (group.n or 0) >= min_group
-                else replace(group, n=None)
-            )
+    @property
+    def left_out(self) -> tuple[LeftOut, ...]:
+        listed = []
+        for reason, counts in self.by_reason.items():
+            rows = Counter[GroupKey]()
+            for keys, n in counts.items():
+                rows.update(dict.fromkeys(keys, n))
+            groups = (LeftOutOfGroup(*k, None if k in self.hidden else rows[k]) for k in self.people if rows[k])
+            listed += [LeftOut(reason, sum(counts.values()), tuple(groups))] if counts else []
+        return tuple(listed)
 
-        return replace(
-            self, left_out=tuple(replace(each, groups=tuple(map(guarded, each.groups))) for each in self.left_out)
-        )
+    def showing(self, shown: Collection[GroupKey], min_group: int) -> Self:
+        """Hides the groups that are small among the left-out rows, and not `shown` among the used ones."""
+        small = (key for key, people in self.people.items() if not disclosure.is_large_enough(people, min_group))
+        return replace(self, hidden=frozenset(key for key in small if key not in shown))
 
-    def shared_copy(self, evaluation: Evaluation) -> Self:
-        """With every count rounded, where a small group could otherwise be had by subtraction."""
-        if not evaluation.hidden and all(group.n is not None for each in self.left_out for group in each.groups):
-            return self
-        left_out = tuple(
-            LeftOut(
-                each.reason,
-                round_count(each.n),
-                tuple(replace(group, n=group.n and round_count(group.n)) for group in each.groups),
-            )
-            for each in self.left_out
-        )
-        return type(self)(round_count(self.read), round_count(self.used), left_out, rounded=True)
+    def redacted(self, used: int) -> Self:
+        """Return the account for a shared copy of `used` rows, from which the hidden groups' rows are gone."""
+        by_reason = {
+            reason: {keys: n for keys, n in counts.items() if self.hidden.isdisjoint(keys)}
+            for reason, counts in self.by_reason.items()
+        }
+        return replace(self, used=used, by_reason=by_reason)
 
-
-def _left_out(reason: str, table: Table, recipes: Sequence[GroupRecipe]) -> LeftOut:
-    attributes = [recipe.apply(table.column(recipe.name), strict=False) for recipe in recipes]
-    groups = tuple(
-        LeftOutOfGroup((attribute.name,), (attribute.levels[level],), count)
-        for attribute in attributes
-        for level, count in enumerate(np.bincount(attribute.codes, table.repeats).astype(int).tolist())
-        if count
-    )
-    return LeftOut(reason, table.rows(), groups)
+    def renamed(self, rename: Callable[[GroupKey], GroupKey]) -> Self:
+        by_reason = {
+            reason: {tuple(map(rename, keys)): n for keys, n in counts.items()}
+            for reason, counts in self.by_reason.items()
+        }
+        return replace(self, by_reason=by_reason, people={rename(key): n for key, n in self.people.items()})

@@ -18,7 +18,7 @@ from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.splits import Split, folds
 from evenhand.estimators.base import FitArguments, Wrapper
 from evenhand.inference.constraints import check_goal_names
-from evenhand.inference.verdicts import Criteria
+from evenhand.inference.criteria import Criteria
 from evenhand.learn.cross_fit import CrossFit, average, cross_fit
 from evenhand.learn.fit import Fitted
 from evenhand.learn.learners import class_proba

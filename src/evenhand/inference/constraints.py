@@ -10,10 +10,10 @@ import numpy as np
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.goals import SPECIAL, Goal, no_such_goal
+from evenhand.inference.contrasts import Contrast, Pairs
 from evenhand.inference.intervals import LEVEL, ROUNDING, Bounds, Estimates
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval, finite
-from evenhand.inference.verdicts import Pairs, contrast
 from evenhand.metrics.counts import Counts
 from evenhand.metrics.definitions import CountMetric, ScoreMetric, Setting, metrics_for
 
@@ -173,7 +173,8 @@ def _compared(conditions: Sequence[Condition], estimates: Mapping[str, Estimates
         else:
             many = kind != "dir" and len(condition.groups) > MANY_GROUPS
             pairs = (_narrowed(condition, rates.bounds(level)) if many else condition).pairs()
-            parts.append(contrast(rates, Pairs(*pairs), "difference" if kind == "gap" else "ratio", level))
+            contrast = Contrast.between(rates, Pairs(*pairs))
+            parts.append(contrast.difference(level) if kind == "gap" else contrast.ratio(level))
     return Bounds(*map(np.concatenate, zip(*parts, strict=True)))
 
 

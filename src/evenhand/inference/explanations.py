@@ -2,22 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.inference.curves import has_events
+from evenhand.inference.evaluation import has_events
 from evenhand.inference.gap_parts import PARTS, Binned, GapSteps, ScoreBins
 from evenhand.inference.intervals import LEVEL
-from evenhand.inference.measurement import GroupKey, Measurement
-from evenhand.inference.results import Comparison, Interval, finite
-from evenhand.inference.sharing import Blur
+from evenhand.inference.measurement import Measurement
+from evenhand.inference.results import Interval, finite
 from evenhand.metrics.counts import divide, sums_by
 from evenhand.metrics.definitions import CountMetric, ScoreMetric
-from evenhand.metrics.grouping import Values
+from evenhand.metrics.grouping import GroupKey, Values
 from evenhand.metrics.tally import Tally
 
 # A part is named as a reason if it is at least this share of the gap, and its interval leaves out zero.
@@ -28,7 +27,18 @@ _BY_DEFINITION = {
     "auc_micro": "ranking",
     "observed_over_expected": "miscalibration",
     "calibration_slope": "miscalibration",
+    "outcome_at_same_score": "miscalibration",
 }
+
+
+class Gap(NamedTuple):
+    """What there is to explain."""
+
+    attributes: tuple[str, ...]
+    values: Values
+    metric: str
+    against: Values | None
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,8 @@ class Explanation:
     attributes: tuple[str, ...]
     values: Values
     metric: str
+    against: Values | None
+    threshold: float | None
     reasons: tuple[str, ...] = ()  # The parts that clearly carry the gap, the main one first.
     parts: Mapping[str, Interval] = field(default_factory=dict)  # They add up to the difference.
     after_recalibration: Interval = Interval()  # noqa: RUF009
@@ -49,80 +61,59 @@ class _Histogram(NamedTuple):
 
 @dataclass(frozen=True)
 class Why:
-    """Holds small histograms of the groups that have a gap. The resampling waits until a report asks for it."""
+    """Holds small histograms of the groups that have a gap."""
 
-    gaps: tuple[Comparison, ...]
+    gaps: tuple[Gap, ...]
     metrics: Mapping[str, CountMetric]
     bins: ScoreBins | None
-    exact_groups: Mapping[GroupKey, _Histogram]
-    shared_groups: Mapping[GroupKey, _Histogram] | None  # `None` where nothing is blurred.
+    groups: Mapping[GroupKey, _Histogram]
     obstacle: str | None
 
     @classmethod
-    def of(
-        cls,
-        gaps: Sequence[Comparison],
-        tally: Tally,
-        measurement: Measurement,
-        threshold: float | None,
-        min_group: int,
-        blur: Blur,
-    ) -> Self:
-        gaps, whole = tuple(gaps), measurement.scored[0]
+    def of(cls, gaps: Sequence[Gap], measurement: Measurement, threshold: float | None, min_group: int) -> Self:
+        gaps, whole, tally = tuple(gaps), measurement.scored[0], measurement.tally
         if tally.classes > 2:
-            return cls(gaps, {}, None, {}, None, "that needs two classes; name one outcome with --positive")
+            return cls(gaps, {}, None, {}, "that needs two classes; name one outcome with --positive")
         if not gaps or whole is None or threshold is None or "tpr" not in measurement.estimates:
-            return cls(gaps, {}, None, {}, None, "that needs both a score and an outcome")
+            return cls(gaps, {}, None, {}, "that needs both a score and an outcome")
         effective = np.column_stack([measurement.estimates[name].trials for name in ("fpr", "tpr")])
         enough = has_events(measurement, max(min_group, 5))
         if not enough[0]:
-            return cls(gaps, {}, None, {}, None, "too few people have each outcome")
+            return cls(gaps, {}, None, {}, "too few people have each outcome")
         if (bins := ScoreBins.of(whole.ranking, threshold, effective[0, 1])) is None:
-            return cls(gaps, {}, None, {}, None, "the rule selects everybody or nobody")
-        wanted = {GroupKey(each.attributes, values) for each in gaps for values in (each.values, each.reference)}
+            return cls(gaps, {}, None, {}, "the rule selects everybody or nobody")
+        wanted = {GroupKey(gap.attributes, values or ()) for gap in gaps for values in (gap.values, gap.against)}
         chosen = enough & np.array([key in wanted for key in measurement.keys])
         weights = _weights_by_bin(tally, bins.of_sorted(whole.score), len(bins.centres), measurement, chosen)
-        exact = {measurement.keys[g]: _Histogram(weight, effective[g]) for g, weight in weights.items()}
-        shared = {
-            measurement.keys[g]: _Histogram(rounded, effective[g] * rounded.sum(axis=1) / weight.sum(axis=1))
-            for g, weight in weights.items()
-            if (rounded := _blurred(weight, bins.selected, blur, g)).sum(axis=1).all()
-        }
-        metrics = {each.name: each for each in measurement.metrics if not isinstance(each, ScoreMetric)}
-        return cls(gaps, metrics, bins, exact, shared if blur.groups.any() else None, None)
+        groups = {measurement.keys[g]: _Histogram(weight, effective[g]) for g, weight in weights.items()}
+        metrics = {metric.name: metric for metric in measurement.metrics if not isinstance(metric, ScoreMetric)}
+        return cls(gaps, metrics, bins, groups, None)
 
-    @cached_property
-    def exact(self) -> tuple[Explanation, ...]:
-        return self._explain(self.exact_groups)
+    def explanations(self) -> tuple[Explanation, ...]:
+        """Return one for each gap, in their order."""
+        groups = self.groups
 
-    @cached_property
-    def shared(self) -> tuple[Explanation, ...]:
-        """From the same rounded counts as the shared figures, so that the parts do not add up to the exact gap."""
-        return self.exact if self.shared_groups is None else self._explain(self.shared_groups)
-
-    def _explain(self, groups: Mapping[GroupKey, _Histogram]) -> tuple[Explanation, ...]:
-        @lru_cache(maxsize=1)
+        @lru_cache(maxsize=16)
         def binned_reference(key: GroupKey) -> Binned | None:
             weight, effective = groups[key]
             bins = self.bins and self.bins.in_log_odds(weight, effective[1])
             return Binned.resampled(bins, weight, effective, seed=0) if bins else None
 
-        @lru_cache(maxsize=1)  # A group's gaps follow one another.
+        @lru_cache(maxsize=64)  # A group often has several gaps against one other.
         def steps_between(key: GroupKey, reference_key: GroupKey) -> GapSteps | None:
             reference = binned_reference(reference_key)
             return GapSteps(Binned.resampled(reference.bins, *groups[key], seed=1), reference) if reference else None
 
-        def explain(gap: Comparison) -> Explanation:
-            who = (gap.attributes, gap.values, gap.metric)
-            key, reference = GroupKey(gap.attributes, gap.values), GroupKey(gap.attributes, gap.reference)
+        def explain(gap: Gap) -> Explanation:
+            key, reference = GroupKey(gap.attributes, gap.values), GroupKey(gap.attributes, gap.against or ())
             if gap.metric in _BY_DEFINITION:
-                return Explanation(*who, reasons=(_BY_DEFINITION[gap.metric],))
+                return Explanation(*gap, reasons=(_BY_DEFINITION[gap.metric],))
             if gap.metric not in self.metrics:
-                return Explanation(*who, unexplained=self.obstacle or "this measure has no threshold")
+                return Explanation(*gap, unexplained=self.obstacle or "this measure has no threshold")
             if key not in groups or reference not in groups:
-                return Explanation(*who, unexplained="too few people have each outcome")
+                return Explanation(*gap, unexplained="too few people have each outcome")
             if (steps := steps_between(key, reference)) is None:
-                return Explanation(*who, unexplained="risk does not rise with the score in the reference group")
+                return Explanation(*gap, unexplained="risk does not rise with the score in the reference group")
             return _explanation(gap, steps, self.metrics[gap.metric])
 
         return tuple(map(explain, self.gaps))
@@ -142,18 +133,10 @@ def _weights_by_bin(
     return found
 
 
-def _blurred(weight: Floats, selected: int, blur: Blur, group: int) -> Floats:
-    """Rescaled so that the four confusion counts are the shared ones."""
-    sides = np.split(weight, [selected], axis=1)
-    totals = [side.sum(axis=1, keepdims=True) for side in sides]
-    return np.hstack([side * divide(blur(group, n), n, otherwise=0) for side, n in zip(sides, totals, strict=True)])
-
-
-def _explanation(gap: Comparison, steps: GapSteps, metric: CountMetric) -> Explanation:
-    who = (gap.attributes, gap.values, gap.metric)
+def _explanation(gap: Gap, steps: GapSteps, metric: CountMetric) -> Explanation:
     split = steps.split(metric)
     if not np.isfinite(split.parts[:, 0]).all():
-        return Explanation(*who, unexplained="the measure is undefined at a step on the way")
+        return Explanation(*gap, unexplained="the measure is undefined at a step on the way")
     *intervals, after = _intervals(np.vstack([split.parts, split.after_recalibration]))
     total = split.parts[:, 0].sum()
     share = dict(zip(PARTS, divide(split.parts[:, 0], total), strict=True))
@@ -164,7 +147,7 @@ def _explanation(gap: Comparison, steps: GapSteps, metric: CountMetric) -> Expla
     if "ranking" in clear and "threshold" in clear:
         # With equal ROC curves the threshold's part would be zero, so here it follows from the ranking.
         share["ranking"] += share["threshold"]
-    return Explanation(*who, tuple(sorted(clear, key=lambda name: -share[name])), parts, after)
+    return Explanation(*gap, tuple(sorted(clear, key=lambda name: -share[name])), parts, after)
 
 
 def _intervals(resampled: Floats) -> list[Interval]:

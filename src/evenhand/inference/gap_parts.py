@@ -159,7 +159,7 @@ class Binned:
         return np.clip(self.bins.selected, first, last)
 
 
-class Split(NamedTuple):
+class GapSplit(NamedTuple):
     """By resample."""
 
     parts: Floats  # In the order of `PARTS`.
@@ -185,7 +185,7 @@ class GapSteps:
         shifts = (0 * excess, -excess / slope, (level - own_level) / own_slope, (more_often - excess) / slope)
         return np.array([group.rates_at(bins.place(bins.edges[bins.selected] + shift)) for shift in shifts])
 
-    def split(self, metric: CountMetric) -> Split:
+    def split(self, metric: CountMetric) -> GapSplit:
         group, reference = self.group, self.reference
         target = reference.roc[:, :, group.bins.selected]
         # A gap in false positives is set against the same true positive rate, and any other gap the other way round.
@@ -200,4 +200,4 @@ class GapSteps:
         # weaker ranking, which is counted already.
         of_slope = np.clip(levelled - recalibrated, np.minimum(spread, 0), np.maximum(spread, 0))
         parts = [levelled - same_outcomes, actual - levelled + of_slope, same_errors - theirs, spread - of_slope]
-        return Split(np.array(parts), recalibrated - theirs)
+        return GapSplit(np.array(parts), recalibrated - theirs)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.metrics.counts import divide
 from evenhand.metrics.definitions import Scale
 
@@ -31,7 +31,7 @@ class Estimates:
     trials: Floats  # The number of independent yes-or-no trials that would be as precise.
     dof: Floats  # Degrees of freedom; infinite where the normal quantile applies.
 
-    def __getitem__(self, index: Ints | slice) -> Self:
+    def __getitem__(self, index: Ints | Bools | slice) -> Self:
         return replace(
             self,
             value=self.value[index],
@@ -40,11 +40,16 @@ class Estimates:
             dof=self.dof[index],
         )
 
+    def complement(self) -> Self:
+        return replace(self, value=1 - self.value)
+
     def quantile(self, level: float) -> Floats:
         tail = (1 + level) / 2
         quantile = np.full(self.dof.shape, special.ndtri(tail))
         finite = np.isfinite(self.dof)
-        quantile[finite] = special.stdtrit(self.dof[finite], tail)
+        # Pairs repeat their groups, and Student's quantile is slow.
+        distinct, position = np.unique(self.dof[finite], return_inverse=True)
+        quantile[finite] = special.stdtrit(distinct, tail)[position]
         return quantile
 
     def bounds(self, level: float = LEVEL) -> Bounds:

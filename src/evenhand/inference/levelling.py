@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from evenhand.inference.constraints import Condition
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.measurement import Measurement
-from evenhand.inference.verdicts import Criteria, harm_sign
 from evenhand.metrics.grouping import Values
 
 # The part of the closing that comes from the top.
@@ -31,7 +31,7 @@ def levelled_down(
     for condition in conditions:
         name, groups = condition.metric.name, condition.groups
         old, new = (
-            -harm_sign(condition.metric, criteria) * each.estimates[name].value[groups] for each in (before, after)
+            -criteria.harm_sign(condition.metric) * each.estimates[name].value[groups] for each in (before, after)
         )
         was_met = condition.inequalities().slack(before.estimates[name].value).min() >= 0
         if condition.goal.kind == "floor" or was_met or np.isnan(old + new).any():

@@ -9,25 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.core.limits import MOST_CLUSTERED_CELLS
 from evenhand.inference.confusion import Confusion, renumbered
 from evenhand.inference.intervals import Estimates
 from evenhand.inference.variance import ScoreEstimate, ScoreEstimator, estimate
 from evenhand.metrics.definitions import Metric, Scored, ScoreMetric
-from evenhand.metrics.grouping import Partition, Values
+from evenhand.metrics.grouping import GroupKey, Partition
 from evenhand.metrics.ranking import Ranking
 from evenhand.metrics.tally import Tally
 
 # Turns scores into decided classes.
 Decide = Callable[[Floats], Ints]
 _ENTRIES_WORTH_THREADS = 50_000
-
-
-class GroupKey(NamedTuple):
-    attributes: tuple[str, ...]
-    values: Values
 
 
 @dataclass(frozen=True)
@@ -40,10 +35,12 @@ class Measurement:
     estimates: Mapping[str, Estimates]
     # For thresholds and curves: kept for the whole file and for the groups of single columns.
     scored: tuple[Scored | None, ...]
+    tally: Tally
+    decide: Decide | None = None
 
     @cached_property
     def keys(self) -> tuple[GroupKey, ...]:
-        return tuple(GroupKey(each.attributes, values) for each in self.partitions for values in each.values)
+        return tuple(key for partition in self.partitions for key in partition.keys)
 
     @cached_property
     def members(self) -> tuple[Ints, ...]:
@@ -51,9 +48,21 @@ class Measurement:
         ends = np.cumsum([len(each.values) for each in self.partitions])
         return tuple(np.split(np.arange(ends[-1]), ends[:-1]))
 
+    @cached_property
+    def is_recorded(self) -> Bools:
+        return np.array([None not in key.values for key in self.keys])
+
+    @property
+    def people(self) -> Ints:
+        return self.confusion.people
+
     @property
     def rows(self) -> Floats:
         return self.confusion.rows.sum(axis=(1, 2))
+
+    def selected(self) -> Tally:
+        """Return the entries that the rule selects."""
+        return self.tally.take(np.flatnonzero(_decisions(self.tally, self.decide) == 1))
 
 
 class _Measured(NamedTuple):
@@ -95,16 +104,20 @@ def measure(
         )
         for metric in metrics
     }
-    return Measurement(tuple(partitions), tuple(metrics), confusion, estimates, tuple(each.scored for each in groups))
+    scored = tuple(group.scored for group in groups)
+    return Measurement(tuple(partitions), tuple(metrics), confusion, estimates, scored, tally, decide)
+
+
+def _decisions(tally: Tally, decide: Decide | None) -> Ints:
+    if decide is not None and tally.score is not None:
+        return decide(tally.score)
+    return tally.outcome if tally.decision is None else tally.decision
 
 
 def _measure_group(part: Tally, decide: Decide | None, metrics: Sequence[ScoreMetric], is_plain: bool) -> _Measured:
     if part.cluster is not None:
         part = replace(part, cluster=renumbered(part.cluster))
-    decision = part.outcome if part.decision is None else part.decision
-    if decide is not None and part.score is not None:
-        decision = decide(part.score)
-    confusion = Confusion.of_group(part, decision, is_plain)
+    confusion = Confusion.of_group(part, _decisions(part, decide), is_plain)
     if part.score is None or not len(part):
         return _Measured(confusion, [ScoreEstimate()] * len(metrics), None)
     scored = Scored(

@@ -1,15 +1,17 @@
 """The plain, readable figures of one set of decisions. `None` is undefined."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
+from evenhand.disclosure import Redaction
 from evenhand.inference.intervals import Bounds
-from evenhand.metrics.grouping import Values
+from evenhand.metrics.grouping import GroupKey, Values
 
 Verdict = Literal["gap", "ok", "unclear"]
 Basis = Literal["difference", "ratio"]
+Scope = Literal["all", "selected"]  # The people among whom two groups are compared.
 
 
 class Interval(NamedTuple):
@@ -40,7 +42,12 @@ class Group:
     metrics: Mapping[str, Interval]
     among: Mapping[str, int]  # For each rate, the rows that it is a share of.
     undefined: Mapping[str, str]  # Why a metric has no value.
+    weight: float | None = None  # The counts' total: under survey weights, the population that it stands for.
     blurred: bool = False  # Its figures come from rounded counts.
+
+    @property
+    def key(self) -> GroupKey:
+        return GroupKey(self.attributes, self.values)
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,52 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A gap, by the group that bears it. Differences and ratios are that group's against the other's."""
+
+    metric: str
+    attributes: tuple[str, ...]
+    values: Values
+    against: Values | None  # `None` against an ideal.
+    within: Values | None  # The stratum; `None` over all the rows.
+    threshold: float | None  # `None` where the gap does not depend on one.
+    scope: Scope
+    value: float
+    against_value: float
+    difference: Interval
+    ratio: Interval
+    p_value: float  # Corrected over everything that was asked.
+    surely_beyond_limit: bool  # By the corrected interval.
+    rows_affected: int | None  # How many of the group's rows would change at the other's rate.
+    population_affected: int | None  # The same by weight.
+    only_against: bool  # The gap stands against no other group.
+    same_score: Verdict | None = None  # For a gap in errors: whether a score means the same in the two groups.
+
+    @property
+    def key(self) -> GroupKey:
+        return GroupKey(self.attributes, self.values)
+
+    @property
+    def identity(self) -> tuple[GroupKey, str, float | None]:
+        """Equal for the same gap in two runs."""
+        return self.key, self.metric, self.threshold
+
+
+@dataclass(frozen=True)
+class ImpactRatio:
+    """A group's favourable rate against the highest among its fellows."""
+
+    attributes: tuple[str, ...]
+    values: Values
+    n: int
+    favoured: int  # Rows.
+    rate: float
+    highest: Values
+    ratio: Interval
+    outcome_ratio: float | None  # The same two groups' ratio of favourable outcomes.
+
+
+@dataclass(frozen=True)
 class Spread:
     attributes: tuple[str, ...]
     metric: str
@@ -88,6 +141,28 @@ class Evaluation:
     comparisons: tuple[Comparison, ...]
     spread: tuple[Spread, ...]
     labels: Mapping[str, str]  # Each metric's name in words.
+    findings: tuple[Finding, ...] = ()
+    # By metric and group: `gap` where it bears one, and `ok` where it cannot against any group of like precision.
+    verdicts: Mapping[str, Mapping[GroupKey, Verdict]] = field(default_factory=dict)
+    is_ok: bool = False  # Some pairs were judged, and none can be beyond the limits.
+    doubts: tuple[str, ...] = ()  # Why some pairs are unclear, where more rows would not change that.
+
+    def capped_by(self, exact: Self) -> Self:
+        """Return this shared evaluation, with `unclear` wherever it says `ok` and the exact one does not."""
+        if self is exact:
+            return self
+        fine = {(c.attributes, c.values, c.reference, c.metric) for c in exact.comparisons if c.verdict == "ok"}
+        comparisons = tuple(
+            replace(c, judgement=replace(c.judgement, verdict="unclear"))
+            if c.judgement and c.verdict == "ok" and (c.attributes, c.values, c.reference, c.metric) not in fine
+            else c
+            for c in self.comparisons
+        )
+        verdicts: dict[str, dict[GroupKey, Verdict]] = {
+            name: {key: "unclear" if v == "ok" != exact.verdicts[name].get(key) else v for key, v in own.items()}
+            for name, own in self.verdicts.items()
+        }
+        return replace(self, comparisons=comparisons, verdicts=verdicts, is_ok=self.is_ok and exact.is_ok)
 
     @property
     def whole(self) -> Group:
@@ -96,3 +171,18 @@ class Evaluation:
     @property
     def hidden(self) -> tuple[Group, ...]:
         return tuple(group for group in self.groups if group.hidden)
+
+
+@dataclass(frozen=True)
+class Omissions:
+    """What a shared copy must say that it lacks."""
+
+    removed: tuple[GroupKey, ...] = ()  # Small groups whose people are not in it.
+    withheld: tuple[GroupKey, ...] = ()
+    findings: tuple[tuple[GroupKey, str], ...] = ()  # Each by its group and metric, with no figure.
+
+    @classmethod
+    def of(cls, redaction: Redaction, exact: Iterable[Finding] = (), shared: Iterable[Finding] = ()) -> Self:
+        kept = {finding.identity for finding in shared}
+        lost = dict.fromkeys((finding.key, finding.metric) for finding in exact if finding.identity not in kept)
+        return cls(redaction.removed, tuple(sorted(redaction.withheld, key=str)), tuple(lost))

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.disclosure import Redaction
 from evenhand.inference.measurement import Measurement, measure
 from evenhand.metrics.counts import Counts, sums_by
 from evenhand.metrics.definitions import Metric
@@ -40,6 +41,18 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.outcome)
+
+    @property
+    def cell(self) -> Ints:
+        return self.grouping.cell
+
+    @property
+    def rows(self) -> None:
+        """No row stands for others, as a tally's entries may."""
+
+    def redaction(self, min_group: int) -> Redaction:
+        """Return what a shared copy of these rows leaves out. `take(redaction.keep)` gives the rest."""
+        return Redaction.of(self.grouping.partitions, self, min_group)
 
     def take(self, rows: Ints | Bools) -> Self:
         return type(self)(

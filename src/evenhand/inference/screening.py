@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats
+from evenhand.inference.contrasts import Pairs
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate, shown_groups
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria, Pairs
 from evenhand.metrics.definitions import BASE_RATE, FNR, FPR, SELECTION_RATE
 
 ACCEPTABLE = (0.8, 1.2)

@@ -14,13 +14,12 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats
 from evenhand.inference.confusion import Confusion
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate, reference_pairs, shown_groups
-from evenhand.inference.intervals import Bounds
 from evenhand.inference.measurement import Measurement
-from evenhand.inference.results import Comparison, Evaluation, Group, Interval, intervals
+from evenhand.inference.results import Evaluation, Group
 from evenhand.inference.subtraction import hidden_person_size
 from evenhand.inference.variance import estimate
-from evenhand.inference.verdicts import Criteria, excludes_parity, is_within
 from evenhand.metrics.counts import Counts, divide
 from evenhand.metrics.definitions import Rate, ScoreMetric
 
@@ -86,10 +85,7 @@ def shared_copy(
     return replace(
         blurred,
         groups=tuple(map(_shared_group, exact.groups, blurred.groups, blur.groups.tolist())),
-        comparisons=tuple(
-            _with_exact_verdict(true, shared, criteria)
-            for true, shared in zip(exact.comparisons, blurred.comparisons, strict=True)
-        ),
+        comparisons=blurred.comparisons,
     )
 
 
@@ -129,30 +125,3 @@ def _shared_group(exact: Group, shared: Group, blurred: bool) -> Group:
         among={name: round_count(count) for name, count in shared.among.items()},
         undefined={name: WITHHELD if blurred else reason for name, reason in shared.undefined.items()},
     )
-
-
-def _with_exact_verdict(exact: Comparison, shared: Comparison, criteria: Criteria) -> Comparison:
-    if exact.judgement is None or shared.judgement is None:
-        return shared
-    blurred, true = shared.judgement, exact.judgement
-    shown = blurred.shown
-    if blurred.verdict != true.verdict:
-        # Rounding has moved the figures across a line. Keep only what does not contradict the verdict.
-        usual = shared.ratio if true.basis == "ratio" else shared.difference
-        bounds = Bounds(*np.array([usual], dtype=float).T)
-        agrees = {
-            "gap": excludes_parity(bounds, true.basis)[0],
-            "ok": is_within(bounds.low, bounds.high, criteria.band(true.basis))[0],
-            "unclear": not excludes_parity(bounds, true.basis)[0],
-        }
-        shown = intervals(bounds)[0] if agrees[true.verdict] else Interval(usual.value)
-    judgement = replace(
-        true,
-        shown=shown,
-        level=blurred.level if blurred.verdict == true.verdict else 0.95,
-        p_value=None,
-        rows_affected=None if blurred.rows_affected is None else round_count(blurred.rows_affected),
-        detectable=blurred.detectable,
-        reason=true.reason or (WITHHELD if blurred.reason else None),
-    )
-    return replace(shared, judgement=judgement)

@@ -1,13 +1,12 @@
 """Tests of whether two groups differ, and the smallest difference that such a test could find."""
 
-import math
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from evenhand.core.arrays import Floats
 from evenhand.inference.intervals import LEVEL, Estimates
-from evenhand.metrics.counts import divide
+from evenhand.metrics.counts import divide, sums_by
 
 ALPHA = 1 - LEVEL
 POWER = 0.8
@@ -19,8 +18,7 @@ def p_values(group: Estimates, reference: Estimates, tests: int) -> Floats:
     """Two-sided, before correction. `tests` sets the level at which a t quantile is traded for fewer trials."""
     if group.scale in ("log", "linear"):
         return _t_test(group, reference)
-    table = zip(group.value, _trials(group, tests), reference.value, _trials(reference, tests), strict=True)
-    return np.array([_fisher_on_shares(*row) for row in table])
+    return _fisher_on_shares(group.value, _trials(group, tests), reference.value, _trials(reference, tests))
 
 
 def holm(p: Floats) -> Floats:
@@ -31,16 +29,23 @@ def holm(p: Floats) -> Floats:
     return np.minimum(corrected, 1)
 
 
-def fisher_exact(hits: int, trials: int, other_hits: int, other_trials: int) -> float:
-    """Twice the smaller tail, so that the test always agrees with the direction of the difference."""
-    all_hits = hits + other_hits
-    if hits * other_trials > other_hits * trials:
-        hits, trials, other_trials = other_hits, other_trials, trials
-    # Terms more than 12 standard deviations further out are too small to count.
-    reach = int(6 * math.sqrt(min(trials, other_trials))) + 30
-    tail = np.arange(max(0, all_hits - other_trials, hits - reach), hits + 1)
-    log_chance = _log_choose(trials, tail) + _log_choose(other_trials, all_hits - tail)
-    return min(1.0, 2 * float(np.exp(log_chance - _log_choose(trials + other_trials, all_hits)).sum()))
+def fisher_exact(hits: ArrayLike, trials: ArrayLike, other_hits: ArrayLike, other_trials: ArrayLike) -> Floats:
+    """Return twice the smaller tail, so that the test always agrees with the direction of the difference."""
+    a, m, b, n = (np.atleast_1d(counts).astype(float) for counts in (hits, trials, other_hits, other_trials))
+    total = a + b
+    a, m, n = np.where(a * n > b * m, (b, n, m), (a, m, n))
+    # Terms more than 9 standard deviations further out are too small to count.
+    deviation = np.sqrt(divide(m * n * total * (m + n - total), (m + n) ** 3, otherwise=0))
+    terms = np.minimum(a - np.maximum(total - n, 0), 9 * deviation + 20).astype(np.intp) + 1
+    table, first = np.repeat(np.arange(len(a)), terms), np.cumsum(terms) - terms
+    # Each term follows from the one with one more hit, which is far cheaper than its own factorials.
+    k = (a + first + 1)[table] - np.arange(len(table))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        step = np.log(k * ((n - total)[table] + k) / ((m[table] - k + 1) * (total[table] - k + 1)))
+    step[first] = 0
+    fall = np.cumsum(step)
+    observed = _log_choose(m, a) + _log_choose(n, total - a) - _log_choose(m + n, total)
+    return np.minimum(2 * sums_by(table, np.exp(fall + (observed - fall[first])[table]), len(a)), 1)
 
 
 def detectable(group: Estimates, reference: Estimates, tests: int) -> Floats:
@@ -63,16 +68,17 @@ def _trials(estimates: Estimates, tests: int) -> Floats:
     return estimates.trials * (special.ndtri((1 + level) / 2) / estimates.quantile(level)) ** 2
 
 
-def _fisher_on_shares(share: float, trials: float, other_share: float, other_trials: float) -> float:
-    if math.isnan(share + trials + other_share + other_trials):
-        return math.nan
-    if share > other_share:
-        share, trials, other_share, other_trials = other_share, other_trials, share, trials
+def _fisher_on_shares(share: Floats, trials: Floats, other_share: Floats, other_trials: Floats) -> Floats:
+    p = np.where(np.isnan(share + trials + other_share + other_trials), np.nan, 1.0)
+    sides = np.array([share, trials, other_share, other_trials])
+    share, trials, other_share, other_trials = np.where(share > other_share, sides[[2, 3, 0, 1]], sides)
     # Effective counts are fractions. They are rounded towards no difference.
     slack = 1e-7
-    trials, other_trials = math.floor(trials + slack), math.floor(other_trials + slack)
-    hits, other_hits = math.ceil(share * trials - slack), math.floor(other_share * other_trials + slack)
-    return fisher_exact(hits, trials, other_hits, other_trials) if hits * other_trials < other_hits * trials else 1.0
+    trials, other_trials = np.floor(trials + slack), np.floor(other_trials + slack)
+    hits, other_hits = np.ceil(share * trials - slack), np.floor(other_share * other_trials + slack)
+    differs = hits * other_trials < other_hits * trials
+    p[differs] = fisher_exact(hits[differs], trials[differs], other_hits[differs], other_trials[differs])
+    return p
 
 
 def _t_test(group: Estimates, reference: Estimates) -> Floats:
@@ -82,5 +88,5 @@ def _t_test(group: Estimates, reference: Estimates) -> Floats:
     return np.where(fewest < FEWEST_FOR_T_TEST, np.where(np.isnan(p), np.nan, 1.0), p)
 
 
-def _log_choose(n: int, k: int | np.ndarray) -> Floats:
+def _log_choose(n: Floats, k: Floats) -> Floats:
     return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)

@@ -1,155 +1,276 @@
-"""Whether a difference from the reference group is a `gap`, `ok` or `unclear`."""
+"""Every question, asked of every pair of groups: is there a `gap`, is it `ok`, or is that `unclear`?
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+A gap lies beyond the limits by its estimate, and passes a test that is corrected over all the pairs of all the
+questions. A pair is `ok` where its interval lies within the limits.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.inference import significance
-from evenhand.inference.intervals import LEVEL, ROUNDING, Bounds, Estimates, difference, ratio
+from evenhand.inference.contrasts import Contrast, Pairs, excess, tolerated
+from evenhand.inference.criteria import Criteria
+from evenhand.inference.intervals import LEVEL, ROUNDING, Bounds, Estimates, difference
 from evenhand.inference.measurement import Measurement
-from evenhand.inference.results import Basis, Judgement, Verdict, finite, intervals
-from evenhand.metrics.counts import Counts
-from evenhand.metrics.definitions import Metric, Rate
+from evenhand.inference.results import Finding, Judgement, Scope, Verdict, finite, intervals
+from evenhand.inference.strata import ScoreStrata
+from evenhand.metrics.counts import Counts, divide
+from evenhand.metrics.definitions import BASE_RATE, OUTCOME_AT_SAME_SCORE, PPV, Limits, Metric, Rate, lower_first
+from evenhand.metrics.grouping import group_name
 
-FAIR_RATIOS = (0.8, 1.25)
-OK_LEVEL = 0.9
-RATIO_NAMES = {"favourable_ratio": "favourable_rate", "selection_ratio": "selection_rate"}
-
-
-@dataclass(frozen=True)
-class Criteria:
-    """Which groups are shown, which are compared with which, and what gets a verdict."""
-
-    min_group: int = 11
-    reference: Mapping[str, str | None] = field(default_factory=dict)
-    judged: Mapping[str, Basis] = field(default_factory=dict)
-    tolerance: float = 0.05
-    selection_is_favourable: bool = True
-
-    def band(self, basis: Basis) -> tuple[float, float]:
-        return FAIR_RATIOS if basis == "ratio" else (-self.tolerance, self.tolerance)
+# Up to this many groups, every pair is worked out. Past it, each group meets only its strongest rivals.
+MOST_GROUPS_IN_FULL = 32
+_PRECISION_CLASSES = 16
+_ENOUGH_TO_OVERLAP = 100
+NO_YARDSTICK = "those not recorded fare better, and no group is judged against them"
 
 
-class Pairs(NamedTuple):
-    """The positions of the groups that are compared, and of each one's reference."""
+@dataclass(frozen=True, eq=False)
+class Question:
+    """One metric of one measurement, and how to compare any two groups on it."""
 
-    group: Ints
-    reference: Ints
+    metric: Metric
+    limits: Limits
+    measurement: Measurement
+    estimates: Estimates  # By group. They say which groups have the metric, and which pairs are worth a look.
+    contrast: Callable[[Pairs], Contrast]
+    counted: Metric  # The rate whose people a finding counts.
+    scope: Scope = "all"
 
-
-def judged_metrics(names: Sequence[str], metrics: Sequence[Metric]) -> dict[str, Basis]:
-    """The metrics that a user named, or the default ones, and how each is judged."""
-    available = [metric.name for metric in metrics]
-    ratios = [name for name, rate in RATIO_NAMES.items() if rate in available]
-    known = {name.casefold(): name for name in available + ratios}
-    judged: dict[str, Basis] = {}
-    for typed in names or [name for name in available if name.split("[")[0] in ("tpr", "fpr")] or ratios[:1]:
-        if (name := known.get(typed.casefold())) is None:
-            raise EvenhandError(
-                f"--metric {quoted(typed)} cannot be measured from these columns.{suggestion(typed, known.values())} "
-                f"The choices are {listing(known.values(), most=30)}."
+    @classmethod
+    def of(cls, metric: Metric, limits: Limits, measurement: Measurement) -> list[Self]:
+        if metric is not OUTCOME_AT_SAME_SCORE:
+            estimates, ideal = measurement.estimates[metric.name], metric.ideal
+            contrast = (
+                partial(Contrast.between, estimates)
+                if ideal is None
+                else partial(Contrast.with_ideal, estimates, ideal)
             )
-        basis: Basis = "ratio" if name in ratios else "difference"
-        if judged.setdefault(RATIO_NAMES.get(name, name), basis) != basis:
-            raise EvenhandError(f"--metric names {RATIO_NAMES.get(name, name)} and its ratio. Keep one of the two.")
-    return judged
+            return [cls(metric, limits, measurement, estimates, contrast, metric)]
+        # Opposite errors at the two ends cancel, so those who are selected are judged on their own too.
+        scopes: dict[Scope, Rate] = {"all": BASE_RATE, "selected": PPV}
+        return [
+            cls(metric, limits, measurement, strata.standardised(), strata.contrast, counted, scope)
+            for scope, counted in scopes.items()
+            for strata in [ScoreStrata.of(measurement, selected_only=scope == "selected")]
+        ]
 
+    def tests(self, shown: Bools) -> int:
+        counts = [len(groups) for groups in self._comparable(shown)]
+        return sum(counts) if self.metric.ideal is not None else sum(n * (n - 1) // 2 for n in counts)
 
-def contrast(estimates: Estimates, pairs: Pairs, basis: Basis, level: float = LEVEL) -> Bounds:
-    bounds = estimates.bounds(level)
-    group, reference = (Bounds(*(each[index] for each in bounds)) for index in pairs)
-    return ratio(group, reference) if basis == "ratio" else difference(group, reference)
+    def pairs(self, shown: Bools, references: Pairs) -> Pairs:
+        """Return each pair that needs a verdict once, starting with `references`."""
+        if self.metric.ideal is not None:
+            return Pairs(np.flatnonzero(shown), np.flatnonzero(shown))
+        parts = [
+            np.array(np.triu_indices(len(groups), 1) if len(groups) <= MOST_GROUPS_IN_FULL else self._rivals(groups))
+            for groups in self._comparable(shown)
+        ]
+        both = np.hstack([references, *map(np.take, self._comparable(shown), parts)]).astype(np.intp)
+        first = np.sort(np.unique(both.min(axis=0) * len(shown) + both.max(axis=0), return_index=True)[1])
+        return Pairs(*both[:, first[both[0, first] != both[1, first]]])
 
+    def _comparable(self, shown: Bools) -> list[Ints]:
+        has_value = shown & np.isfinite(self.estimates.value)
+        return [members[has_value[members]] for members in self.measurement.members]
 
-def judge(measurement: Measurement, pairs: Pairs, criteria: Criteria) -> dict[str, list[Judgement]]:
-    """For each judged metric, and for its mirror image, one judgement per pair."""
-    metrics = {metric.name: metric for metric in measurement.metrics}
-    # A rate and its mirror image are one question, so they are tested and counted once.
-    tested_as: dict[str, str] = {}
-    for name in criteria.judged:
-        tested_as.setdefault(name, name)
-        if isinstance(metric := metrics[name], Rate) and metric.mirror and metric.mirror in metrics:
-            tested_as.setdefault(metric.mirror, name)
-    tested = {name: measurement.estimates[name] for name in tested_as.values()}
-    if not tested or not len(pairs.group):
-        return {}
-    tests = max(
-        1, sum(int(np.isfinite(e.value[pairs.group] + e.value[pairs.reference]).sum()) for e in tested.values())
-    )
-    p = np.array([significance.p_values(e[pairs.group], e[pairs.reference], tests) for e in tested.values()])
-    corrected = dict(zip(tested, significance.holm(p), strict=True))
-    return {
-        name: _judgements(measurement, metrics[name], pairs, criteria, criteria.judged[test], corrected[test], tests)
-        for name, test in tested_as.items()
-    }
+    def _rivals(self, groups: Ints) -> tuple[Ints, Ints]:
+        """For each group and each direction: the clearest gap, the clearest difference, and the widest doubt.
 
-
-def excludes_parity(bounds: Bounds, basis: Basis) -> Bools:
-    parity = float(basis == "ratio")
-    return (bounds.low > parity) | (bounds.high < parity)
-
-
-def is_within(low: Floats, high: Floats, band: tuple[float, float]) -> Bools:
-    return (low >= band[0] - ROUNDING) & (high <= band[1] + ROUNDING)
-
-
-def _judgements(
-    measurement: Measurement, metric: Metric, pairs: Pairs, criteria: Criteria, basis: Basis, p: Floats, tests: int
-) -> list[Judgement]:
-    estimates, band = measurement.estimates[metric.name], criteria.band(basis)
-    group, reference = estimates[pairs.group], estimates[pairs.reference]
-    corrected_level = 1 - significance.ALPHA / tests
-    usual, narrow, wide = (contrast(estimates, pairs, basis, level) for level in (LEVEL, OK_LEVEL, corrected_level))
-    looks_like_gap = ~is_within(usual.value, usual.value, band) & excludes_parity(usual, basis)
-    is_gap = looks_like_gap & (p <= significance.ALPHA)
-    is_ok = is_within(narrow.low, narrow.high, band)
-    if metric.scale in ("log", "linear"):
-        is_ok &= np.minimum(group.trials, reference.trials) >= significance.FEWEST_FOR_T_TEST
-    # Where the exact test finds nothing, "no difference" is among the values that the sample allows.
-    parity = float(basis == "ratio")
-    wide = Bounds(wide.value, np.minimum(wide.low, parity), np.maximum(wide.high, parity))
-    choice = np.select([is_ok, looks_like_gap & ~is_gap], [1, 2], 0)
-    shown = intervals(Bounds(*np.choose(choice, [usual, narrow, wide])))
-    apart = group.value - reference.value
-    tolerated = criteria.tolerance if basis == "difference" else reference.value * (1 - FAIR_RATIOS[0])
-    # To be called a gap, the estimate must also land beyond the tolerance.
-    beyond = tolerated + special.ndtri(significance.POWER) * np.sqrt(group.variance + reference.variance)
-    detectable = np.maximum(significance.detectable(group, reference, tests), beyond)
-    among = metric.among(Counts(measurement.confusion.rows))[pairs.group] if isinstance(metric, Rate) else np.nan
-    affected, harm = np.abs(apart) * among, harm_sign(metric, criteria) * np.nan_to_num(apart)
-    verdicts: list[Verdict] = np.select([is_gap, is_ok], ["gap", "ok"], "unclear").tolist()
-    return [
-        Judgement(
-            verdict=verdict,
-            basis=basis,
-            shown=shown[index],
-            level=(LEVEL, OK_LEVEL, corrected_level)[choice[index]],
-            p_value=finite(p[index]),
-            worse_off=bool(harm[index] > 0) if harm[index] else None,
-            rows_affected=round(affected[index]) if np.isfinite(affected[index]) else None,
-            detectable=finite(detectable[index]) if verdict == "unclear" and np.isfinite(apart[index]) else None,
-            reason=_reason(metric, group.value[index], reference.value[index], usual.value[index]),
+        Among groups of like precision only the most extreme can be any of these, so few need to be looked at.
+        """
+        bounds = self.estimates[groups].bounds()
+        value, low, high = bounds
+        order = np.argsort(high - low)
+        order = order[self.measurement.is_recorded[groups[order]]]
+        width = np.log(np.maximum((high - low)[order], 1e-12))
+        edges = np.linspace(width.min(initial=0), width.max(initial=-28), _PRECISION_CLASSES + 1)[1:-1]
+        classes = [members for members in np.split(order, np.searchsorted(width, edges)) if len(members)]
+        rivals = np.unique([c[np.argmax(end[c])] for c in classes for end in (value, -value, high, -low)] or [0])
+        own, theirs = (
+            Bounds(*np.broadcast_to(np.array(bounds)[:, index], (3, len(groups), len(rivals))))
+            for index in (np.arange(len(groups))[:, None], rivals[None])
         )
-        for index, verdict in enumerate(verdicts)
-    ]
+        picks = []
+        for higher, lower in ((own, theirs), (theirs, own)):
+            apart, beyond = difference(higher, lower), excess(higher, lower, self.limits)
+            clearness = divide(apart.value, apart.value - apart.low, otherwise=0)
+            picks += [np.where(beyond.value > ROUNDING, clearness, -np.inf), clearness, beyond.high]
+        return np.tile(np.arange(len(groups)), len(picks)), rivals[np.argmax(picks, axis=-1)].ravel()
 
 
-def harm_sign(metric: Metric, criteria: Criteria) -> int:
-    """1 where a higher value is bad for a group, -1 where it is good, and 0 where it is neither."""
-    of_selection = -1 if criteria.selection_is_favourable else 1
-    return {"more selected": of_selection, "fewer selected": -of_selection, "better": -1, "worse": 1}.get(
-        metric.higher, 0
-    )
+class Answer:
+    """One question's verdicts on some pairs. Arrays of two rows are by side: the group, and then its reference."""
 
+    def __init__(self, question: Question, pairs: Pairs, tests: int, criteria: Criteria) -> None:
+        self.question, self.pairs, self._tests, self._criteria = question, pairs, max(tests, 1), criteria
+        self._corrected_level = 1 - significance.ALPHA / self._tests
+        self._has_ideal = question.metric.ideal is not None
+        self.contrast = question.contrast(pairs)
+        self._difference = self.contrast.difference()
+        self._is_above = self._difference.value > 0
+        self._sign = criteria.harm_sign(question.metric)
+        # The side that would bear a gap. Where a metric has no bad direction, that is the higher one.
+        self._bearer = np.where(self._has_ideal | (self._is_above == (self._sign >= 0)), 0, 1)
+        self._harmed, self._against = np.where(self._bearer == 0, pairs, pairs[::-1])
+        differs = (self._difference.low > 0) | (self._difference.high < 0)
+        self._looks_like_gap = differs & (self._excess(LEVEL)[:, 0].max(axis=0) > ROUNDING)
+        is_real = self._looks_like_gap.copy()
+        is_real[is_real] = self._p_values(is_real) <= significance.ALPHA
+        self._lacks_yardstick = is_real & ~question.measurement.is_recorded[self._against] & (not self._has_ideal)
+        self.is_gap = is_real & ~self._lacks_yardstick
+        self._may_be_above = self._could_lie_above()
+        self.is_ok = ~is_real & ~self._may_be_above.any(axis=0)
 
-def _reason(metric: Metric, value: float, reference: float, compared: float) -> str | None:
-    if np.isnan(value):
-        return f"in this group {metric.undefined}"
-    if np.isnan(reference):
-        return f"in the reference group {metric.undefined}"
-    return "both rates are zero" if np.isnan(compared) else None
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return np.select([self.is_gap, self.is_ok], ["gap", "ok"], "unclear").tolist()
+
+    def doubts(self) -> Iterator[str]:
+        """Yield why some pairs are unclear, where more rows would not change that."""
+        keys, label = self.question.measurement.keys, lower_first(self.question.metric.label)
+        for group in np.unique(self._against[self._lacks_yardstick]):
+            yield (
+                f"People whose {' & '.join(keys[group].attributes)} is not recorded fare clearly better than others in "
+                f"the {label}. No gap is named against them, so find out who they are."
+            )
+        both = np.array(self.pairs)
+        is_apart = np.isfinite(self.question.estimates.value[both]).all(axis=0) & np.isnan(self._difference.value)
+        # Small groups can miss each other's scores by chance.
+        is_apart &= ~self.is_ok & (self.question.estimates.trials[both].min(axis=0) >= _ENOUGH_TO_OVERLAP)
+        for group, other in both.T[is_apart][:1]:
+            yield (
+                f"The scores of {' & '.join(keys[group].attributes)} {group_name(keys[group].values)} and "
+                f"{group_name(keys[other].values)} do not overlap, so what a score means in each cannot be compared."
+            )
+
+    def doubted(self) -> Ints:
+        """Return the groups that might bear a gap, and those that are too imprecise for others to be judged against."""
+        both = np.array(self.pairs)
+        width = np.nan_to_num([end.high - end.low for end in self.contrast.bounds()], nan=np.inf)
+        may_bear = self._may_be_above[:: 1 if self._sign >= 0 else -1] & ~self.is_gap
+        is_vaguer = (width > 2 * width[::-1]) | np.isnan(self.question.estimates.value[both])
+        doubted = (may_bear & ~is_vaguer[::-1]) | (may_bear[::-1] & is_vaguer)
+        return np.concatenate([both[doubted], self._against[self._lacks_yardstick]])
+
+    def findings(self, references: Pairs, threshold: float | None) -> list[Finding]:
+        """Return one for each group that bears a gap: against the reference if that stands, or else the clearest."""
+        gaps, measurement = np.flatnonzero(self.is_gap), self.question.measurement
+        reference_of = dict(zip(*(side.tolist() for side in references), strict=True))
+        value, low, high = (end[gaps] for end in self._difference)
+        clearness = np.abs(value) / np.where(value > 0, value - low, high - value)
+        is_other = [reference_of.get(g) != a for g, a in zip(self._harmed[gaps], self._against[gaps], strict=True)]
+        gaps = gaps[np.lexsort([-clearness, np.array(is_other), self._harmed[gaps]])]
+        harmed, first, rivals = np.unique(self._harmed[gaps], return_index=True, return_counts=True)
+        if not len(chosen := gaps[first]):
+            return []
+        turned = self.question.contrast(Pairs(harmed, self._against[chosen]))
+        differences, ratios, p = intervals(turned.difference()), intervals(turned.ratio()), self._p_values(chosen)
+        is_sure = self._excess(self._corrected_level)[:, 1, chosen].max(axis=0) > 0
+        rows, population = self._affected(harmed, self._difference.value[chosen])
+        return [
+            Finding(
+                self.question.metric.name,
+                measurement.keys[group].attributes,
+                measurement.keys[group].values,
+                against=None if self._has_ideal else measurement.keys[self._against[chosen[index]]].values,
+                within=None,
+                threshold=threshold,
+                scope=self.question.scope,
+                value=float(turned.first.value[index]),
+                against_value=float(turned.second.value[index]),
+                difference=differences[index],
+                ratio=ratios[index],
+                p_value=float(p[index]),
+                surely_beyond_limit=bool(is_sure[index]),
+                rows_affected=rows[index],
+                population_affected=population[index],
+                only_against=bool(rivals[index] == 1),
+            )
+            for index, group in enumerate(harmed.tolist())
+        ]
+
+    def judgements(self, count: int, mirrored: bool = False) -> list[Judgement]:
+        """Return those of the first `count` pairs. `mirrored` gives them for one minus the metric."""
+        question, leading = self.question, np.arange(count)
+        group, reference = (side[leading] for side in (self.contrast.first, self.contrast.second))
+        parity, levels = float(question.limits.points is None), (LEVEL, self._criteria.ok_level, self._corrected_level)
+        contrast = Contrast(group.complement(), reference.complement()) if mirrored else Contrast(group, reference)
+        usual, narrow, wide = (contrast.ratio(level) if parity else contrast.difference(level) for level in levels)
+        # Where the exact test finds nothing, "no difference" is among the values that the sample allows.
+        wide = Bounds(wide.value, np.minimum(wide.low, parity), np.maximum(wide.high, parity))
+        is_unproven = self._looks_like_gap & ~self.is_gap & ~self._lacks_yardstick
+        choice = np.select([self.is_ok, is_unproven], [1, 2], 0)[leading]
+        shown, apart = intervals(Bounds(*np.choose(choice, [usual, narrow, wide]))), self._difference.value[leading]
+        # To be called a gap, the estimate must also land beyond the limits.
+        noise = special.ndtri(significance.POWER) * np.sqrt(group.variance + reference.variance)
+        beyond = tolerated(reference.value, question.limits) + noise
+        detectable = np.maximum(significance.detectable(group, reference, self._tests), beyond)
+        p, harm = self._p_values(leading), self._sign * np.nan_to_num(apart)
+        rows, _ = self._affected(self.pairs.group[leading], apart)
+        return [
+            Judgement(
+                verdict=verdict,
+                basis="ratio" if parity else "difference",
+                shown=shown[index],
+                level=levels[choice[index]],
+                p_value=finite(p[index]),
+                worse_off=bool(harm[index] > 0) if harm[index] else None,
+                rows_affected=rows[index],
+                detectable=finite(detectable[index]) if verdict == "unclear" and np.isfinite(apart[index]) else None,
+                reason=self._reason(index, usual.value[index]),
+            )
+            for index, verdict in enumerate(self.verdicts[:count])
+        ]
+
+    def _excess(self, level: float) -> Floats:
+        """[side that is higher, (estimate, low, high), pair]."""
+        first, second = self.contrast.bounds(level)
+        return np.array([excess(first, second, self.question.limits), excess(second, first, self.question.limits)])
+
+    def _could_lie_above(self) -> Bools:
+        """Whether each side could lie above the other by more than the limits."""
+        question, level = self.question, self._criteria.ok_level
+        may_be_above = ~(self._excess(level)[:, 2] <= ROUNDING)
+        _, low, high = self.contrast.difference(level)
+        may_be_above &= ~(np.maximum(-low, high) <= question.limits.negligible)
+        if question.metric.scale in ("log", "linear"):
+            fewest = np.minimum(self.contrast.first.trials, self.contrast.second.trials)
+            may_be_above |= fewest < significance.FEWEST_FOR_T_TEST
+        # Where two groups' selected people share no score, that part of the question does not arise.
+        return may_be_above & ~(np.isnan(low) & (question.scope == "selected"))
+
+    def _p_values(self, pairs: Ints | Bools) -> Floats:
+        """With Bonferroni's correction, which holds although the pairs to test were picked by their estimates."""
+        p = significance.p_values(self.contrast.first[pairs], self.contrast.second[pairs], self._tests)
+        return np.minimum(p * self._tests, 1)
+
+    @cached_property
+    def _among(self) -> Floats:
+        """[(rows, weight), group]. The weight is undefined where it only repeats the rows."""
+        rate, confusion = self.question.counted, self.question.measurement.confusion
+        if not isinstance(rate, Rate):
+            return np.full((2, len(confusion.rows)), np.nan)
+        tally = self.question.measurement.tally
+        weight = rate.among(confusion.counts) * (np.nan if tally.weight is tally.rows else 1)
+        return np.array([rate.among(Counts(confusion.rows)), weight])
+
+    def _affected(self, groups: Ints, apart: Floats) -> list[list[int | None]]:
+        changed = (np.abs(apart) * self._among[:, groups]).tolist()
+        return [[round(count) if np.isfinite(count) else None for count in counts] for counts in changed]
+
+    def _reason(self, pair: int, compared: float) -> str | None:
+        if self._lacks_yardstick[pair]:
+            return NO_YARDSTICK
+        if np.isnan(self.contrast.first.value[pair]):
+            return f"in this group {self.question.metric.undefined}"
+        if np.isnan(self.contrast.second.value[pair]):
+            return f"in the reference group {self.question.metric.undefined}"
+        return "both rates are zero" if np.isnan(compared) else None

@@ -1,7 +1,7 @@
 """Every metric, defined once. To add one, define it here and list it in `metrics_for`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,29 +26,75 @@ class Scored(NamedTuple):
     ranking: Ranking
 
 
+class Limits(NamedTuple):
+    """How far two groups may differ. Beyond any one of these, a real difference is a gap."""
+
+    points: float | None = None
+    ratio: float | None = None  # The least that the lower value may be of the higher.
+    complement_ratio: float | None = None  # The same for one minus the values, as misses are to hits.
+    negligible: float = 0.0  # A difference that is surely this small is `ok`, however unsure its ratio.
+
+
+FOUR_FIFTHS, FIVE_POINTS = 0.8, 0.05
+# Five points mean nothing where an error is rare, so half as many again is a gap too.
+ERROR_LIMITS = Limits(FIVE_POINTS, 1 / 1.5, 1 / 1.5, negligible=0.005)
+CHOICE_LIMITS = Limits(ratio=FOUR_FIFTHS, complement_ratio=1 / 1.5)
+
+
+class Harm(NamedTuple):
+    """The words for a group on the wrong side of a gap."""
+
+    question: str
+    verb: str  # Follows "these people".
+    event: str = ""  # For a rate: what happened to the share that is quoted.
+    is_complement: bool = False  # That share is one minus the metric.
+
+
 @dataclass(frozen=True)
-class Rate:
-    """A share of some of the rows. `hits` and `among` are sums of counts."""
+class _Described:
+    """What every metric carries, whatever it is computed from."""
 
     name: str
     label: str
+    _: KW_ONLY
+    limits: Limits = Limits(FIVE_POINTS)  # noqa: RUF009
+    ideal: float | None = None  # A metric that has one is judged against it, and not between groups.
+    error_sign: int = 0  # 1 where a higher value means more errors, and -1 where it means fewer.
+    aliases: tuple[str, ...] = ()
+    whose: str = ""  # For a rate: whom it is a share of, as in "of 100 people ...".
+    when_lower: Harm | None = None
+    when_higher: Harm | None = None
+
+    def harm(self, sign: int) -> Harm:
+        """Return the words for a group whose value is lower (-1) or higher (1) than it should be."""
+        side, label = "higher" if sign > 0 else "lower", lower_first(self.label)
+        return (self.when_higher if sign > 0 else self.when_lower) or Harm(self.label, f"have a {side} {label}")
+
+
+def lower_first(label: str) -> str:
+    return label[0].lower() + label[1:] if label[1:2].islower() else label
+
+
+@dataclass(frozen=True)
+class Rate(_Described):
+    """A share of some of the rows. `hits` and `among` are sums of counts."""
+
     hits: Callable[[Counts], Floats]
     among: Callable[[Counts], Floats]
     higher: Higher
     undefined: str = "no rows"
     mirror: str | None = None  # The rate that is one minus this one, and so shares its verdict.
     scale: Scale = "share"
+    limits: Limits = field(default=ERROR_LIMITS, kw_only=True)
 
     def __call__(self, counts: Counts) -> Floats:
         return divide(self.hits(counts), self.among(counts))
 
 
 @dataclass(frozen=True)
-class Formula:
+class Formula(_Described):
     """Any other function of the counts that does not change when all of them are doubled."""
 
-    name: str
-    label: str
     compute: Callable[[Counts], Floats]
     higher: Higher = "better"
     undefined: str = "no rows"
@@ -59,11 +105,9 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class ScoreMetric:
-    """A function of the scores themselves. It returns `None` where it is undefined."""
+class ScoreMetric(_Described):
+    """A function of the scores themselves: its value and influence values, or `None` where it is undefined."""
 
-    name: str
-    label: str
     compute: Callable[[Scored], Influenced | None]
     scale: Scale
     higher: Higher = "better"
@@ -85,17 +129,42 @@ def _on_probabilities(compute: Callable[..., Influenced | None]) -> Callable[[Sc
 _NO_POSITIVES, _NO_NEGATIVES = "nobody has the outcome", "everybody has the outcome"
 
 # fmt: off
-BASE_RATE = Rate("base_rate", "Outcome rate", lambda c: c.tp + c.fn, lambda c: c.total, "neither")
-SELECTION_RATE = Rate("selection_rate", "Selection rate", lambda c: c.tp + c.fp, lambda c: c.total, "more selected")
-TPR = Rate("tpr", "True positive rate", lambda c: c.tp, lambda c: c.tp + c.fn, "more selected", _NO_POSITIVES, "fnr")
-FPR = Rate("fpr", "False positive rate", lambda c: c.fp, lambda c: c.fp + c.tn, "more selected", _NO_NEGATIVES, "tnr")
-FNR = Rate("fnr", "False negative rate", lambda c: c.fn, TPR.among, "fewer selected", _NO_POSITIVES, "tpr")
-TNR = Rate("tnr", "True negative rate", lambda c: c.tn, FPR.among, "fewer selected", _NO_NEGATIVES, "fpr")
-PPV = Rate("ppv", "Positive predictive value", lambda c: c.tp, lambda c: c.tp + c.fp, "better", "nobody is selected")
-NPV = Rate("npv", "Negative predictive value", lambda c: c.tn, lambda c: c.tn + c.fn, "better", "everybody is selected")
-ACCURACY = Rate("accuracy", "Accuracy", lambda c: c.correct.sum(axis=-1), lambda c: c.total, "better")
+_MISSED = Harm("Who is missed?", "are missed more often", "were missed", is_complement=True)
+_CAUGHT = Harm("Who is selected, with the outcome?", "are selected more often when they have the outcome",
+    "were selected")
+_ALARMED = Harm("Who gets false alarms?", "get more false alarms", "were selected")
+_PASSED = Harm("Who is selected, without the outcome?", "are selected less often when they do not have the outcome",
+    "were selected")
+BASE_RATE = Rate("base_rate", "Outcome rate", lambda c: c.tp + c.fn, lambda c: c.total, "neither",
+    when_higher=Harm("Who has the outcome?", "have the outcome more often", "had the outcome"))
+SELECTION_RATE = Rate("selection_rate", "Selection rate", lambda c: c.tp + c.fp, lambda c: c.total, "more selected",
+    when_lower=Harm("Who is selected?", "are selected less often", "were selected"),
+    when_higher=Harm("Who is selected?", "are selected more often", "were selected"))
+TPR = Rate("tpr", "True positive rate", lambda c: c.tp, lambda c: c.tp + c.fn, "more selected", _NO_POSITIVES, "fnr",
+    error_sign=-1, aliases=("recall", "sensitivity"), whose="with the outcome", when_lower=_MISSED, when_higher=_CAUGHT)
+FPR = Rate("fpr", "False positive rate", lambda c: c.fp, lambda c: c.fp + c.tn, "more selected", _NO_NEGATIVES, "tnr",
+    error_sign=1, whose="without the outcome", when_lower=_PASSED, when_higher=_ALARMED)
+FNR = Rate("fnr", "False negative rate", lambda c: c.fn, TPR.among, "fewer selected", _NO_POSITIVES, "tpr",
+    error_sign=1, whose=TPR.whose,
+    when_lower=_CAUGHT._replace(is_complement=True), when_higher=_MISSED._replace(is_complement=False))
+TNR = Rate("tnr", "True negative rate", lambda c: c.tn, FPR.among, "fewer selected", _NO_NEGATIVES, "fpr",
+    error_sign=-1, aliases=("specificity",), whose=FPR.whose,
+    when_lower=_ALARMED._replace(is_complement=True), when_higher=_PASSED._replace(is_complement=True))
+PPV = Rate("ppv", "Positive predictive value", lambda c: c.tp, lambda c: c.tp + c.fp, "better", "nobody is selected",
+    aliases=("precision",), whose="who were selected",
+    when_lower=Harm("Whose selection is right?", "less often have the outcome when selected", "had the outcome"))
+NPV = Rate("npv", "Negative predictive value", lambda c: c.tn, lambda c: c.tn + c.fn, "better", "everybody is selected",
+    whose="who were not selected", when_lower=Harm("Who is wrongly cleared?",
+    "more often have the outcome when not selected", "had the outcome", is_complement=True))
+ACCURACY = Rate("accuracy", "Accuracy", lambda c: c.correct.sum(axis=-1), lambda c: c.total, "better",
+    when_lower=Harm("Who gets wrong decisions?", "get more wrong decisions", "got a wrong decision", True))
 RECALL_WEIGHTED = replace(ACCURACY, name="recall_weighted", label="Weighted recall")
-
+# The outcome rate, compared within strata of the score. It belongs to a pair of groups, so no group has a value.
+OUTCOME_AT_SAME_SCORE = replace(BASE_RATE, name="outcome_at_same_score", label="Outcome rate at the same score",
+    higher="fewer selected", undefined="no score is shared with the other group",
+    limits=Limits(FIVE_POINTS, FOUR_FIFTHS, FOUR_FIFTHS),
+    when_higher=Harm("Does a score mean the same?", "have their risk understated by the score", "had the outcome"),
+    when_lower=Harm("Does a score mean the same?", "have their risk overstated by the score", "had the outcome"))
 BALANCED_ACCURACY = Formula("balanced_accuracy", "Balanced accuracy",
     lambda c: divide(c.correct, c.actual).mean(axis=-1), undefined="an outcome does not occur")
 F1 = Formula("f1", "F1",
@@ -112,9 +181,15 @@ CLASS_WEIGHTED_AUC = ScoreMetric("auc", "AUC", lambda s: ranking.class_weighted_
 MICRO_AUC = ScoreMetric("auc_micro", "Micro-averaged AUC", lambda s: ranking.micro_auc(s.tally, s.score), "logit")
 BRIER = ScoreMetric("brier", "Brier score", _on_probabilities(calibration.brier), "log", "worse")
 OBSERVED_OVER_EXPECTED = ScoreMetric("observed_over_expected", "Observed over expected",
-    _on_probabilities(calibration.observed_over_expected), "log", "neither", "every score is zero")
+    _on_probabilities(calibration.observed_over_expected), "log", "neither", "every score is zero",
+    ideal=1.0, limits=Limits(ratio=FOUR_FIFTHS),
+    when_higher=Harm("Is the risk right on average?", "have more of the outcome than the score predicts"),
+    when_lower=Harm("Is the risk right on average?", "have less of the outcome than the score predicts"))
 CALIBRATION_SLOPE = ScoreMetric("calibration_slope", "Calibration slope",
-    _on_probabilities(calibration.calibration_slope), "linear", "neither", "the outcomes' scores do not overlap")
+    _on_probabilities(calibration.calibration_slope), "linear", "neither", "the outcomes' scores do not overlap",
+    ideal=1.0, limits=Limits(ratio=FOUR_FIFTHS),
+    when_higher=Harm("Is the spread of risks right?", "get scores that are too close together"),
+    when_lower=Harm("Is the spread of risks right?", "get scores that are too extreme"))
 # fmt: on
 
 # The thesis's measures of performance at a threshold.
@@ -123,7 +198,19 @@ PERFORMANCE: tuple[CountMetric, ...] = (PRECISION_WEIGHTED, RECALL_WEIGHTED, F1_
 
 def favourable_rate(selection_is_favourable: bool) -> Rate:
     favoured = int(selection_is_favourable)
-    return Rate("favourable_rate", "Favourable rate", lambda c: c.decided[..., favoured], lambda c: c.total, "better")
+    harm = Harm("Who is chosen?", "are chosen less often", "were chosen")
+    if not selection_is_favourable:
+        harm = Harm("Who is spared?", "are spared less often", "were spared")
+    return Rate(
+        "favourable_rate",
+        "Favourable rate",
+        lambda c: c.decided[..., favoured],
+        lambda c: c.total,
+        "better",
+        limits=CHOICE_LIMITS,
+        aliases=("favourable_ratio",),
+        when_lower=harm,
+    )
 
 
 def net_benefit(threshold: float | Floats) -> Formula:
@@ -145,7 +232,14 @@ def class_rates(index: int, name: str) -> tuple[Rate, Rate, Rate]:
             "neither",
         ),
         Rate(
-            f"tpr[{name}]", f"Recall of {name}", lambda c: c.correct[..., index], actual, "better", f"nobody is {name}"
+            f"tpr[{name}]",
+            f"Recall of {name}",
+            lambda c: c.correct[..., index],
+            actual,
+            "better",
+            f"nobody is {name}",
+            whose=f"who are {name}",
+            when_lower=Harm(f"Whose {name} is missed?", f"have {name} missed more often", "were missed", True),
         ),
     )
 
@@ -168,7 +262,8 @@ def metrics_for(setting: Setting) -> tuple[Metric, ...]:
     if not setting.outcomes:
         return (SELECTION_RATE, favourable)
     if not setting.decisions:
-        return (BASE_RATE, favourable)
+        harm = Harm("Who has the good outcome?", "have the favourable outcome less often", "had it")
+        return (BASE_RATE, replace(favourable, when_lower=harm))
     found: list[Metric]
     if len(setting.classes) > 2:
         found = [ACCURACY, BALANCED_ACCURACY, *PERFORMANCE]

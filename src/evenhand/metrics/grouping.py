@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,11 @@ _SMALL_RANGE = 2**16 - 1
 
 def group_name(values: Values) -> str:
     return " & ".join(NOT_RECORDED if value is None else value for value in values)
+
+
+class GroupKey(NamedTuple):
+    attributes: tuple[str, ...]
+    values: Values
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,10 @@ class Partition:
     attributes: tuple[str, ...]
     values: tuple[Values, ...]
     group_of_cell: Ints
+
+    @property
+    def keys(self) -> list[GroupKey]:
+        return [GroupKey(self.attributes, values) for values in self.values]
 
     def reference(self, size: Floats, named: Mapping[str, str | None]) -> int:
         """The largest of the groups that agree best with the named references."""

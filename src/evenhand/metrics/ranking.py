@@ -1,6 +1,6 @@
 """One group's scores from the highest to the lowest, and the metrics of that order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -68,6 +68,13 @@ class Ranking:
 
     def at(self, thresholds: ArrayLike) -> Counts:
         return self.top(self.depth(thresholds))
+
+    def coarsened(self, cuts: Floats) -> Self:
+        """Return the curve with only these rising thresholds as its levels. The lowest selects everybody."""
+        depths = np.append(self.depth(cuts[:0:-1]), len(self.levels))
+        kept = np.diff(depths, prepend=0) > 0
+        edges = np.append(0, depths[kept])
+        return replace(self, levels=cuts[::-1][kept], tp=self.tp[edges], fp=self.fp[edges])
 
     def quantile_depths(self, most: int) -> Ints:
         """At most `most` depths, all above zero, that cut the weight into about equal parts."""

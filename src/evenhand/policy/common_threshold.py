@@ -32,7 +32,7 @@ def fair_thresholds(problem: Problem, score: Floats, variants: Sequence[GoalVari
 
     A capacity leaves no choice of threshold, and is not read.
     """
-    sheets = ThresholdSheets(problem.sample.measure(None, (), score), problem.criteria.min_group).exact(slack=0)
+    sheets = ThresholdSheets(problem.sample.measure(None, (), score), problem.criteria.min_group).build(slack=0)
     thesis = [Threshold(sheet.fairness_threshold) for sheet in sheets if sheet.fairness_threshold is not None]
     return [*thesis, *(common_thresholds(problem, score, variants) if problem.goals else ())]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.metrics.counts import Counts
-from evenhand.metrics.definitions import PERFORMANCE
+from evenhand.metrics.definitions import PERFORMANCE, CountMetric
 from evenhand.metrics.ranking import Ranking
 from evenhand.policy.youden import TIE, youden_j
 
@@ -40,13 +40,15 @@ def candidate_thresholds(whole: float, by_group: Mapping[str, float]) -> list[tu
     return candidates
 
 
-def boundaries(groups: Sequence[Sweep], thresholds: Floats) -> tuple[Floats, Floats]:
-    """The worst and the best group's precision, recall and F1; the axes are metric and threshold."""
-    worst = np.full((len(PERFORMANCE), len(thresholds)), np.inf)
+def boundaries(
+    groups: Sequence[Sweep], thresholds: Floats, metrics: Sequence[CountMetric] = PERFORMANCE
+) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest group's value; the axes are metric and threshold."""
+    worst = np.full((len(metrics), len(thresholds)), np.inf)
     best = -worst
     for sweep in groups:
         counts = sweep(thresholds)
-        performance = np.array([metric(counts) for metric in PERFORMANCE])
+        performance = np.array([metric(counts) for metric in metrics])
         worst, best = np.fmin(worst, performance), np.fmax(best, performance)
     return worst, best
 

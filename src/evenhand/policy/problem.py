@@ -11,9 +11,9 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.goals import Goal
 from evenhand.inference.constraints import Condition, conditions_of, reference_groups
-from evenhand.inference.measurement import GroupKey, Measurement
+from evenhand.inference.criteria import Criteria
+from evenhand.inference.measurement import Measurement
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.counts import Counts
 from evenhand.metrics.definitions import (
     ACCURACY,
@@ -27,7 +27,7 @@ from evenhand.metrics.definitions import (
     metrics_for,
     net_benefit,
 )
-from evenhand.metrics.grouping import group_name
+from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.metrics.ranking import Ranking
 
 # Every pair of groups is compared, for every candidate.

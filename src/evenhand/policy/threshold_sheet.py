@@ -1,19 +1,21 @@
 """The thesis's threshold sheet for each protected column: Youden's thresholds, the candidates and the winner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from evenhand.core.arrays import Floats, Ints
-from evenhand.inference.curves import Share, has_events
-from evenhand.inference.evaluation import sample_variance
+from evenhand import disclosure
+from evenhand.core.arrays import Bools, Ints
+from evenhand.disclosure import CommonCuts
+from evenhand.inference.evaluation import has_events, sample_variance
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import finite
-from evenhand.metrics.counts import Counts, divide
-from evenhand.metrics.definitions import PERFORMANCE, Scored
+from evenhand.metrics.counts import divide
+from evenhand.metrics.definitions import PERFORMANCE, Rate
 from evenhand.metrics.grouping import Values, group_name
+from evenhand.metrics.ranking import Ranking
 from evenhand.policy.fairness_threshold import (
     Sweep,
     boundaries,
@@ -46,6 +48,7 @@ class ThresholdCandidate:
     threshold: float
     difference: float | None = None  # Best less worst group, averaged over precision, recall and F1.
     boundaries: Mapping[str, Boundary] | None = None
+    gaps: Mapping[str, float | None] | None = None  # The highest group less the lowest, in each judged rate.
 
 
 @dataclass(frozen=True)
@@ -68,90 +71,107 @@ class ThresholdSheet:
         return None if self.winner is None else self.candidates[self.winner].threshold
 
 
-class ThresholdSheets:
-    """Builds the sheets from a measurement of scores and outcomes."""
+def common_cuts(measurement: Measurement, eligible: Bools, fixed: Iterable[float], min_group: int) -> CommonCuts:
+    """Return the thresholds and the groups that a shared copy's sheets and curves may use."""
+    tally, score = measurement.tally, np.asarray(measurement.tally.score)
+    if score.ndim > 1:
+        tally = replace(tally, score=np.delete(score, _commonest(measurement), axis=1).max(axis=1))
+    return CommonCuts.of(tally, measurement.partitions, eligible, fixed, min_group)
 
-    def __init__(self, measurement: Measurement, min_group: int) -> None:
-        self._measurement = measurement
-        self._scored = {group: each for group, each in enumerate(measurement.scored) if each is not None}
-        self._shown = measurement.confusion.people >= min_group
-        self._has_events = has_events(measurement, min_group)
-        self._commonest = int(measurement.confusion.counts.actual[0].argmax())
+
+class ThresholdSheets:
+    """Builds the sheets from a measurement of scores and outcomes: at any score, or only at the `common` cuts."""
+
+    def __init__(self, measurement: Measurement, min_group: int, common: CommonCuts | None = None) -> None:
+        self._measurement, self._common = measurement, common
+        self._scored = {group: scored for group, scored in enumerate(measurement.scored) if scored is not None}
+        self._shown = disclosure.is_large_enough(measurement.people, min_group) if common is None else common.drawn
+        self._has_events = has_events(measurement, min_group) & self._shown
+        self._commonest = _commonest(measurement)
         self._members: dict[tuple[str, ...], Ints] = {
             partition.attributes: members
             for partition, members in zip(measurement.partitions, measurement.members, strict=True)
             if len(partition.attributes) == 1
         }
 
-    def exact(self, slack: float) -> tuple[ThresholdSheet, ...]:
+    def build(self, slack: float, judged: Sequence[str] = ()) -> tuple[ThresholdSheet, ...]:
+        """Return one for each protected column. Each candidate is shown with its gap in the `judged` metrics."""
         if not self._has_events[0]:
             return ()
         whole = self._youden(0)
-        return tuple(self._sheet(attributes, members, whole, slack) for attributes, members in self._members.items())
+        metrics = [m for m in self._measurement.metrics if m.name in judged and isinstance(m, Rate)]
+        return tuple(self._sheet(attributes, whole, slack, metrics) for attributes in self._members)
 
-    def shared(self, sheet: ThresholdSheet, share: Share) -> ThresholdSheet:
-        """The same thresholds and winner, with performance computed from counts as they may be shared."""
+    def applied(self, sheet: ThresholdSheet) -> ThresholdSheet:
+        """Return the same thresholds and winner, with their performance on these rows."""
         if sheet.search is None:
             return sheet
-        *candidates, search = self._measured([*sheet.candidates, sheet.search], self._members[sheet.attributes], share)
+        *candidates, search = self._measured(sheet.with_search, self._members[sheet.attributes], ())
         return replace(sheet, candidates=tuple(candidates), search=search)
 
-    def _sheet(self, attributes: tuple[str, ...], members: Ints, whole: Youden, slack: float) -> ThresholdSheet:
+    def _sheet(
+        self, attributes: tuple[str, ...], whole: Youden, slack: float, judged: Sequence[Rate]
+    ) -> ThresholdSheet:
+        members, ranking = self._members[attributes], self._ranking(0)
         youden = (whole, *(self._youden(group) for group in members))
         own = {group_name(each.values): each.threshold for each in youden[1:] if each.threshold is not None}
         variance = sample_variance(np.array([whole.threshold, *own.values()])) if len(own) > 1 else None
         if whole.threshold is None or self._shown[members].sum() < 2:
             return ThresholdSheet(attributes, youden, variance)
-        search = search_thresholds(self._scored[0].ranking, self._sweeps(members, None), slack)
+        search = search_thresholds(ranking, self._sweeps(members), slack)
         named = [*candidate_thresholds(whole.threshold, own), ("search", search.threshold)]
-        if self._scored[0].tally.mean_score is not None:
-            # In a histogram, counts are exact only at the edges of the bins.
-            ranking = self._scored[0].ranking
-            named = [(name, float(ranking.levels[ranking.depth(each) - 1])) for name, each in named]
-        *candidates, searched = self._measured([ThresholdCandidate(*each) for each in named], members, None)
-        winner = fairest(np.array([each.difference for each in candidates]))
+        if self._common or self._scored[0].tally.mean_score is not None:
+            # Counts are allowed only at the common cuts, and in a histogram are exact only at the edges of the bins.
+            named = [(name, float(ranking.levels[ranking.depth(threshold) - 1])) for name, threshold in named]
+        *candidates, searched = self._measured([ThresholdCandidate(*each) for each in named], members, judged)
+        winner = fairest(np.array([candidate.difference for candidate in candidates]))
         return ThresholdSheet(
             attributes, youden, variance, tuple(candidates), winner, searched, search.searched, search.exact
         )
+
+    def _ranking(self, group: int) -> Ranking:
+        ranking = self._scored[group].ranking
+        return ranking.coarsened(self._common.cuts) if self._common else ranking
 
     def _youden(self, group: int) -> Youden:
         values = self._measurement.keys[group].values
         if not self._has_events[group]:
             return Youden(values, None)
-        scored = self._scored[group]
-        threshold = youden_threshold(scored.ranking)
-        return Youden(values, threshold, *youden_interval(scored.ranking, threshold, *self._class_sizes(group, scored)))
+        ranking = self._ranking(group)
+        threshold = youden_threshold(ranking)
+        return Youden(values, threshold, *youden_interval(ranking, threshold, *self._class_sizes(group)))
 
-    def _class_sizes(self, group: int, scored: Scored) -> tuple[float, float]:
+    def _class_sizes(self, group: int) -> tuple[float, float]:
         """The effective numbers of positives and negatives behind a group's ROC curve."""
-        estimates = self._measurement.estimates
+        estimates, scored = self._measurement.estimates, self._scored[group]
         if scored.score.ndim == 1 and "tpr" in estimates and "fpr" in estimates:
             return float(estimates["tpr"].trials[group]), float(estimates["fpr"].trials[group])
-        ranking = scored.ranking
-        per_weight = float(divide(self._measurement.confusion.people[group], scored.tally.weight.sum()))
-        return ranking.positives * per_weight, ranking.negatives * per_weight
+        per_weight = float(divide(self._measurement.people[group], scored.tally.weight.sum()))
+        return scored.ranking.positives * per_weight, scored.ranking.negatives * per_weight
 
-    def _sweep(self, group: int, share: Share | None, thresholds: Floats) -> Counts:
-        counts = counts_at(self._scored[group], thresholds, self._commonest)
-        return counts if share is None else Counts(share(group, counts.matrix))
-
-    def _sweeps(self, members: Ints, share: Share | None) -> list[Sweep]:
-        return [partial(self._sweep, group, share) for group in members[self._shown[members]]]
+    def _sweeps(self, members: Ints) -> list[Sweep]:
+        return [partial(counts_at, self._scored[g], commonest=self._commonest) for g in members[self._shown[members]]]
 
     def _measured(
-        self, candidates: Sequence[ThresholdCandidate], members: Ints, share: Share | None
+        self, candidates: Sequence[ThresholdCandidate], members: Ints, judged: Sequence[Rate]
     ) -> list[ThresholdCandidate]:
-        thresholds = np.array([each.threshold for each in candidates])
-        worst, best = boundaries(self._sweeps(members, share), thresholds)
-        whole, _ = boundaries([partial(self._sweep, 0, share)], thresholds)
+        thresholds, position = np.unique([candidate.threshold for candidate in candidates], return_inverse=True)
+        worst, best = boundaries(self._sweeps(members), thresholds, (*PERFORMANCE, *judged))
+        whole, _ = boundaries(self._sweeps(np.array([0])), thresholds)
+        apart = best - worst
         return [
             replace(
                 candidate,
-                difference=finite((best - worst)[:, index].mean()),
+                difference=finite(apart[: len(PERFORMANCE), index].mean()),
                 boundaries={
-                    metric.name: Boundary(*(finite(each[row, index]) for each in (worst, best, whole)))
+                    metric.name: Boundary(*(finite(end[row, index]) for end in (worst, best, whole)))
                     for row, metric in enumerate(PERFORMANCE)
                 },
+                gaps={m.name: finite(apart[row, index]) for row, m in enumerate(judged, start=len(PERFORMANCE))},
             )
-            for index, candidate in enumerate(candidates)
+            for index, candidate in zip(position, candidates, strict=True)
         ]
+
+
+def _commonest(measurement: Measurement) -> int:
+    return int(measurement.confusion.counts.actual[0].argmax())

@@ -14,8 +14,8 @@ from evenhand.core.options.mitigate import ATTRIBUTE_USES, MitigateOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.sequences import Readings, Recipe
 from evenhand.data.splits import Split, folds, strata_of
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.learn.choosing import FeatureChoice
 from evenhand.learn.cross_fit import FitSpec, cross_fit
 from evenhand.learn.execution import Fitter

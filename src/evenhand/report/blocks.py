@@ -31,7 +31,7 @@ Row = list[str | Cell]
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
@@ -77,7 +77,7 @@ class Chart:
     draw: Callable[[], "Figure"]
 
 
-Block = Table | Paragraph | Heading | Bullets | Chart
+Block = TableBlock | Paragraph | Heading | Bullets | Chart
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class Section:
     title: str
     blocks: Sequence[Block]
     new_page: bool = False
+    folded: bool = False  # Closed on a screen until it is asked for. It still prints.
 
 
 @dataclass(frozen=True)

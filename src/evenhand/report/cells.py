@@ -30,6 +30,10 @@ def count_text(count: float, rounded: bool = False) -> str:
     return f"{count:,.0f}"
 
 
+def upper_first(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def plural(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 

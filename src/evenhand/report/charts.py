@@ -59,9 +59,9 @@ def series_marker(index: int) -> str:
     return _MARKERS[index % MOST_SERIES]
 
 
-def label(text: str) -> str:
+def label(text: str, longest: int = _LONGEST_LABEL) -> str:
     text = printable(text)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:

@@ -43,8 +43,11 @@ def rows_record(rows: Rows) -> Record:
 
 
 def evaluation_record(evaluation: Evaluation) -> Record:
-    """The keys `groups`, `comparisons` and `spread`."""
+    """The keys `groups`, `comparisons`, `spread`, `findings` and `verdicts`."""
+    verdicts = [(name, *entry) for name, own in evaluation.verdicts.items() for entry in own.items()]
     return {
+        "findings": plain(evaluation.findings),
+        "verdicts": [{"metric": name, **plain(key), "verdict": verdict} for name, key, verdict in verdicts],
         "groups": [group_record(group) for group in evaluation.groups],
         "comparisons": [_comparison_record(comparison) for comparison in evaluation.comparisons],
         "spread": plain(evaluation.spread),
@@ -59,6 +62,7 @@ def group_record(group: Group) -> Record:
         "hidden": group.hidden,
         "n": group.n,
         "people": group.people,
+        "weight": group.weight,
         "counts": None if group.hidden else dict(group.counts),
         "metrics": metrics | {name: {**metrics[name], "reason": reason} for name, reason in group.undefined.items()},
     }

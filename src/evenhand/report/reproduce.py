@@ -3,7 +3,7 @@
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Paragraph, Table
+from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Paragraph, TableBlock
 from evenhand.report.records import RESULT_FORMAT, Record, plain
 
 
@@ -27,7 +27,7 @@ def _claim_item(claim: Claim) -> Item:
     return Item(claim.statement, f"{claim.outcome.upper()}.", claim.evidence)
 
 
-def _figure_table(figures: tuple[Figure, ...]) -> Table:
+def _figure_table(figures: tuple[Figure, ...]) -> TableBlock:
     repeated = any(figure.lowest is not None for figure in figures)
     header = ["Figure", "Published", "Ours", *(["Lowest", "Highest"] if repeated else [])]
     rows = [
@@ -39,7 +39,9 @@ def _figure_table(figures: tuple[Figure, ...]) -> Table:
         ][: len(header)]
         for each in figures
     ]
-    return Table("", header, rows, "Where a range is given, ours is the mean over the repeats." if repeated else "")
+    return TableBlock(
+        "", header, rows, "Where a range is given, ours is the mean over the repeats." if repeated else ""
+    )
 
 
 def _published(figure: Figure) -> Cell:

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.core.options.base import Options, flag_of
-from evenhand.report.blocks import Table
+from evenhand.report.blocks import TableBlock
 from evenhand.report.cells import exact_text
 
 
-def settings_table(options: Options) -> Table:
+def settings_table(options: Options) -> TableBlock:
     rows = [[flag_of(name), _text(value)] for name, value in options.to_dict().items() if value is not False]
-    return Table("Settings", ["Option", "Value"], rows, "plan.toml holds the same settings, to run again with --plan.")
+    return TableBlock(
+        "Settings", ["Option", "Value"], rows, "plan.toml holds the same settings, to run again with --plan."
+    )
 
 
 def _text(value: Any) -> str:

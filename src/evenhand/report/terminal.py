@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from evenhand.report.blocks import Block, Bullets, Cell, Heading, Paragraph, Table, printable
+from evenhand.report.blocks import Block, Bullets, Cell, Heading, Paragraph, TableBlock, printable
 
 _STYLES = {
     "gap": "bold red",
@@ -62,11 +62,11 @@ def _block_lines(block: Block, room: int | None) -> Iterator[Text]:
             for item in items:
                 lead = (printable(item.lead) + " " if item.lead else "", "bold")
                 yield Text.assemble("- ", lead, printable(f"{item.text} {item.detail}".strip()))
-        case Table():
+        case TableBlock():
             yield from _table_lines(block, room)
 
 
-def _table_lines(table: Table, room: int | None) -> Iterator[Text]:
+def _table_lines(table: TableBlock, room: int | None) -> Iterator[Text]:
     if table.title:
         yield Text(printable(table.title), "bold")
     rows = [[Cell(name, mark="quiet") for name in table.header], *table.cells()]

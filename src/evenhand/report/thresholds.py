@@ -7,7 +7,7 @@ from evenhand.metrics.definitions import PERFORMANCE
 from evenhand.metrics.grouping import group_name
 from evenhand.policy.threshold_sheet import ThresholdCandidate, ThresholdSheet
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Chart, Paragraph, Table
+from evenhand.report.blocks import Block, Cell, Chart, Paragraph, TableBlock
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,19 +37,19 @@ def threshold_blocks(sheet: ThresholdSheet, slack: float) -> list[Block]:
     ]
 
 
-def youden_table(sheet: ThresholdSheet) -> Table:
+def youden_table(sheet: ThresholdSheet) -> TableBlock:
     rows = [
         [
             group_name(each.values) or "Whole file",
             *(
-                ["too few events", "", ""]
+                ["too few to show", "", ""]
                 if each.threshold is None
                 else [cells.significant(value, _DIGITS) for value in (each.threshold, each.low, each.high)]
             ),
         ]
         for each in sheet.youden
     ]
-    return Table(
+    return TableBlock(
         f"Youden's threshold by {cells.column_label(sheet.attributes)}",
         ["Group", "Threshold", "95% interval from", "to"],
         rows,
@@ -58,22 +58,25 @@ def youden_table(sheet: ThresholdSheet) -> Table:
     )
 
 
-def candidate_table(sheet: ThresholdSheet) -> Table:
+def candidate_table(sheet: ThresholdSheet) -> TableBlock:
+    gaps = [f"Gap in {name}" for candidate in sheet.candidates[:1] for name in candidate.gaps or ()]
     rows: list[list[str | Cell]] = [
         [
             candidate.name,
             cells.significant(candidate.threshold, _DIGITS),
             *(cells.decimal(candidate.boundaries[m.name].whole if candidate.boundaries else None) for m in PERFORMANCE),
             cells.decimal(candidate.difference, 4, "blue" if index == sheet.winner else None),
+            *(cells.decimal(gap) for gap in (candidate.gaps or {}).values()),
             Cell("\u25c0 fairness threshold", mark="blue") if index == sheet.winner else "",
         ]
         for index, candidate in enumerate(sheet.with_search)
     ]
-    return Table(
+    return TableBlock(
         f"Candidate thresholds for {cells.column_label(sheet.attributes)}",
-        ["Candidate", "Threshold", *(metric.label for metric in PERFORMANCE), "Difference", ""],
+        ["Candidate", "Threshold", *(metric.label for metric in PERFORMANCE), "Difference", *gaps, ""],
         rows,
-        "Performance is the whole file's. The difference is the best group less the worst, averaged over the three.",
+        "Performance is the whole file's. The difference is the best group less the worst, averaged over the three."
+        + " A gap is the highest group's rate less the lowest." * bool(gaps),
     )
 
 

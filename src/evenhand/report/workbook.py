@@ -10,7 +10,7 @@ from typing import Any
 import xlsxwriter
 
 from evenhand.core.errors import EvenhandError
-from evenhand.report.blocks import Bullets, Cell, Heading, Paragraph, Sheet, Table, printable
+from evenhand.report.blocks import Bullets, Cell, Heading, Paragraph, Sheet, TableBlock, printable
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 1_048_576, 16_384, 31
 _LINE_LENGTH = 120
@@ -53,7 +53,7 @@ class _SheetWriter:
         self._widths: dict[int, int] = {}
 
     def write(self, sheet: Sheet) -> None:
-        tables = sum(isinstance(block, Table) for block in sheet.blocks)
+        tables = sum(isinstance(block, TableBlock) for block in sheet.blocks)
         for block in sheet.blocks:
             match block:
                 case Heading(text):
@@ -64,7 +64,7 @@ class _SheetWriter:
                 case Bullets(items):
                     for item in items:
                         self._line(f"{item.lead} {item.text} {item.detail}".strip())
-                case Table():
+                case TableBlock():
                     self._table(block, alone=tables == 1)
         for column, width in self._widths.items():
             self._worksheet.set_column(column, column, width + 3)
@@ -81,7 +81,7 @@ class _SheetWriter:
         placed = self._look(look, align="right" if to_right else "left", indent=int(column > 0 and not to_right))
         self._worksheet.write_string(self._row, column, printable(text), placed)
 
-    def _table(self, table: Table, alone: bool) -> None:
+    def _table(self, table: TableBlock, alone: bool) -> None:
         if self._row + len(table.rows) + 5 > _MOST_ROWS or len(table.header) > _MOST_COLUMNS:
             raise EvenhandError("The tables are too large for a workbook. Compare fewer groups, or use --json.")
         if table.title and not alone:

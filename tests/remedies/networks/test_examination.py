@@ -5,8 +5,8 @@ import pytest
 import torch
 from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_score
 
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.metrics.grouping import Attribute
 from evenhand.neural import Dense, Training, predict

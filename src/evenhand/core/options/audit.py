@@ -1,11 +1,17 @@
 """The options of `audit`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from evenhand.core.errors import EvenhandError
+from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
-from evenhand.core.options.predictions import ScoreOptions
+from evenhand.core.options.parsers import name_key
+from evenhand.core.options.predictions import ScoreOptions, as_tuple
+
+MOST_RULES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,25 +26,52 @@ class AuditOptions(ScoreOptions):
         "The decisions that predict the positive outcome, where the two columns' labels differ.",
         repeats="items",
     )
-    compare: str | None = option(
-        parsers.text, "COL", "A second score, such as current practice, to set beside the first at the same capacity."
+    compare: str | tuple[str, ...] | None = option(
+        parsers.several(parsers.text),
+        "LIST",
+        "Other scores, such as current practice or a challenger, to set beside the first at the same capacity.",
+        repeats="commas",
     )
     metric: tuple[str, ...] = option(
-        parsers.names,
-        "LIST",
-        "What gets a verdict: tpr,fpr by default, or favourable_ratio without outcomes or without predictions.",
-        (),
-        "commas",
+        parsers.names, "LIST", "What gets a verdict; by default every question that the columns allow.", (), "commas"
     )
-    tolerance: float = option(parsers.share, "X", "The largest difference that does not count as a gap.", 0.05)
+    title: str | None = option(parsers.text, "TEXT", "The report's title.")
+    label: Mapping[str, str] = option(
+        parsers.labels, "COL=TEXT", "A name for a coded column, or with COL:V=TEXT for one of its values.", {}, "items"
+    )
     youden_slack: float = option(
         parsers.share, "X", "How far below the best Youden J the search for a fairer threshold may go.", 0.02
     )
 
     def columns(self) -> tuple[str, ...]:
-        return (*super().columns(), *filter(None, [self.decision, self.compare]))
+        return (*super().columns(), *as_tuple(self.decision), *as_tuple(self.compare))
+
+    def label_of(self, column: str) -> str:
+        return next((label for key, label in self.label.items() if name_key(key) == name_key(column)), column)
+
+    @cached_property
+    def value_labels(self) -> dict[tuple[str, str], str]:
+        """By column and value. A column's own name may hold a colon."""
+        columns, labels = {name_key(column) for column in self.columns()}, {}
+        for key, label in self.label.items():
+            splits = ((key[:at], key[at + 1 :]) for at, letter in enumerate(key) if letter == ":")
+            if name_key(key) not in columns:
+                if (split := next((split for split in splits if name_key(split[0]) in columns), None)) is None:
+                    raise EvenhandError(f"--label names {quoted(key)}, but the columns are {listing(self.columns())}.")
+                labels[split] = label
+        return labels
+
+    @classmethod
+    def still_planned(cls, planned: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        planned = super().still_planned(planned, given)
+        columns = tuple(map(name_key, cls(**planned | dict(given)).columns()))
+        labels = {key: text for key, text in planned.get("label", {}).items() if name_key(key).startswith(columns)}
+        return planned | {"label": labels}
 
     def check(self) -> None:
+        self.check_rules(MOST_RULES)
+        if self.value_labels is not None and len(set(map(self.label_of, self.protected))) < len(self.protected):
+            raise EvenhandError("--label gives two protected columns one name.")
         if not self.protected:
             raise EvenhandError("Name the columns whose groups to compare, such as --protected race,sex")
         if not (self.outcome or self.score or self.decision):

@@ -60,6 +60,10 @@ def flag(value: Any) -> bool:
     return bool(value)
 
 
+class Percentage(float):
+    """A number that was typed with a percent sign, and so is meant for a scale from 0 to 1."""
+
+
 def number(value: Any) -> float:
     """A finite number; `10%` is 0.1."""
     try:
@@ -69,6 +73,24 @@ def number(value: Any) -> float:
     if not math.isfinite(parsed):
         raise ValueError(f"takes a number, not {quoted(value)}")
     return parsed
+
+
+def several(parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return a parser of one value, which stays as it is, or of a list of them, which becomes a tuple."""
+
+    def parse_all(value: Any) -> Any:
+        items = texts(value) if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+        if not (values := tuple(dict.fromkeys(map(parse, items)))):
+            raise ValueError("needs a value")
+        return values[0] if len(values) == 1 else values
+
+    return parse_all
+
+
+def threshold(value: Any) -> float:
+    # A float32 is meant as it prints, as the scores are.
+    parsed = number(value := text(value))
+    return Percentage(parsed) if value.endswith("%") else parsed
 
 
 def share(value: Any) -> float:
@@ -135,6 +157,19 @@ def values_by_column(value: Any) -> dict[str, tuple[str, ...]]:
     parsed: dict[str, tuple[str, ...]] = {}
     for column, given in _assignments(value, "discharge=11,13"):
         parsed[column] = parsed.get(column, ()) + (texts(given) or ("",))
+    return parsed
+
+
+def labels(value: Any) -> dict[str, str]:
+    """`sex=Sex at birth` for a column, and `sex:1=Male` for a value; in Python also `{"sex": {1: "Male"}}`."""
+    parsed: dict[str, str] = {}
+    for column, given in _pairs(value, "sex:1=Male"):
+        nested = (
+            {f"{column}:{text(key)}": label for key, label in given.items()} if isinstance(given, Mapping) else None
+        )
+        for key, label in (nested or {column: given}).items():
+            if not text(label) or parsed.setdefault(key, text(label)) != text(label):
+                raise ValueError(f"needs one label for {quoted(key)}")
     return parsed
 
 

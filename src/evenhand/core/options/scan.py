@@ -12,6 +12,7 @@ class ScanOptions(TrainingOptions, ScoreOptions):
     command = "scan"
 
     def check(self) -> None:
+        self.check_rules(most=1)
         if not self.outcome:
             raise EvenhandError("A scan sets scores against what really happened. Name that column with --outcome.")
         if self.intersect and len(self.protected) < 2:

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.predictions import as_tuple
 from evenhand.data.cohort import Cohort
 from evenhand.data.numbers import numbers
-from evenhand.inference.head_to_head import RATES, Paired, PairedRows, paired_metrics
+from evenhand.inference.criteria import Criteria
+from evenhand.inference.head_to_head import Paired, PairedRows, paired_metrics
 from evenhand.inference.measurement import Decide
-from evenhand.inference.results import Interval, finite
-from evenhand.inference.sharing import FEWEST_ROWS_TO_BLUR, Blur
 from evenhand.inference.significance import ALPHA, holm
-from evenhand.metrics.counts import Counts
 from evenhand.metrics.grouping import Grouping, Values
 from evenhand.metrics.ranking import Ranking, auc
 from evenhand.policy.rules import capacity_threshold
@@ -40,15 +39,21 @@ class SecondScore:
     tied_share: float  # How much of the weight at that score is selected.
     rows_without: int  # Rows that lack this score, and so are in neither side's figures.
     is_reversed: bool
-    exact: tuple[PairedGroup, ...]  # The first is the whole file.
-    shared: tuple[PairedGroup, ...]
+    groups: tuple[PairedGroup, ...]  # The first is the whole file.
 
 
 def compare_scores(
-    cohort: Cohort, grouping: Grouping, decide: Decide | None, blur: Blur, options: AuditOptions
-) -> SecondScore | None:
-    if options.compare is None or cohort.outcome is None:
-        return None
+    cohort: Cohort, grouping: Grouping, decide: Decide | None, criteria: Criteria, options: AuditOptions
+) -> tuple[SecondScore, ...]:
+    return tuple(
+        _compare(cohort, grouping, decide, criteria, replace(options, compare=c)) for c in as_tuple(options.compare)
+    )
+
+
+def _compare(
+    cohort: Cohort, grouping: Grouping, decide: Decide | None, criteria: Criteria, options: Any
+) -> SecondScore:
+    assert cohort.outcome is not None
     if len(cohort.classes) > 2:
         raise EvenhandError("--compare needs one outcome to select for. Name it with --positive.")
     if cohort.table.column_name(options.compare) == cohort.table.column_name(options.outcome or ""):
@@ -64,26 +69,23 @@ def compare_scores(
     side = (second >= threshold).astype(np.intp) + (second > threshold)
     kind = PairedRows.kinds(cohort.outcome, decision, side)
     rows = PairedRows(kind, y_true, cohort.score, second, weight, cohort.cluster)
-    if len(both) < len(second):
-        # The audit's figures less these would be those of the few rows that lack the second score.
-        blur = replace(blur, groups=np.ones_like(blur.groups))
-    exact, shared = [], []
-    for index, (attributes, values, members) in enumerate(_groups(grouping, both)):
+    if criteria.is_redacted:
+        both = both[cohort.sample.redaction(options.min_group).keep[both]]
+    exact = []
+    for attributes, values, members in _groups(grouping, both):
         part = rows.take(members)
-        metrics, counts = paired_metrics(part, tied_share) if part.people >= options.min_group else ({}, None)
-        exact.append(PairedGroup(attributes, values, metrics))
-        shared.append(_blurred(metrics, counts, blur, index) if counts and blur.groups[index] else metrics)
-    exact = _with_verdicts(exact)
+        is_shown = part.people >= options.min_group and (attributes, values) not in criteria.withheld
+        exact.append(PairedGroup(attributes, values, paired_metrics(part, tied_share)[0] if is_shown else {}))
     area = auc(ranking)
     return SecondScore(
         options.compare,
         share,
         threshold,
         tied_share,
-        rows_without=len(second) - len(both),
-        is_reversed=area is not None and bool(area[0] + 2 * np.linalg.norm(area[1] * weight[both][order]) < 0.5),
-        exact=tuple(exact),
-        shared=tuple(replace(group, metrics=metrics) for group, metrics in zip(exact, shared, strict=True)),
+        rows_without=int(np.isnan(second).sum()),
+        is_reversed=area is not None
+        and bool(area[0] + 2 * np.linalg.norm(area[1] * weight[~np.isnan(second)][order]) < 0.5),
+        groups=tuple(_with_verdicts(exact)),
     )
 
 
@@ -112,22 +114,3 @@ def _with_verdicts(groups: list[PairedGroup]) -> list[PairedGroup]:
         replace(group, reaches_more="first" if (each.difference.value or 0) > 0 else "second") if clear else group
         for group, each, clear in zip(groups, reach, p <= ALPHA, strict=True)
     ]
-
-
-def _blurred(exact: Mapping[str, Paired], counts: tuple[Counts, Counts], blur: Blur, group: int) -> dict[str, Paired]:
-    """Rates from rounded counts, and widths too coarse to give a count back."""
-    rounded = [Counts(blur(group, each.matrix)) for each in counts]
-    least = FEWEST_ROWS_TO_BLUR * blur.row_weight * blur.coarseness(group)[1]
-    values = {
-        rate.name: [finite(float(rate(each))) if rate.among(each) >= least else None for each in rounded]
-        for rate in RATES
-    }
-    shared = {}
-    for name, (first, second, (apart, low, high), _) in exact.items():
-        first, second = values.get(name) or [each and round(each, 3) for each in (first, second)]
-        if first is None or second is None or apart is None or low is None or high is None:
-            shared[name] = Paired(first, second)
-        else:
-            reach, moved = float(f"{(high - low) / 2:.2g}"), first - second
-            shared[name] = Paired(first, second, Interval(moved, moved - reach, moved + reach))
-    return shared

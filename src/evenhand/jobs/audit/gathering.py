@@ -49,6 +49,8 @@ class Gathered(NamedTuple):
 def gather(data: Any, options: AuditOptions) -> Gathered:
     # A person's rows, a row's several scores and a pair of models cannot be pooled.
     needs_rows = bool((options.cluster and not options.cluster_is_none) or len(options.score) > 1 or options.compare)
+    # A histogram is exact at one cut only.
+    needs_rows |= len(options.thresholds) + len(options.capacities) > 1
     also = partial(_is_called, options.cluster) if options.cluster else may_be_person
     parts = partial(parts_of, rereadable(data), options.columns(), options, also, held_whole=needs_rows)
     with workers(options.scheduler) as run:
@@ -61,17 +63,7 @@ def gather(data: Any, options: AuditOptions) -> Gathered:
                 if not (needs_rows := stream.has_people(options)):
                     return _summarised(stream, options)
     cohort = _cohort(with_rows(Table.joined(_with_common_columns(head))), options)
-    grouping = Grouping.of(cohort.attributes, options.intersect)
-    tally = Tally.of_rows(
-        grouping.cell,
-        _outcome(cohort),
-        score=cohort.score,
-        decision=cohort.decision,
-        weight=cohort.weight,
-        cluster=cohort.cluster,
-        classes=len(cohort.classes),
-    )
-    return Gathered(cohort, grouping, tally)
+    return Gathered(cohort, cohort.sample.grouping, cohort.sample.tally(cohort.score, cohort.decision))
 
 
 def _is_called(typed: str, name: str) -> bool:
@@ -162,7 +154,7 @@ def _summarised(stream: _Stream, options: AuditOptions) -> Gathered:
     cohort = _cohort(summary.kinds, options)
     grouping = Grouping.of(cohort.attributes, options.intersect)
     tally = _tally(summary, cohort, grouping)
-    if options.capacity and (straddling := _bin_across_capacity(summary, tally, options.capacity)):
+    if options.capacities and (straddling := _bin_across_capacity(summary, tally, options.capacities[0])):
         summary = summary.with_detail(stream.summary(replace(reduction, detail=straddling)), reduction)
         tally = _tally(summary, cohort, grouping)
     inexact = summary.histogram.inexact_levels
@@ -179,7 +171,7 @@ def _reduction(options: AuditOptions) -> Reduction:
         exclude=options.exclude,
         score=next(iter(options.score), None),
         weight=options.weight,
-        threshold=options.threshold,
+        threshold=next(iter(options.thresholds), None),
     )
 
 

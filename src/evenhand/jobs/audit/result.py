@@ -1,13 +1,15 @@
-"""What an audit found."""
+"""What an audit found in one set of rows: all of them, or those of a shared copy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.rows import Rows
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.curves import Curves
-from evenhand.inference.explanations import Why
-from evenhand.inference.results import Evaluation, Verdict
-from evenhand.inference.verdicts import Criteria
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.results import Evaluation, Finding, ImpactRatio, Omissions, Verdict
 from evenhand.jobs.audit.compare import SecondScore
 from evenhand.jobs.audit.rule import AppliedRule
 from evenhand.metrics.definitions import Setting
@@ -16,35 +18,49 @@ from evenhand.policy.threshold_sheet import ThresholdSheet
 
 
 @dataclass(frozen=True)
-class Figures:
-    rows: Rows
+class RuleAudit:
+    """The figures under one threshold."""
+
+    rule: AppliedRule
+    printed_threshold: float | None  # In a shared copy, never one person's score.
     evaluation: Evaluation
-    thresholds: tuple[ThresholdSheet, ...]
+    impact_ratios: tuple[ImpactRatio, ...]
 
 
 @dataclass(frozen=True)
 class AuditResult:
     options: AuditOptions
     source: str | None  # The file's name, without its folder.
+    day: date
     setting: Setting
     criteria: Criteria
-    rule: AppliedRule
-    exact: Figures
-    shared: Figures  # For the outputs that are made for sharing.
-    curves: tuple[Curves, ...]  # As they may be shared.
-    why: Why
-    second_score: SecondScore | None
+    person: str | None  # The column that says whose each row is.
+    rows: Rows
+    by_rule: tuple[RuleAudit, ...]
+    second_scores: tuple[SecondScore, ...]
+    verdict: Verdict
+    doubts: tuple[str, ...]  # What stands in the way of `ok`, other than the sample's size and the warnings.
     warnings: tuple[str, ...]  # Signs that the inputs are not what the user thinks.
     notes: tuple[str, ...]
     binning: BinningError | None  # Where ranking metrics come from a histogram.
+    # Worked out when they are first asked for.
+    why: Callable[[], tuple[Explanation, ...]]  # One for each finding.
+    thresholds: Callable[[], tuple[ThresholdSheet, ...]]
+    curves: Callable[[], tuple[Curves, ...]]
+    omissions: Omissions = Omissions()  # noqa: RUF009
 
     @property
-    def verdict(self) -> Verdict:
-        """`ok` only where every comparison is, every column has one, and nothing casts doubt on the inputs."""
-        judged = [each for each in self.exact.evaluation.comparisons if each.judgement]
-        verdicts = {each.verdict for each in judged}
-        if "gap" in verdicts:
-            return "gap"
-        compared = {each.attributes for each in judged}
-        complete = all((name,) in compared for name in self.options.protected)
-        return "ok" if verdicts == {"ok"} and complete and not self.warnings else "unclear"
+    def rule(self) -> AppliedRule:
+        return self.by_rule[0].rule
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self.by_rule[0].evaluation
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for audit in self.by_rule for finding in audit.evaluation.findings]
+
+    @property
+    def is_only_too_small(self) -> bool:
+        return self.verdict == "unclear" and not (self.doubts or self.warnings)

@@ -1,19 +1,21 @@
-"""The rule that turns an existing model's scores into the decisions that are judged."""
+"""The rules that turn an existing model's scores into the decisions that are judged."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.core.options.predictions import ScoreOptions
+from evenhand.core.options.parsers import Percentage
+from evenhand.core.options.predictions import MEDIAN, ScoreOptions
 from evenhand.inference.measurement import Decide
 from evenhand.metrics.ranking import Ranking
 from evenhand.metrics.tally import Tally
 from evenhand.policy.rules import Threshold, capacity_threshold, likeliest
 from evenhand.policy.youden import youden_threshold
 
-RuleSource = Literal["given", "capacity", "youden", "likeliest", "decision", "none"]
+RuleSource = Literal["given", "capacity", "median", "youden", "likeliest", "decision", "none"]
 
 
 @dataclass(frozen=True)
@@ -23,31 +25,57 @@ class AppliedRule:
     capacity: float | None = None
 
 
-def rule_for(tally: Tally, options: ScoreOptions) -> tuple[AppliedRule, Decide | None]:
+def rules_for(tally: Tally, options: ScoreOptions) -> list[tuple[AppliedRule, Decide | None]]:
+    """Return one for each threshold or capacity that was given, or else the one that applies."""
     if tally.score is None:
-        return AppliedRule("none" if tally.decision is None else "decision"), None
-    if options.threshold is not None:
-        commonest = int(np.bincount(tally.outcome, tally.weight).argmax()) if tally.score.ndim > 1 else 0
-        return AppliedRule("given", options.threshold), Threshold(options.threshold, commonest)
+        return [(AppliedRule("none" if tally.decision is None else "decision"), None)]
     if tally.score.ndim == 1:
-        rule, threshold = cut_for(Ranking.of_tally(tally, tally.score), options)
-        return rule, Threshold(threshold)
-    if options.capacity is not None:
-        raise EvenhandError("A capacity needs one outcome to select for. Name it with --positive.")
-    return AppliedRule("likeliest"), likeliest
+        ranking = None if options.thresholds else Ranking.of_tally(tally, tally.score)
+        return [(rule, Threshold(threshold)) for rule, threshold in cuts_for(tally.score, ranking, options)]
+    if options.capacities:
+        raise EvenhandError("A capacity or a median needs one outcome to select for. Name it with --positive.")
+    commonest = int(np.bincount(tally.outcome, tally.weight).argmax())
+    given = cuts_for(tally.score.ravel(), None, options) if options.thresholds else []
+    return [(rule, Threshold(cut, commonest)) for rule, cut in given] or [(AppliedRule("likeliest"), likeliest)]
 
 
-def cut_for(ranking: Ranking, options: ScoreOptions) -> tuple[AppliedRule, float]:
-    """The rule for one score per row, and its threshold."""
-    if options.threshold is not None:
-        return AppliedRule("given", options.threshold), options.threshold
-    if options.capacity is not None:
-        threshold = capacity_threshold(ranking, options.capacity)
-        return AppliedRule("capacity", threshold, options.capacity), threshold
+def cuts_for(score: Floats, ranking: Ranking | None, options: ScoreOptions) -> list[tuple[AppliedRule, float]]:
+    """Return each rule for one score a row, and its threshold. Only given thresholds can do without the ranking."""
+    if options.thresholds or ranking is None:
+        for threshold in options.thresholds:
+            check_scale(threshold, score, ", ".join(options.score) or "the score")
+        return [(AppliedRule("given", float(threshold)), float(threshold)) for threshold in options.thresholds]
+    # The scores strictly above the median are the largest selection that fits in half of the rows.
+    cuts = {capacity: capacity_threshold(ranking, capacity) for capacity in options.capacities}
+    if options.threshold == MEDIAN:
+        return [(AppliedRule("median", cut), cut) for cut in cuts.values()]
+    if cuts:
+        return [(AppliedRule("capacity", cut, capacity), cut) for capacity, cut in cuts.items()]
     if not (ranking.positives and ranking.negatives):
         raise EvenhandError(
             f"Every row has the same {quoted(options.outcome)}, so no threshold can be chosen. "
             "Give --threshold or --capacity."
         )
     threshold = youden_threshold(ranking)
-    return AppliedRule("youden", threshold), threshold
+    return [(AppliedRule("youden", threshold), threshold)]
+
+
+def check_scale(threshold: float, score: Floats, name: str) -> None:
+    """Refuses a threshold that was plainly meant for another scale. One that is merely too high gets a warning."""
+    low, high = float(score.min()), float(score.max())
+    if low >= 0 and high <= 1:
+        is_wrong = not 0 <= threshold <= 1
+    elif isinstance(threshold, Percentage):
+        is_wrong = high > 2 or low < -1  # A linear model's risks can stray a little past 0 and 1.
+    elif 0 < threshold < 1 and low >= 0:
+        is_wrong = low >= 1 or (high > 10 and float(np.median(score)) > 1)
+    else:
+        is_wrong = high > low and not 2 * low - high <= threshold <= 2 * high - low
+    if is_wrong:
+        meant = threshold / 100 if high <= 1 else threshold * 100
+        example = f", such as --threshold {meant:g}" if low <= meant <= high <= 100 else ""
+        typed = f"{100 * threshold:g}%" if isinstance(threshold, Percentage) else f"{threshold:g}"
+        raise EvenhandError(
+            f"--threshold {typed} is not on the scale of {quoted(name)}: the scores run from {low:.3g} to {high:.3g}. "
+            f"Give it on that scale{example}. To select a share of the people, use --capacity."
+        )

@@ -1,76 +1,197 @@
 """The audit, from a table to its result."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import cache, cached_property, partial
 from typing import Any
 
+import numpy as np
+
+from evenhand.core.errors import quoted
 from evenhand.core.options.audit import AuditOptions
-from evenhand.data.cohort import Cohort
-from evenhand.inference.curves import Curves, curves_by_column, has_events
-from evenhand.inference.evaluation import evaluate, shown_groups
-from evenhand.inference.explanations import Why
+from evenhand.disclosure import CommonCuts, Redaction, Shared, printed_threshold
+from evenhand.inference.criteria import Criteria, judged_metrics
+from evenhand.inference.curves import Curves, curves_by_column
+from evenhand.inference.evaluation import evaluate_together, has_events, impact_ratios, shown_groups
+from evenhand.inference.explanations import Explanation, Gap, Why
 from evenhand.inference.measurement import Measurement, measure
-from evenhand.inference.sharing import Blur, shared_copy
-from evenhand.inference.verdicts import Criteria, judged_metrics
+from evenhand.inference.results import Evaluation, Omissions, Verdict
 from evenhand.jobs.audit.compare import compare_scores
 from evenhand.jobs.audit.gathering import gather
-from evenhand.jobs.audit.result import AuditResult, Figures
-from evenhand.jobs.audit.rule import AppliedRule, rule_for
-from evenhand.jobs.audit.warnings import binning_notes, input_warnings
-from evenhand.metrics.definitions import ScoreMetric, Setting, are_probabilities, metrics_for
+from evenhand.jobs.audit.labelling import labelled
+from evenhand.jobs.audit.result import AuditResult, RuleAudit
+from evenhand.jobs.audit.rule import rules_for
+from evenhand.jobs.audit.warnings import binning_notes, calibration_notes, input_warnings
+from evenhand.metrics.definitions import Metric, ScoreMetric, Setting, are_probabilities, metrics_for
+from evenhand.metrics.grouping import group_name
 from evenhand.metrics.tally import Tally
-from evenhand.policy.threshold_sheet import ThresholdSheets
+from evenhand.policy.threshold_sheet import ThresholdSheet, ThresholdSheets, common_cuts
 
 
-def run_audit(data: Any, options: AuditOptions) -> AuditResult:
-    cohort, grouping, tally, binning = gather(data, options)
-    rule, decide = rule_for(tally, options)
-    setting = _setting(cohort, tally, rule)
-    metrics = metrics_for(setting)
-    judged = judged_metrics(options.metric, metrics)
-    criteria = Criteria(options.min_group, cohort.reference, judged, options.tolerance, cohort.selection_is_favourable)
-    measurement = measure(tally, grouping.partitions, metrics, decide)
-    evaluation, blur = evaluate(measurement, criteria), Blur.of(measurement, criteria)
-    sheets = ThresholdSheets(measurement, options.min_group)
-    thresholds = sheets.exact(options.youden_slack) if setting.scores and setting.outcomes else ()
-    rows = cohort.rows.without_small_groups(evaluation, options.min_group)
-    gaps = [each for each in evaluation.comparisons if each.verdict == "gap" and each.metric in judged]
-    return AuditResult(
-        options=cohort.pinned(options),
-        source=cohort.table.file_name,
-        setting=setting,
-        criteria=criteria,
-        rule=rule,
-        exact=Figures(rows, evaluation, thresholds),
-        shared=Figures(
-            rows.shared_copy(evaluation),
-            shared_copy(evaluation, measurement, criteria),
-            tuple(sheets.shared(sheet, blur) for sheet in thresholds) if evaluation.hidden else thresholds,
-        ),
-        curves=_curves(measurement, setting, criteria, blur),
-        why=Why.of(gaps, tally, measurement, rule.threshold, options.min_group, blur),
-        second_score=compare_scores(cohort, grouping, decide, blur, options),
-        warnings=tuple(input_warnings(evaluation.whole, setting)),
-        notes=(*cohort.notes, *binning_notes(binning, setting)),
-        binning=binning,
-    )
+class AuditRun:
+    """Holds the rows. `exact` is the analyst's result, and `shared` the same audit of the rows that may be shared."""
+
+    def __init__(self, data: Any, options: AuditOptions, notes: Sequence[str] = ()) -> None:
+        gathered = gather(data, options)
+        self._options = gathered.cohort.pinned(options)
+        self._cohort, self._grouping, self._tally, self._binning = labelled(gathered, options)
+        self._notes = (*notes, *self._cohort.notes)
+        self._rules = rules_for(self._tally, options)
+        self._setting = self._setting_of(self._tally)
+        self._criteria = Criteria(
+            options.min_group,
+            self._cohort.reference,
+            judged_metrics(options.metric, metrics_for(self._setting), options.tolerance, options.min_ratio),
+            self._cohort.selection_is_favourable,
+            errors_are_harms=options.favourable is None,
+        )
+        self._measurements = self._measure(self._tally)
+        self.exact = self._result(self._measurements, self._criteria)
+
+    @cached_property
+    def shared(self) -> Shared[AuditResult]:
+        """The thresholds, the bands and the references are those of the exact run."""
+        min_group, exact = self._options.min_group, self.exact
+        redaction = Redaction.of(self._grouping.partitions, self._tally, min_group)
+        result, measurements, criteria = exact, self._measurements, self._criteria.after(redaction)
+        if redaction.removes_rows:
+            measurements = self._measure(self._tally.take(redaction.keep))
+        if criteria != self._criteria:
+            result = self._result(measurements, criteria)
+        by_rule = tuple(
+            replace(
+                own,
+                evaluation=own.evaluation.capped_by(true.evaluation),
+                printed_threshold=own.printed_threshold
+                if own.rule.threshold is None or own.rule.source == "given"
+                else printed_threshold(own.rule.threshold, measurements[0].tally, min_group),
+            )
+            for own, true in zip(result.by_rule, exact.by_rule, strict=True)
+        )
+        omissions = Omissions.of(redaction, exact.findings, result.findings)
+        common = cache(partial(self._common_cuts, measurements[0], criteria))
+        return Shared(
+            replace(
+                result,
+                by_rule=by_rule,
+                rows=result.rows.redacted(round(measurements[0].rows[0])),
+                verdict="gap" if omissions.findings else _worse(result.verdict, exact.verdict),
+                thresholds=cache(lambda: self._sheets(measurements[0], common(), is_shared=True)),
+                curves=cache(lambda: self._curves(measurements[0], common())),
+                omissions=omissions,
+            )
+        )
+
+    def _setting_of(self, tally: Tally) -> Setting:
+        scores = [score for score in (tally.score, tally.mean_score) if score is not None]
+        return Setting(
+            classes=self._cohort.classes,
+            outcomes=self._cohort.outcome is not None,
+            decisions=self._rules[0][0].source != "none",
+            scores=bool(scores),
+            probabilities=bool(scores) and all(map(are_probabilities, scores)),
+            threshold=self._rules[0][0].threshold,
+            selection_is_favourable=self._cohort.selection_is_favourable,
+        )
+
+    def _measure(self, tally: Tally) -> list[Measurement]:
+        """One for each rule. What does not depend on the rule is measured under the first alone."""
+
+        def metrics(index: int, threshold: float | None) -> list[Metric]:
+            every = metrics_for(replace(self._setting, threshold=threshold))
+            return [metric for metric in every if not (index and isinstance(metric, ScoreMetric))]
+
+        return [
+            measure(tally, self._grouping.partitions, metrics(index, rule.threshold), decide)
+            for index, (rule, decide) in enumerate(self._rules)
+        ]
+
+    def _result(self, measurements: Sequence[Measurement], criteria: Criteria) -> AuditResult:
+        cohort, setting, options = self._cohort, self._setting, self._options
+        evaluations = evaluate_together(measurements, [rule.threshold for rule, _ in self._rules], criteria)
+        warnings = dict.fromkeys(text for each in evaluations for text in input_warnings(each.whole, setting))
+        doubts = tuple(_doubts(measurements[0], evaluations))
+        compared = {comparison.attributes for comparison in evaluations[0].comparisons}
+        is_ok = all(each.is_ok for each in evaluations) and not (warnings or doubts)
+        is_ok &= all(each.attributes in compared for each in self._grouping.partitions if len(each.attributes) == 1)
+        shown = {group.key for group in evaluations[0].groups if not group.hidden}
+        return AuditResult(
+            options=options,
+            source=cohort.table.file_name,
+            day=date.today(),
+            setting=setting,
+            criteria=criteria,
+            person=cohort.person,
+            rows=cohort.rows.showing(shown, options.min_group),
+            by_rule=tuple(
+                RuleAudit(rule, rule.threshold, evaluation, tuple(impact_ratios(measurement, criteria)))
+                for (rule, _), measurement, evaluation in zip(self._rules, measurements, evaluations, strict=True)
+            ),
+            second_scores=compare_scores(cohort, self._grouping, self._rules[0][1], criteria, options),
+            verdict="gap" if any(each.findings for each in evaluations) else "ok" if is_ok else "unclear",
+            doubts=doubts,
+            warnings=tuple(warnings),
+            notes=(
+                *calibration_notes(evaluations[0].whole, criteria.judged),
+                *self._notes,
+                *binning_notes(self._binning, setting),
+            ),
+            binning=self._binning,
+            why=cache(partial(self._why, measurements, evaluations)),
+            thresholds=cache(partial(self._sheets, measurements[0], None)),
+            curves=tuple,
+        )
+
+    def _why(self, measurements: Sequence[Measurement], evaluations: Sequence[Evaluation]) -> tuple[Explanation, ...]:
+        explanations: list[Explanation] = []
+        for (rule, _), measurement, evaluation in zip(self._rules, measurements, evaluations, strict=True):
+            gaps = [Gap(f.attributes, f.values, f.metric, f.against, f.threshold) for f in evaluation.findings]
+            explanations += Why.of(gaps, measurement, rule.threshold, self._options.min_group).explanations()
+        return tuple(explanations)
+
+    def _common_cuts(self, measurement: Measurement, criteria: Criteria) -> CommonCuts | None:
+        eligible = shown_groups(measurement, criteria)
+        if not (self._setting.scores and eligible[0]):
+            return None
+        eligible &= has_events(measurement, criteria.min_group) | (not self._setting.outcomes)
+        thresholds = [rule.threshold for rule, _ in self._rules if rule.threshold is not None]
+        return common_cuts(measurement, eligible, thresholds, criteria.min_group)
+
+    def _sheets(
+        self, measurement: Measurement, common: CommonCuts | None, is_shared: bool = False
+    ) -> tuple[ThresholdSheet, ...]:
+        if not (self._setting.scores and self._setting.outcomes) or (is_shared and common is None):
+            return ()
+        if common:
+            # A threshold that was taken from the scores may be one person's.
+            derived = [rule.threshold for rule, _ in self._rules if rule.source != "given"]
+            own = [
+                cut
+                for cut in derived
+                if cut and printed_threshold(cut, measurement.tally, self._options.min_group) != cut
+            ]
+            common = replace(common, cuts=np.setdiff1d(common.cuts, own))
+        sheets = ThresholdSheets(measurement, self._options.min_group, common)
+        return sheets.build(self._options.youden_slack, list(self._criteria.judged))
+
+    def _curves(self, measurement: Measurement, common: CommonCuts | None) -> tuple[Curves, ...]:
+        if common is None or len(self._setting.classes) > 2:
+            return ()
+        names = {*self._criteria.judged, "tpr", "fpr"} - {"net_benefit"}
+        metrics = [m for m in measurement.metrics if m.name in names and not isinstance(m, ScoreMetric)]
+        return curves_by_column(measurement, metrics, common)
 
 
-def _setting(cohort: Cohort, tally: Tally, rule: AppliedRule) -> Setting:
-    scores = [each for each in (tally.score, tally.mean_score) if each is not None]
-    return Setting(
-        classes=cohort.classes,
-        outcomes=cohort.outcome is not None,
-        decisions=rule.source != "none",
-        scores=bool(scores),
-        probabilities=bool(scores) and all(map(are_probabilities, scores)),
-        threshold=rule.threshold,
-        selection_is_favourable=cohort.selection_is_favourable,
-    )
+def _doubts(measurement: Measurement, evaluations: Sequence[Evaluation]) -> Iterator[str]:
+    for partition in measurement.partitions:
+        if len(partition.attributes) == 1 and len(partition.values) == 1:
+            yield (
+                f"Column {quoted(partition.attributes[0])} has one value, {quoted(group_name(partition.values[0]))}, "
+                "so there is nothing to compare. Leave it out of --protected."
+            )
+    yield from dict.fromkeys(doubt for evaluation in evaluations for doubt in evaluation.doubts)
 
 
-def _curves(measurement: Measurement, setting: Setting, criteria: Criteria, blur: Blur) -> tuple[Curves, ...]:
-    if setting.threshold is None or len(setting.classes) > 2:
-        return ()
-    drawn = has_events(measurement, criteria.min_group) if setting.outcomes else shown_groups(measurement, criteria)
-    names = {*criteria.judged, "tpr", "fpr"}
-    metrics = [each for each in measurement.metrics if each.name in names and not isinstance(each, ScoreMetric)]
-    return curves_by_column(measurement, metrics, setting.threshold, drawn, blur)
+def _worse(shared: Verdict, exact: Verdict) -> Verdict:
+    return "unclear" if shared == "ok" != exact else shared

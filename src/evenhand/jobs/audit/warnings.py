@@ -1,11 +1,12 @@
 """Signs that a score or a rule is not what the user thinks it is, and cautions on the figures."""
 
+from collections.abc import Collection
 from decimal import ROUND_UP, Context
 
-from evenhand.core.errors import quoted
+from evenhand.core.errors import in_words, quoted
 from evenhand.core.limits import MOST_ROWS_HELD
 from evenhand.inference.results import Group, Interval
-from evenhand.metrics.definitions import Setting
+from evenhand.metrics.definitions import CALIBRATION_SLOPE, FOUR_FIFTHS, OBSERVED_OVER_EXPECTED, Setting
 from evenhand.metrics.histogram import BinningError
 
 # Few real clinical or social outcomes can be predicted this well.
@@ -36,6 +37,21 @@ def input_warnings(whole: Group, setting: Setting) -> list[str]:
             "Check the threshold, or whether tied scores exceed the capacity."
         )
     return warnings
+
+
+def calibration_notes(whole: Group, judged: Collection[str]) -> list[str]:
+    """A score from 0 to 1 will be read as a probability, so a reader is told if it is far from being one."""
+    faults = []
+    for metric in (OBSERVED_OVER_EXPECTED, CALIBRATION_SLOPE):
+        value, low, high = whole.metrics.get(metric.name, Interval())
+        if metric.name in judged or value is None or low is None or high is None or low <= 1 <= high:
+            continue
+        if not FOUR_FIFTHS <= value <= 1 / FOUR_FIFTHS:
+            spread = f"its risks are too {'extreme' if value < 1 else 'close together'} (calibration slope {value:.2f})"
+            level = f"the outcome occurs {value:.2f} times as often as it predicts"
+            faults.append(spread if metric is CALIBRATION_SLOPE else level)
+    advice = "Recalibrate it before anybody reads it as a risk."
+    return [f"The score is far off as a probability: {in_words(faults)}. {advice}"] if faults else []
 
 
 def binning_notes(binning: BinningError | None, setting: Setting) -> list[str]:

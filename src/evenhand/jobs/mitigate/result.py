@@ -7,9 +7,9 @@ from typing import Any, Literal
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.rows import Rows
 from evenhand.inference.levelling import Levelling
-from evenhand.inference.measurement import GroupKey
 from evenhand.inference.paired import GroupChange
 from evenhand.inference.results import Evaluation, Interval
+from evenhand.metrics.grouping import GroupKey
 from evenhand.policy.choice import Basis
 from evenhand.remedies.networks.findings import NetworkFindings
 from evenhand.remedies.search import AttributeInference

@@ -10,7 +10,6 @@ from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.inference.constraints import check_goal_names
 from evenhand.inference.levelling import levelled_down
-from evenhand.inference.measurement import GroupKey
 from evenhand.inference.paired import GroupChange, group_changes
 from evenhand.inference.sharing import Blur, round_count
 from evenhand.jobs.audit.warnings import input_warnings
@@ -21,6 +20,7 @@ from evenhand.jobs.mitigate.testing import Audited, candidate_results, measured_
 from evenhand.jobs.mitigate.verdict import verdict_of
 from evenhand.learn.execution import Fitter
 from evenhand.learn.learners import Learner
+from evenhand.metrics.grouping import GroupKey
 from evenhand.policy.choice import Basis
 from evenhand.remedies.search import Search, remedies_for
 from evenhand.store.groups import KnownGroups
@@ -46,10 +46,10 @@ class Searched:
         verdict = verdict_of(
             training, testing, after.measurement, pooled, entry.assessment.selected, basis, search.options.confidence
         )
-        rows = cohort.rows.without_small_groups(start.exact, search.options.min_group)
+        rows = cohort.rows.showing({g.key for g in start.exact.groups if not g.hidden}, search.options.min_group)
         sizes, changes = (len(search.split.train), len(search.split.test)), _changes(search, unmitigated, entry)
         exact = Findings(rows, *sizes, self.exact, start.exact, before.exact, after.exact, changes)
-        shared = replace(exact, rows=rows.shared_copy(after.exact), candidates=self.shared, start=start.shared)
+        shared = replace(exact, rows=rows.redacted(rows.used), candidates=self.shared, start=start.shared)
         if after.exact.hidden:
             audits = start.shared, before.shared, after.shared
             blur, keys = Blur.of(after.measurement, testing.criteria), after.measurement.keys

@@ -9,17 +9,17 @@ import numpy as np
 
 from evenhand.core.options.goals import Goal
 from evenhand.inference.constraints import Condition, constraint_status
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate
 from evenhand.inference.intervals import Estimates
 from evenhand.inference.measurement import Measurement
-from evenhand.inference.results import Basis, Evaluation, Interval
+from evenhand.inference.results import Evaluation, Interval
 from evenhand.inference.sharing import Blur, from_rounded_counts, shared_copy
-from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.mitigate.candidates import CandidateSet, Part, decisions, rows_of, score_of
 from evenhand.jobs.mitigate.figures import auc_of, figures_of, reported_goals
 from evenhand.jobs.mitigate.result import CandidateResult, Figures
 from evenhand.jobs.mitigate.verdict import judged_conditions
-from evenhand.metrics.definitions import Setting, are_probabilities, metrics_for
+from evenhand.metrics.definitions import Limits, Setting, are_probabilities, metrics_for
 from evenhand.policy.problem import Problem
 from evenhand.remedies.search import Candidate, Search
 
@@ -115,8 +115,11 @@ def measured_on(search: Search, candidate: Candidate, *parts: Part) -> tuple[Set
 
 def audit_criteria(criteria: Criteria, goals: Sequence[Goal]) -> Criteria:
     """The goals' metrics get verdicts, against the tightest gap that was asked for."""
-    judged: dict[str, Basis] = {
-        name: "ratio" if goal.kind in ("ratio", "dir") else "difference" for goal in goals for name in goal.metrics
+    judged = {
+        name: Limits(ratio=goal.least)
+        if goal.kind in ("ratio", "dir")
+        else Limits(goal.most if goal.kind == "gap" else 0.05)
+        for goal in goals
+        for name in goal.metrics
     }
-    gaps = [goal.most for goal in goals if goal.kind == "gap"]
-    return replace(criteria, judged=judged, tolerance=min(gaps, default=criteria.tolerance))
+    return replace(criteria, judged=judged)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from evenhand.inference.explanations import Why
+from evenhand.inference.explanations import Gap, Why
 from evenhand.inference.measurement import measure
-from evenhand.inference.results import Comparison, Interval, finite
+from evenhand.inference.results import finite
 from evenhand.inference.significance import ALPHA, p_values
 from evenhand.jobs.scan.categories import Both, ScoredRows, partition_of
 from evenhand.jobs.scan.result import ReachGap, ScanFigures, ScannedColumn
-from evenhand.jobs.scan.sharing import blur_of, shared_values
+from evenhand.jobs.scan.sharing import shared_values
 from evenhand.metrics.definitions import FPR, TPR
 from evenhand.metrics.grouping import Attribute, Partition, group_name
 from evenhand.policy.rules import Threshold
@@ -71,15 +71,14 @@ def _gap(
     too_few = measurement.confusion.people[2] < scored.min_group
     if too_few or not p_values(tpr[1:2], tpr[2:3], tests)[0] * tests <= ALPHA:
         return None
-    comparison = Comparison((attribute.name,), _SIDES[:1], _SIDES[1:2], "tpr", Interval(), Interval())
-    blur = blur_of(measurement, scored.coarser)
-    why = Why.of([comparison], tally, measurement, scored.threshold, scored.min_group, blur)
+    comparison = Gap((attribute.name,), _SIDES[:1], "tpr", _SIDES[1:2])
+    why = Why.of([comparison], measurement, scored.threshold, scored.min_group).explanations()
     against = EVERYBODY_ELSE if reference is None else group_name((attribute.levels[reference],))
     who, shared = (
         (attribute.name, attribute.levels[index], against),
         shared_values(TPR, measurement, scored.coarser),
     )
     return Both(
-        ReachGap(*who, finite(tpr.value[1]), finite(tpr.value[2]), why.exact[0]),
-        ReachGap(*who, finite(shared[1]), finite(shared[2]), why.shared[0]),
+        ReachGap(*who, finite(tpr.value[1]), finite(tpr.value[2]), why[0]),
+        ReachGap(*who, finite(shared[1]), finite(shared[2]), why[0]),
     )

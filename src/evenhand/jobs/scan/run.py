@@ -13,7 +13,7 @@ from evenhand.data.people import People
 from evenhand.data.splits import Split, split_cohort
 from evenhand.inference.results import Evaluation, Group
 from evenhand.inference.sharing import STEP
-from evenhand.jobs.audit.rule import cut_for
+from evenhand.jobs.audit.rule import cuts_for
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.scan.categories import ScoredRows
 from evenhand.jobs.scan.inputs import Inputs, choose_inputs
@@ -38,7 +38,7 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
     _refuse_too_few(cohort, y_true, options)
     inputs = choose_inputs(cohort, y_true, options)
     score, folds, proxies = _trained(cohort, y_true, inputs, halves, options, progress)
-    rule, threshold = cut_for(Ranking.of_rows(score, y_true, cohort.weight)[0], options)
+    [(rule, threshold)] = cuts_for(score, Ranking.of_rows(score, y_true, cohort.weight)[0], options)
     residuals = Residuals.of(score, y_true, cohort.weight, cohort.cluster)
     coarser = coarseness(inputs.protected, residuals, options.min_group)
     scored = ScoredRows.of(score, residuals, threshold, options.min_group, coarser)
@@ -52,7 +52,7 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
     by_name = {each.name: each for each in attributes}
     gaps = reach_gaps(exact, by_name, cohort.reference, scored, cohort.selection_is_favourable)
     groups = _protected_groups(exact)
-    rows = cohort.rows.without_small_groups(groups, options.min_group)
+    rows = cohort.rows.showing({g.key for g in groups.groups if not g.hidden}, options.min_group)
     return ScanResult(
         options=options,
         source=cohort.table.file_name,
@@ -60,7 +60,7 @@ def run_scan(data: Any, options: ScanOptions, progress: Progress | None = None) 
         rule=rule,
         folds=folds,
         exact=replace(exact, rows=rows, gaps=gaps.exact),
-        shared=replace(shared, rows=rows.shared_copy(groups), gaps=gaps.shared),
+        shared=replace(shared, rows=rows.redacted(rows.used), gaps=gaps.shared),
         rounded_to=STEP * coarser,
         proxies=proxies,
         leaks=inputs.leaks,

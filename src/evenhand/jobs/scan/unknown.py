@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from evenhand.core.arrays import Bools
-from evenhand.inference.curves import has_events
+from evenhand.inference.evaluation import has_events
 from evenhand.inference.intervals import Estimates
 from evenhand.inference.significance import ALPHA, holm
 from evenhand.jobs.scan.categories import Both, ScoredRows

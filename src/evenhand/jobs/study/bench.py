@@ -9,12 +9,12 @@ import numpy as np
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate, shown_groups
 from evenhand.inference.measurement import Decide, Measurement, measure
 from evenhand.inference.results import Evaluation
 from evenhand.inference.sharing import Blur, shared_copy
 from evenhand.inference.shifts import Panel, Reading, Shift
-from evenhand.inference.verdicts import Criteria
 from evenhand.metrics.definitions import AUC, PERFORMANCE, Setting, metrics_for
 from evenhand.metrics.grouping import Grouping, Partition, Values
 from evenhand.metrics.tally import Tally

@@ -95,15 +95,15 @@ class ColumnScorer:
         )
 
     def _thresholds(self, measured: Mapping[SplitName, Measured]) -> tuple[Thresholds, Thresholds] | None:
-        options, cv, test = self._grid.options, self._benches["cv"], self._benches["test"]
+        options, test = self._grid.options, self._benches["test"]
         choosing, testing = (ThresholdSheets(measured[split].measurement, options.min_group) for split in SPLITS)
-        chosen = next(iter(choosing.exact(options.youden_slack)), None)
+        chosen = next(iter(choosing.build(options.youden_slack)), None)
         if chosen is None:
             return None
         can_test = chosen.winner is not None and test.shown[1:].sum() > 1
         return (
-            Thresholds(chosen, testing.shared(chosen, lambda _, counts: counts) if can_test else None),
-            Thresholds(choosing.shared(chosen, cv.blur), testing.shared(chosen, test.blur) if can_test else None),
+            Thresholds(chosen, testing.applied(chosen) if can_test else None),
+            Thresholds(chosen, testing.applied(chosen) if can_test else None),
         )
 
     def _compared(

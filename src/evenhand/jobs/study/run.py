@@ -28,14 +28,14 @@ def run_study(data: Any, test: Any, options: StudyOptions, learners: Sequence[Le
     fitted, importance = grid.run(split)
     columns = tuple(ColumnScorer(grid, column).study() for column in fitted)
     groups = _every_group(columns)
-    rows = cohort.rows.without_small_groups(groups, options.min_group)
+    rows = cohort.rows.showing({g.key for g in groups.groups if not g.hidden}, options.min_group)
     return StudyResult(
         options=cohort.pinned(options),
         source=cohort.table.file_name,
         classes=cohort.classes,
         learners=tuple(learner.name for learner in learners),
         rows=rows,
-        shared_rows=rows.shared_copy(groups),
+        shared_rows=rows.redacted(rows.used),
         features=choice.every.names,
         unused=choice.unused,
         columns=columns,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.screening import ScreenedPair, screen_pairs
-from evenhand.inference.verdicts import Criteria
 from evenhand.neural import Checkpoints, MultitaskResult, Network
 from evenhand.policy.choice import pareto_ranks
 from evenhand.remedies.networks.findings import (

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.inference.contrasts import Pairs
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import shown_groups
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import finite
 from evenhand.inference.sample import Sample
 from evenhand.inference.screening import column_pairs
 from evenhand.inference.sharing import Blur
-from evenhand.inference.verdicts import Criteria, Pairs
 from evenhand.metrics.counts import Counts, divide
 from evenhand.metrics.definitions import ACCURACY, BALANCED_ACCURACY, F1, FNR, FPR, SELECTION_RATE, TPR
 from evenhand.metrics.ranking import Ranking, auc, auc_of_rows, average_precision

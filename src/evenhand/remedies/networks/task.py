@@ -8,8 +8,8 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.learn.sampling import reweighing_weights
 from evenhand.neural import (

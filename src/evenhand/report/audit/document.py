@@ -1,138 +1,195 @@
-"""The audit's report: the opening page, then each column's evidence."""
+"""The audit's report and workbook: the first page, and then the evidence."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
+from evenhand.core.version import __version__
+from evenhand.disclosure import Shared
 from evenhand.inference.curves import Curves
-from evenhand.inference.results import Group
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.results import Finding, Group
 from evenhand.jobs.audit.result import AuditResult
-from evenhand.metrics.grouping import group_name
-from evenhand.report import cells, charts
-from evenhand.report.audit import plots, wording
-from evenhand.report.audit.second_score import second_score_sections
-from evenhand.report.audit.summary import summary_sections
-from evenhand.report.audit.verdict_tables import most_urgent, verdict_table
-from evenhand.report.audit.view import View
-from evenhand.report.audit.why import why_blocks
-from evenhand.report.blocks import Block, Bullets, Cell, Chart, Document, Heading, Paragraph, Section, Table
+from evenhand.metrics.grouping import GroupKey, group_name
+from evenhand.report import cells, tables
+from evenhand.report.audit import plots
+from evenhand.report.audit.second_score import second_score_sections, second_score_table
+from evenhand.report.audit.summary import cohort_sentence, first_page, rule_sentence
+from evenhand.report.audit.view import AuditView
+from evenhand.report.blocks import (
+    Block,
+    Bullets,
+    Chart,
+    Document,
+    Heading,
+    Item,
+    Paragraph,
+    Row,
+    Section,
+    Sheet,
+    TableBlock,
+)
+from evenhand.report.findings import limits_text
 from evenhand.report.left_out import left_out_table
+from evenhand.report.reasons import reasons_text
 from evenhand.report.settings import settings_table
-from evenhand.report.thresholds import threshold_blocks
+from evenhand.report.thresholds import candidate_table, threshold_blocks, youden_table
 
-_MOST_ROWS = 60
-_MOST_DRAWN = 30
-_GROUPS_ACROSS = 7
+Judged = TypeVar("Judged", Finding, Explanation)
+
+_MOST_ROWS, _MOST_DRAWN, _GROUPS_ACROSS = 60, 30, 7
+_THESIS = (
+    "These thresholds follow Yuan's thesis, and are not advice: they make groups alike in precision, recall and F1, "
+    "which can widen the gaps that this audit judges. Here they are chosen among cuts that single out nobody, for the "
+    "groups that are large enough to draw. result.json has them exactly, for every group."
+)
 
 
-def audit_document(result: AuditResult) -> Document:
-    view = View(result, result.shared)
-    subject = ", ".join(result.options.score) or result.options.decision or result.options.outcome
-    evidence = [
-        Section(f"By {cells.column_label(attributes)}", _partition_blocks(view, attributes), new_page=True)
-        for attributes in view.partitions
-    ]
-    return Document(
-        f"Fairness audit of {subject}",
-        f"{result.source or 'A table in memory'}, by {', '.join(result.options.protected)}",
-        [
-            *summary_sections(view),
-            *evidence,
-            *second_score_sections(view),
-            Section("How to read this", _method_blocks(view)),
+def audit_document(shared: Shared[AuditResult]) -> Document:
+    view = AuditView(result := shared.result)
+    partitions = dict.fromkeys(key.attributes for key in view.groups if key.attributes)
+    sheets = [block for sheet in result.thresholds() for block in threshold_blocks(sheet, view.options.youden_slack)]
+    evidence = {
+        "Every finding, and why": _finding_blocks(view),
+        "Impact ratios": _impact(view).blocks(most=_MOST_ROWS),
+        **{f"By {cells.column_label(attributes)}": _partition_blocks(view, attributes) for attributes in partitions},
+        **second_score_sections(view),
+        "The thesis's thresholds": [Paragraph(_THESIS), *sheets] if sheets else [],
+        "How to read this": [*_method_blocks(view), *left_out_table(result.rows), settings_table(view.options)],
+    }
+    sections = [Section(title, blocks, folded=True) for title, blocks in evidence.items() if blocks]
+    return Document(_title(view), _provenance(view), [Section("", first_page(view)), *sections])
+
+
+def audit_sheets(shared: Shared[AuditResult]) -> list[Sheet]:
+    view = AuditView(result := shared.result)
+    is_weighted = bool(view.options.weight)
+    sheets: dict[str, Sequence[Block]] = {
+        "Summary": [Heading(_title(view)), Paragraph(_provenance(view)), *first_page(view), *_method_blocks(view)],
+        "Findings": tables.findings_table(_as_printed(view, result.findings)).blocks(),
+        "Verdicts": view.by_rule(lambda audit: tables.verdicts_table(audit.evaluation)).blocks(),
+        "Why": tables.why_table(_as_printed(view, result.why())).blocks(),
+        "Impact ratios": _impact(view).blocks(),
+        "Second score": second_score_table(result.second_scores).blocks(),
+        "Counts": view.by_rule(lambda audit: tables.counts_table(audit.evaluation, is_weighted)).blocks(),
+        "Metrics": view.by_rule(lambda audit: tables.groups_table(audit.evaluation)).blocks(),
+        "Comparisons": view.by_rule(lambda audit: tables.comparisons_table(audit.evaluation)).blocks(),
+        "Spread": view.by_rule(lambda audit: tables.spread_table(audit.evaluation)).blocks(),
+        "Thresholds": [
+            t for sheet in result.thresholds() for t in (youden_table(sheet), candidate_table(sheet)) if t.rows
         ],
-    )
+        "Left out": left_out_table(result.rows),
+        "Settings": [settings_table(view.options)],
+    }
+    sheets["Thresholds"] = sheets["Thresholds"] and [Paragraph(_THESIS), *sheets["Thresholds"]]
+    return [Sheet(name, blocks) for name, blocks in sheets.items() if blocks]
 
 
-def _partition_blocks(view: View, attributes: tuple[str, ...]) -> list[Block]:
-    column, blocks = cells.column_label(attributes), list[Block]()
-    if attributes in view.references:
-        judged = [each for each in view.judged if each[0].attributes == attributes]
-        drawn = list(dict.fromkeys(c.values for c, _ in most_urgent(judged, len(judged))))[:_MOST_DRAWN]
-        caption = "Each group against the reference. The line is its interval, and the green band is the tolerance."
-        blocks.append(Chart(f"intervals {column}", caption, partial(plots.draw_intervals, view, attributes, drawn)))
-        blocks += [
-            verdict_table(view, name, view.judged_on(name, attributes), _MOST_ROWS, one_column=True)
-            for name in view.result.criteria.judged
-        ]
-        blocks += why_blocks(view, attributes)
-    for curves in view.result.curves:
-        if curves.attributes == attributes and curves.groups:
-            blocks += _curve_blocks(view, curves)
-    for sheet in view.figures.thresholds:
-        if sheet.attributes == attributes:
-            blocks += [Heading("Thresholds"), *threshold_blocks(sheet, view.result.options.youden_slack)]
-    shown = [group for group in view.partitions[attributes] if not group.hidden]
+def _as_printed(view: AuditView, records: Sequence[Judged]) -> list[Judged]:
+    printed = {audit.rule.threshold: audit.printed_threshold for audit in view.result.by_rule}
+    return [replace(record, threshold=printed.get(record.threshold)) for record in records]
+
+
+def _title(view: AuditView) -> str:
+    return view.options.title or f"Fairness audit of {view.subject}"
+
+
+def _provenance(view: AuditView) -> str:
+    source = view.result.source or "A table in memory"
+    return f"{view.result.day}, evenhand {__version__}. {source}: {cohort_sentence(view)} {rule_sentence(view)}"
+
+
+def _impact(view: AuditView) -> tables.DataTable:
+    return view.by_rule(lambda audit: tables.impact_table(audit.impact_ratios))
+
+
+def _finding_blocks(view: AuditView) -> list[Block]:
+    findings = view.result.findings
+    why = {finding.identity: explanation for finding, explanation in zip(findings, view.result.why(), strict=True)}
+
+    def item(finding: Finding) -> Item:
+        metric = view.metrics[finding.metric]
+        difference = cells.contrast_text(finding.difference, "difference", metric.scale == "share")
+        figures = f"{metric.label}: {difference}, {cells.contrast_text(finding.ratio, 'ratio')}."
+        reasons = reasons_text(why[finding.identity], metric.scale == "share")
+        return Item(view.words.sentence(finding), f"{cells.group_label(*finding.key)}.", f"{figures} {reasons}")
+
+    ordered = [finding for own in view.words.by_group(findings).values() for finding in own]
+    more = [Paragraph(f"The workbook has all {len(ordered):,}.", "note")] * (len(ordered) > _MOST_ROWS)
+    return [Bullets(list(map(item, ordered[:_MOST_ROWS]))), *more] if ordered else []
+
+
+def _partition_blocks(view: AuditView, attributes: tuple[str, ...]) -> list[Block]:
+    shown = [group for key, group in view.groups.items() if key.attributes == attributes and not group.hidden]
     if not shown:
-        return [*blocks, Paragraph("No group is large enough to show.")]
-    groups = [view.evaluation.whole, *shown[: _MOST_DRAWN - 1]]
+        return [Paragraph("No group is large enough to show.")]
+    harmed = {finding.key for finding in view.result.findings}
+    kept = {g.key for g in sorted(shown, key=lambda g: (g.key not in harmed, -(g.n or 0)))[: _MOST_DRAWN - 1]}
+    groups, blocks = [group for group in shown if group.key in kept], list[Block]()
+    compared = [c for c in view.evaluation.comparisons if c.judgement and c.metric in view.result.criteria.judged]
+    if compared := [c for c in compared if GroupKey(c.attributes, c.values) in kept]:
+        caption = "Each group against the reference, with the verdict on that pair. Either of the two may bear a gap."
+        draw = partial(plots.draw_intervals, view, compared)
+        blocks.append(Chart(f"intervals {cells.column_label(attributes)}", caption, draw))
+    for curves in view.result.curves():
+        if curves.attributes == attributes and curves.groups:
+            blocks += _curve_blocks(view, curves, len(shown))
+    groups = [view.evaluation.whole, *groups]
     blocks.append(Heading("Every measure, with its 95% interval"))
-    blocks += [
-        _metric_table(view, groups[start : start + _GROUPS_ACROSS]) for start in range(0, len(groups), _GROUPS_ACROSS)
-    ]
-    if len(shown) >= _MOST_DRAWN:
-        blocks.append(Paragraph(f"The workbook has all {len(shown):,} groups.", "note"))
-    return blocks
+    blocks += [_metric_table(view, groups[at : at + _GROUPS_ACROSS]) for at in range(0, len(groups), _GROUPS_ACROSS)]
+    return [*blocks, *[Paragraph(f"The workbook has all {len(shown):,} groups.", "note")] * (len(shown) > len(kept))]
 
 
-def _curve_blocks(view: View, curves: Curves) -> list[Block]:
-    column, reference_values = cells.column_label(curves.attributes), view.references.get(curves.attributes)
-    by_size = sorted(
-        curves.groups, key=lambda g: (g.values != reference_values, -(view.group(curves.attributes, g.values).n or 0))
-    )
-    groups, blocks = by_size[: charts.MOST_SERIES], list[Block]()
-    undrawn = len(view.partitions[curves.attributes]) - len(groups)
-    rest = f" Not drawn: {cells.plural(undrawn, 'smaller group')}." if undrawn else ""
+def _curve_blocks(view: AuditView, curves: Curves, shown: int) -> list[Block]:
+    column, reference = cells.column_label(curves.attributes), view.references.get(curves.attributes)
+    groups, blocks = sorted(curves.groups, key=lambda group: group.values != reference), list[Block]()
+    rest = f" Not drawn: {cells.plural(shown - len(groups), 'smaller group')}." * (shown > len(groups))
     if view.result.setting.outcomes:
         caption = (
             "ROC: a higher curve ranks people better, and the marker is the audited rule. Calibration: where the lines "
             "agree, a score means the same risk in every group."
         )
-        if curves.select_everybody is not None:
+        if groups[0].select_everybody is not None:
             caption += (
-                " Decision curve: true positives less weighted false positives, per person; "
-                "the thin lines are selecting everybody and nobody."
+                " Decision curve: true positives less weighted false positives, per person. A group gains from the "
+                "score only where its line is above both zero and its own thin line, which is selecting all of it."
             )
         blocks.append(Chart(f"curves {column}", caption + rest, partial(plots.draw_curves, view, curves, groups)))
-    if (
-        len(groups) > 1
-        and groups[0].values == reference_values
-        and set(view.result.criteria.judged) & set(groups[0].rates)
-    ):
+    if len(groups) > 1 and groups[0].values == reference and set(view.result.criteria.judged) & set(groups[0].rates):
         caption = "How each gap changes with the threshold. The upright line is the audited rule."
-        blocks.append(
-            Chart(f"sweep {column}", caption + rest, partial(plots.draw_sweep, view, curves, groups[0], groups))
-        )
-    return [Heading("Curves"), *blocks] if blocks else []
+        blocks.append(Chart(f"sweep {column}", caption + rest, partial(plots.draw_sweep, view, curves, groups)))
+    return blocks
 
 
-def _metric_table(view: View, groups: list[Group]) -> Table:
-    rows: list[list[str | Cell]] = [["Rows", *(cells.count(group.n) for group in groups)]]
+def _metric_table(view: AuditView, groups: Sequence[Group]) -> TableBlock:
+    rows: list[Row] = [["Rows in the sample", *(cells.count(group.n) for group in groups)]]
     rows += [
-        [metric.label, *(cells.with_interval(group.metrics[name], view.is_share(name)) for group in groups)]
+        [metric.label, *(cells.with_interval(group.metrics[name], metric.scale == "share") for group in groups)]
         for name, metric in view.metrics.items()
+        if name in groups[0].metrics
     ]
-    reasons = [
-        f"{group_name(group.values) or 'All'}, {reason}"
-        for group in groups
-        for reason in dict.fromkeys(group.undefined.values())
-    ]
-    note = f"{cells.UNDEFINED}: {'; '.join(reasons)}." if reasons else ""
-    note += " \u2020 From rounded counts." if any(group.blurred for group in groups) else ""
-    header = [(group_name(group.values) or "All") + " \u2020" * group.blurred for group in groups]
-    return Table("", ["", *header], rows, note.strip())
+    names = [group_name(group.values) or "All" for group in groups]
+    reasons = [f"{n}, {why}" for n, g in zip(names, groups, strict=True) for why in dict.fromkeys(g.undefined.values())]
+    return TableBlock("", ["", *names], rows, f"{cells.UNDEFINED}: {'; '.join(reasons)}." if reasons else "")
 
 
-def _method_blocks(view: View) -> list[Block]:
-    options = view.result.options
-    design = (
-        f"Rows with the same {options.cluster} count as one person's."
-        if options.cluster
+def _method_blocks(view: AuditView) -> list[Block]:
+    person, criteria = view.result.person, view.result.criteria
+    limits = [
+        Item(f"A gap is more than {limits_text(limit, view.metrics[name])}.", f"{view.metrics[name].label}.")
+        for name, limit in criteria.judged.items()
+    ]
+    method = (
+        f"Rows with the same {person} count as one person's."
+        if person
         else "Each row is taken to be a different person."
     )
-    method = (
-        f"{design} Rates have Wilson intervals, their differences Newcombe's, and the AUC DeLong's. A gap needs "
-        "Fisher's exact test with Holm's correction. Intervals treat the threshold as fixed. A gap shows that groups "
-        "fare differently; the parts under Why describe it and name no cause, and the outcomes are taken as they "
-        "were recorded."
+    method += (
+        " Every pair of groups is compared. A gap needs an estimate beyond a limit, and an exact test that allows for "
+        "the number of comparisons; it is surely beyond the limit where the interval, corrected likewise, is too. "
+        f"OK needs the {criteria.ok_level:.0%} interval to lie within the limits; doubt that comes from a far smaller "
+        "group is marked on that group. Intervals treat the threshold as fixed. The reasons describe the scores and "
+        "name no cause, and the outcomes are taken as they were recorded."
     )
-    left_out = left_out_table(view.figures.rows)
-    return [Bullets(wording.verdict_key(view)), Paragraph(method), *left_out, settings_table(options)]
+    return [Heading("Limits and verdicts"), Bullets(limits), Paragraph(method)]

@@ -1,37 +1,89 @@
-"""The audit's charts: intervals against the reference, and curves by group."""
+"""The audit's charts: groups against questions, intervals against the reference, and curves by group."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from evenhand.inference.curves import Curves, GroupCurves
-from evenhand.metrics.grouping import Values, group_name
-from evenhand.report import charts
-from evenhand.report.audit.view import View
+from evenhand.inference.results import Comparison
+from evenhand.metrics.grouping import GroupKey, group_name
+from evenhand.report import cells, charts
+from evenhand.report.audit.view import AuditView, QuestionColumn, reading_text
 
-_PANELS_ACROSS = 3
+_PANELS_ACROSS, _MOST_QUESTIONS = 3, 6
+_FILLS = {"gap": charts.VERDICT_COLOURS["gap"], "ok": "#9fcdb0", "unclear": "#e8d5a3", None: charts.QUIET}
 
 
-def draw_intervals(view: View, attributes: tuple[str, ...], groups: Sequence[Values]) -> Figure:
-    judged = view.result.criteria.judged
-    figure, axes = _grid(len(judged), 0.85 + 0.24 * len(groups), sharey=True)
-    for axis, (name, basis) in zip(axes, judged.items(), strict=True):
-        scale = 100 if basis == "difference" and view.is_share(name) else 1
-        axis.axvspan(*np.multiply(view.result.criteria.band(basis), scale), color=charts.BAND, linewidth=0)
-        axis.axvline(float(basis == "ratio"), color=charts.QUIET, linewidth=1)
-        for comparison, judgement in view.judged_on(name, attributes):
-            if comparison.values in groups:
-                value, low, high = np.array(judgement.shown, dtype=float) * scale
-                row, colour = groups.index(comparison.values), charts.VERDICT_COLOURS[judgement.verdict]
-                axis.plot([low, high], [row, row], color=colour)
-                axis.plot(value, row, charts.VERDICT_MARKERS[judgement.verdict], color=colour, markersize=6)
+def draw_overview(view: AuditView, groups: Sequence[GroupKey]) -> Figure:
+    has_gap = [any(r.verdict == "gap" for r in question.readings.values()) for question in view.questions]
+    kept = sorted(np.argsort(np.logical_not(has_gap), kind="stable")[:_MOST_QUESTIONS])
+    # A little space parts one column's groups from the next one's.
+    rows = np.cumsum(
+        [1 + 0.5 * (a.attributes != b.attributes) for a, b in zip([groups[0], *groups], groups, strict=False)]
+    )
+    figure, axes = charts.panels(len(kept), 0.75 + 0.175 * rows[-1] + 0.25 * (len(kept) > 3), sharey=True)
+    for axis, index in zip(axes, kept, strict=True):
+        _draw_question(axis, view.questions[index], dict(zip(groups, rows, strict=True)), len(kept))
+    axes[0].set_yticks(rows, [charts.label(cells.group_label(*key)) for key in groups])
+    axes[0].set_ylim(rows[-1] + 0.6, 0.4)
+    return figure
+
+
+def _draw_question(axis: Axes, question: QuestionColumn, rows: dict[GroupKey, float], panels: int) -> None:
+    readings = {row: question.readings[key] for key, row in rows.items() if key in question.readings}
+    origin, ends = question.metric.ideal or 0, []
+    for row, reading in readings.items():
+        value, low, high = np.array(reading.figure, dtype=float)
+        axis.barh(row, np.nan_to_num(value - origin), 0.7, origin, color=_FILLS[reading.verdict])
+        axis.plot([low, high], [row, row], color=charts.INK, linewidth=0.7)
+        # A small group's interval may run off the edge, or it would flatten every other bar.
+        ends += [value] if reading.verdict == "unclear" else [value, low, high]
+        axis.annotate(
+            f"{reading_text(question, reading)}  {(reading.verdict or '').upper()}{'*' * bool(reading.note)}",
+            (1, row),
+            (3, 0),
+            xycoords=("axes fraction", "data"),
+            textcoords="offset points",
+            va="center",
+            fontsize=8 if panels < 5 else 6.5,
+            color=charts.VERDICT_COLOURS.get(reading.verdict or "", charts.QUIET),
+            fontweight="bold" if reading.verdict == "gap" else "normal",
+        )
+    least, most = np.nanmin([origin, *ends]), np.nanmax([origin + 1e-3, *ends])
+    margin = 0.12 * (most - least)
+    axis.set_xlim(least - margin * (least < origin), most + margin)
+    axis.axvline(origin, color=charts.QUIET, linewidth=0.8)
+    width, starred = 96 // panels, any(reading.note for reading in readings.values())
+    axis.set_title(textwrap.fill(charts.label(question.title, 80), width - 2), fontsize=9.5 if panels < 4 else 8)
+    meaning = charts.label(question.meaning, 80) + "; * among the selected" * starred
+    axis.set_xlabel(textwrap.fill(meaning, width + 6), fontsize=7.5, color=charts.QUIET, loc="left")
+    axis.set_xticks([])
+    axis.tick_params(length=0)
+    axis.grid(False)
+    axis.spines[["left", "bottom"]].set_visible(False)
+
+
+def draw_intervals(view: AuditView, comparisons: Sequence[Comparison]) -> Figure:
+    groups, names = (list(dict.fromkeys(getattr(c, field) for c in comparisons)) for field in ("values", "metric"))
+    figure, axes = _grid(len(names), 0.85 + 0.24 * len(groups), sharey=True)
+    for comparison in comparisons:
+        axis, row = axes[names.index(comparison.metric)], groups.index(comparison.values)
+        if judgement := comparison.judgement:
+            value, low, high = np.array(judgement.shown, dtype=float)
+            colour = charts.VERDICT_COLOURS[judgement.verdict]
+            axis.plot([low, high], [row, row], color=colour)
+            axis.plot(value, row, charts.VERDICT_MARKERS[judgement.verdict], color=colour, markersize=6)
+    for axis, name in zip(axes, names, strict=True):
+        is_ratio = view.result.criteria.judged[name].points is None
+        axis.axvline(float(is_ratio), color=charts.QUIET, linewidth=1)
         axis.set_title(charts.label(view.metrics[name].label))
-        unit = "Ratio to" if basis == "ratio" else "Points from" if scale == 100 else "Difference from"
-        axis.set_xlabel(f"{unit} {charts.label(group_name(view.references[attributes]))}")
+        _label_contrast(view, axis.xaxis, name, group_name(comparisons[0].reference))
     axes[0].set_yticks(range(len(groups)), [charts.label(group_name(values)) for values in groups])
     axes[0].set_ylim(len(groups) - 0.4, -0.6)
     handles = [
@@ -41,9 +93,17 @@ def draw_intervals(view: View, attributes: tuple[str, ...], groups: Sequence[Val
     return figure
 
 
-def draw_curves(view: View, curves: Curves, groups: Sequence[GroupCurves]) -> Figure:
+def _label_contrast(view: AuditView, axis: Axis, metric: str, reference: str) -> None:
+    is_ratio, is_share = view.result.criteria.judged[metric].points is None, view.metrics[metric].scale == "share"
+    if is_share and not is_ratio:
+        axis.set_major_formatter(PercentFormatter(1, symbol=""))
+    unit = "Ratio to" if is_ratio else "Points from" if is_share else "Difference from"
+    axis.set_label_text(f"{unit} {charts.label(reference)}")
+
+
+def draw_curves(view: AuditView, curves: Curves, groups: Sequence[GroupCurves]) -> Figure:
     """ROC, calibration and, for probabilities, the decision curve."""
-    figure, (roc, calibration, *decision) = charts.panels(2 + (curves.select_everybody is not None), 3.5)
+    figure, (roc, calibration, *decision) = charts.panels(2 + (groups[0].select_everybody is not None), 3.5)
     threshold = view.result.rule.threshold or 0
     at_rule = int(np.searchsorted(curves.thresholds, threshold))
     handles = []
@@ -61,29 +121,25 @@ def draw_curves(view: View, curves: Curves, groups: Sequence[GroupCurves]) -> Fi
     if view.result.setting.probabilities:
         calibration.axline((0, 0), slope=1, color=charts.QUIET, linewidth=0.7)
     for axis in decision:
-        _finish_decision_curve(axis, curves, threshold)
+        _finish_decision_curve(axis, curves, groups, threshold)
     charts.legend(figure, handles, [group_name(group.values) for group in groups])
     return figure
 
 
-def draw_sweep(view: View, curves: Curves, reference: GroupCurves, groups: Sequence[GroupCurves]) -> Figure:
-    """How each judged difference from the reference changes with the threshold."""
-    judged = {name: basis for name, basis in view.result.criteria.judged.items() if name in reference.rates}
+def draw_sweep(view: AuditView, curves: Curves, groups: Sequence[GroupCurves]) -> Figure:
+    """How each judged difference from the reference, which is the first group, changes with the threshold."""
+    reference, handles = groups[0], {}
+    judged = {name: limits for name, limits in view.result.criteria.judged.items() if name in reference.rates}
     figure, axes = _grid(len(judged), 2.9)
-    handles = {}
-    for axis, (name, basis) in zip(axes, judged.items(), strict=True):
-        axis.axhspan(*view.result.criteria.band(basis), color=charts.BAND, linewidth=0)
+    for axis, (name, limits) in zip(axes, judged.items(), strict=True):
+        axis.axhline(float(limits.points is None), color=charts.QUIET, linewidth=1)
         axis.axvline(view.result.rule.threshold or 0, color=charts.INK, linewidth=0.8)
-        for index, group in enumerate(groups):
-            if group is not reference:
-                own, theirs = group.rates[name], reference.rates[name]
-                apart = own / np.where(theirs > 0, theirs, np.nan) if basis == "ratio" else own - theirs
-                (handles[group_name(group.values)],) = axis.plot(curves.thresholds, apart, **charts.series_style(index))
-        if basis == "difference" and view.is_share(name):
-            axis.yaxis.set_major_formatter(PercentFormatter(1, symbol=""))
-        unit = "Ratio to" if basis == "ratio" else "Points from" if view.is_share(name) else "Difference from"
+        for index, group in enumerate(groups[1:], start=1):
+            own, theirs = group.rates[name], reference.rates[name]
+            apart = own / np.where(theirs > 0, theirs, np.nan) if limits.points is None else own - theirs
+            (handles[group_name(group.values)],) = axis.plot(curves.thresholds, apart, **charts.series_style(index))
         axis.set(title=view.metrics[name].label, xlabel="Threshold")
-        axis.set_ylabel(f"{unit} {charts.label(group_name(reference.values))}")
+        _label_contrast(view, axis.yaxis, name, group_name(reference.values))
     charts.legend(figure, list(handles.values()), list(handles))
     return figure
 
@@ -96,9 +152,11 @@ def _grid(count: int, height: float, sharey: bool = False) -> tuple[Figure, list
     return figure, axes[:count]
 
 
-def _finish_decision_curve(axis: Axes, curves: Curves, threshold: float) -> None:
+def _finish_decision_curve(axis: Axes, curves: Curves, groups: Sequence[GroupCurves], threshold: float) -> None:
     axis.axhline(0, color=charts.QUIET, linewidth=0.7)
     axis.axvline(threshold, color=charts.INK, linewidth=0.8)
     top = max(axis.get_ylim()[1], 0.01)
-    axis.plot(curves.thresholds, np.asarray(curves.select_everybody), color=charts.QUIET, linewidth=0.7)
+    for index, group in enumerate(groups):
+        colour = charts.series_style(index)["color"]
+        axis.plot(curves.thresholds, np.asarray(group.select_everybody), color=colour, linewidth=0.5)
     axis.set(title="Decision curve", xlabel="Threshold", ylabel="Net benefit", ylim=(-top / 5, top))

@@ -1,32 +1,44 @@
 """The audit's JSON."""
 
 from evenhand.inference.results import Interval
-from evenhand.jobs.audit.result import AuditResult
+from evenhand.jobs.audit.result import AuditResult, RuleAudit
 from evenhand.report.audit.second_score import second_score_record
 from evenhand.report.records import RESULT_FORMAT, Record, evaluation_record, plain, rows_record, threshold_record
 
 
 def audit_record(result: AuditResult) -> Record:
-    exact, setting, rule = result.exact, result.setting, result.rule
-    capacity = {
-        "capacity": rule.capacity,
-        "share_selected": exact.evaluation.whole.metrics.get("selection_rate", Interval()).value,
-    }
+    setting, second_scores = result.setting, list(map(second_score_record, result.second_scores))
     return {
         "format": RESULT_FORMAT,
         "command": "audit",
         "verdict": result.verdict,
-        **rows_record(exact.rows),
+        **rows_record(result.rows),
         "classes": list(setting.classes),
-        "rule": {"threshold": rule.threshold, "source": rule.source, **(capacity if rule.capacity else {})},
+        "person": result.person,
+        "limits": plain(result.criteria.judged),
+        "doubts": list(result.doubts),
         "warnings": list(result.warnings),
         "notes": list(result.notes),
         "histogram": plain(result.binning),
-        **evaluation_record(exact.evaluation),
+        **_rule_record(result.by_rule[0]),
+        "findings": plain(result.findings),
+        **({"other_rules": list(map(_rule_record, result.by_rule[1:]))} if len(result.by_rule) > 1 else {}),
         **(
-            {"thresholds": list(map(threshold_record, exact.thresholds))} if setting.scores and setting.outcomes else {}
+            {"thresholds": list(map(threshold_record, result.thresholds()))}
+            if setting.scores and setting.outcomes
+            else {}
         ),
-        "why": plain(result.why.exact),
-        **({"compare": second_score_record(result.second_score)} if result.second_score else {}),
+        "why": plain(result.why()),
+        **({"compare": second_scores[0], "compared": second_scores} if second_scores else {}),
         "options": plain(result.options.to_dict()),
+    }
+
+
+def _rule_record(audit: RuleAudit) -> Record:
+    rule, share = audit.rule, audit.evaluation.whole.metrics.get("selection_rate", Interval()).value
+    capacity = {"capacity": rule.capacity, "share_selected": share} if rule.capacity else {}
+    return {
+        "rule": {"threshold": rule.threshold, "source": rule.source, **capacity},
+        **evaluation_record(audit.evaluation),
+        "impact_ratios": plain(audit.impact_ratios),
     }

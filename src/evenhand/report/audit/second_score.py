@@ -1,14 +1,15 @@
 """The audited rule beside a second score that selects as many."""
 
+from collections.abc import Sequence
+
 from evenhand.inference.head_to_head import Paired
-from evenhand.inference.sharing import round_count
 from evenhand.jobs.audit.compare import PairedGroup, SecondScore
-from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
-from evenhand.report.audit.view import View
-from evenhand.report.blocks import Block, Cell, Paragraph, Section, Table
+from evenhand.report.audit.view import AuditView
+from evenhand.report.blocks import Block, Cell, Heading, Paragraph, TableBlock
 from evenhand.report.left_out import some_of
 from evenhand.report.records import Record, plain
+from evenhand.report.tables import DECIMAL, TEXT, DataTable, who
 
 _MOST_ON_SCREEN, _MOST_IN_REPORT = 14, 60
 _NOTE = "Differences are the first minus the second, with 95% intervals that allow for the people being the same."
@@ -16,54 +17,48 @@ _NOTE = "Differences are the first minus the second, with 95% intervals that all
 
 def second_score_record(second: SecondScore) -> Record:
     names = ("column", "share_selected", "threshold", "tied_share", "rows_without")
-    groups = [{**plain(group), "hidden": not group.metrics} for group in second.exact]
+    groups = [{**plain(group), "hidden": not group.metrics} for group in second.groups]
     return {**{name: getattr(second, name) for name in names}, "groups": groups}
 
 
-def second_score_screen(view: View) -> list[Block]:
-    if not (second := view.result.second_score):
-        return []
-    return [*_opening(view, second), *_table(view, second, "tpr", _MOST_ON_SCREEN)]
+def second_score_screen(view: AuditView) -> list[Block]:
+    seconds = view.result.second_scores
+    return [b for second in seconds for b in (*_opening(view, second), *_table(view, second, "tpr", _MOST_ON_SCREEN))]
 
 
-def second_score_summary(view: View) -> list[Section]:
-    second = view.result.second_score
-    return [Section(f"Compared with {second.column}", _opening(view, second))] if second else []
+def second_score_summary(view: AuditView) -> list[Block]:
+    return [b for s in view.result.second_scores for b in (Heading(f"Compared with {s.column}"), *_opening(view, s))]
 
 
-def second_score_sections(view: View) -> list[Section]:
-    if not (second := view.result.second_score):
-        return []
-    tables = [each for name in second.exact[0].metrics for each in _table(view, second, name, _MOST_IN_REPORT)]
-    return [Section(f"Beside {second.column}, group by group", tables, new_page=True)] if tables else []
-
-
-def second_score_sheet(view: View) -> list[Block]:
-    if not (second := view.result.second_score):
-        return []
-    rows: list[list[str | Cell]] = [
-        [
-            cells.column_label(group.attributes),
-            group_name(group.values) or "All",
-            name,
-            *(cells.decimal(each) for each in (paired.first, paired.second, *paired.difference)),
+def second_score_sections(view: AuditView) -> dict[str, list[Block]]:
+    return {
+        f"Beside {second.column}, group by group": [
+            table for name in second.groups[0].metrics for table in _table(view, second, name, _MOST_IN_REPORT)
         ]
-        for group in _shown(view, second)
+        for second in view.result.second_scores
+    }
+
+
+def second_score_table(seconds: Sequence[SecondScore]) -> DataTable:
+    rows = [
+        (*who(group.attributes, group.values), name, paired.first, paired.second, *paired.difference, second.column)
+        for second in seconds
+        for group in second.groups
         for name, paired in group.metrics.items()
     ]
-    header = ["Column", "Group", "Metric", _first(view), second.column, "Difference", "Low", "High"]
-    return [Table("", header, rows, _NOTE)]
+    kinds = {"protected group metric": TEXT, "first second difference low high": DECIMAL, "second_score": TEXT}
+    return DataTable(kinds, rows, _NOTE)
 
 
-def _first(view: View) -> str:
-    return view.result.options.decision or ", ".join(view.result.options.score)
+def _first(view: AuditView) -> str:
+    return view.subject
 
 
-def _shown(view: View, second: SecondScore) -> list[PairedGroup]:
-    return [group for group in (second.shared if view.is_shared else second.exact) if group.metrics]
+def _shown(view: AuditView, second: SecondScore) -> list[PairedGroup]:
+    return [group for group in second.groups if group.metrics]
 
 
-def _opening(view: View, second: SecondScore) -> list[Block]:
+def _opening(view: AuditView, second: SecondScore) -> list[Block]:
     first, groups = _first(view), _shown(view, second)
     if not groups:
         return [Paragraph(f"Too few people have {second.column} to compare it.")]
@@ -79,10 +74,9 @@ def _opening(view: View, second: SecondScore) -> list[Block]:
     if 0 < second.tied_share < 1:
         notes.append(f"The cut falls among people tied on {second.column}, who each count as selected in part.")
     if second.rows_without:
-        rows = cells.count_text(
-            round_count(second.rows_without) if view.is_shared else second.rows_without, view.is_shared
+        notes.append(
+            f"Rows with no {second.column} ({second.rows_without:,}) are left out of both sides of this comparison."
         )
-        notes.append(f"Rows with no {second.column} ({rows}) are left out of both sides of this comparison.")
     warning = f"{second.column} does worse than chance. If its low values mean high risk, reverse it and compare again."
     return [
         *([Paragraph(warning, "warning")] if second.is_reversed else []),
@@ -91,7 +85,7 @@ def _opening(view: View, second: SecondScore) -> list[Block]:
     ]
 
 
-def _table(view: View, second: SecondScore, name: str, most: int) -> list[Block]:
+def _table(view: AuditView, second: SecondScore, name: str, most: int) -> list[Block]:
     groups, is_share = _shown(view, second), name != "auc"
     ahead = {"first": _first(view), "second": second.column, None: "cannot tell"}
 
@@ -107,4 +101,4 @@ def _table(view: View, second: SecondScore, name: str, most: int) -> list[Block]
     more = f" {len(groups) - most:,} more groups are in the workbook and the JSON." if len(groups) > most else ""
     title = f"{view.metrics[name].label}, selecting as many" if is_share else view.metrics[name].label
     rows = [row(group, group.metrics[name]) for group in groups[:most]]
-    return [Table(title, header, rows, _NOTE + more)] if rows else []
+    return [TableBlock(title, header, rows, _NOTE + more)] if rows else []

@@ -1,75 +1,264 @@
-"""The opening page: what was found, what cannot be judged, and what was left out."""
+"""The audit's first page and first screen: who is harmed, how surely, what to do, and what was not judged."""
 
-from evenhand.metrics.grouping import group_name
+from collections.abc import Iterator
+from functools import partial
+
+from evenhand.core.errors import in_words
+from evenhand.inference.results import Interval, Verdict
+from evenhand.jobs.audit.result import AuditResult, RuleAudit
+from evenhand.metrics.definitions import FOUR_FIFTHS, lower_first
+from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.report import cells
-from evenhand.report.audit import wording
-from evenhand.report.audit.second_score import second_score_summary
-from evenhand.report.audit.view import View
-from evenhand.report.blocks import Block, Bullets, Item, Paragraph, Section
-from evenhand.report.left_out import ROUNDING_NOTE, hidden_sentence, left_out_items, some_of
+from evenhand.report.audit.second_score import second_score_screen, second_score_summary
+from evenhand.report.audit.view import AuditView, reading_text
+from evenhand.report.blocks import Block, Bullets, Cell, Chart, Heading, Item, Paragraph, Row, TableBlock
+from evenhand.report.findings import people
+from evenhand.report.left_out import hidden_sentence, omission_sentences, some_of
+from evenhand.report.tables import impact_table
 
-_MOST_FINDINGS = 8
-
-
-def summary_sections(view: View) -> list[Section]:
-    opening = [
-        *(Paragraph(text, "warning") for text in view.result.warnings),
-        Paragraph(wording.headline(view), "lead"),
-        Paragraph(
-            f"{wording.cohort_sentence(view)} {wording.rule_sentence(view)} {wording.performance_sentence(view)}"
-        ),
-        *(Paragraph(note, "note") for note in view.result.notes),
-    ]
-    return [
-        Section("", opening),
-        Section("What was found", _found(view)),
-        *second_score_summary(view),
-        Section("What cannot be judged", _unjudged(view)),
-        Section("What was left out", _left_out(view)),
-    ]
+_MOST_PICTURED, _MOST_HARMED, _MOST_NAMED, _MOST_RATIOS = 16, 4, 4, 24
+_PICTURE = (
+    "GAP: this group is harmed, beyond chance and beyond the limits. OK: it is not. UNCLEAR: the sample cannot tell. "
+    "Lines are 95% intervals."
+)
 
 
-def _found(view: View) -> list[Block]:
-    gaps = view.with_verdict("gap")
-    findings = [wording.finding(view, *each) for each in gaps[:_MOST_FINDINGS]]
-    if len(gaps) > _MOST_FINDINGS:
-        findings.append(Item(f"{cells.plural(len(gaps) - _MOST_FINDINGS, 'more gap')} in the tables that follow."))
-    doubtful = {(c.attributes, c.values) for c, judgement in view.judged if judgement.verdict != "ok"}
-    fine = dict.fromkeys(
-        cells.group_label(c.attributes, c.values) for c, _ in view.judged if (c.attributes, c.values) not in doubtful
+def audit_screen(result: AuditResult) -> list[Block]:
+    view = AuditView(result)
+    ratios = (
+        []
+        if result.setting.outcomes
+        else view.by_rule(lambda audit: impact_table(audit.impact_ratios)).blocks("Impact ratios", _MOST_RATIOS)
     )
-    blocks: list[Block] = [Bullets(findings) if findings else Paragraph("No gap was found.")]
-    if fine:
-        blocks.append(Paragraph(f"Within the tolerance on every measure judged: {some_of(list(fine))}."))
-    references = [f"{group_name(values)} for {cells.column_label(name)}" for name, values in view.references.items()]
-    if references:
-        blocks.append(Paragraph(f"Each group is compared with a reference: {some_of(references)}.", "note"))
-    return blocks
-
-
-def _unjudged(view: View) -> list[Block]:
-    by_group: dict[str, list[str]] = {}
-    for comparison, judgement in view.with_verdict("unclear"):
-        text = f"{view.metrics[comparison.metric].label}: {wording.remark(view, comparison, judgement)}."
-        by_group.setdefault(cells.group_label(comparison.attributes, comparison.values), []).append(text)
-    items = [Item(" ".join(texts), f"{name}.") for name, texts in list(by_group.items())[:_MOST_FINDINGS]]
-    if len(by_group) > _MOST_FINDINGS:
-        items.append(Item(f"{cells.plural(len(by_group) - _MOST_FINDINGS, 'more group')} in the tables that follow."))
-    items += [
-        Item("Fewer than two of its groups are large enough to compare.", f"{cells.column_label(attributes)}.")
-        for attributes in view.partitions
-        if attributes not in view.references
-    ]
-    if hidden := hidden_sentence(view.evaluation, view.result.options.min_group):
-        items.append(Item(hidden))
-    if not items:
-        return [Paragraph("Every comparison has a verdict.")]
-    return [Paragraph("For these, the sample shows neither a gap nor that there is none."), Bullets(items)]
-
-
-def _left_out(view: View) -> list[Block]:
-    items = left_out_items(view.figures.rows)
     return [
-        Bullets(items) if items else Paragraph("No row was left out."),
-        *([Paragraph(ROUNDING_NOTE, "note")] if view.figures.rows.rounded else []),
+        *_opening(view),
+        Paragraph(f"{cohort_sentence(view)} {rule_sentence(view)}"),
+        *_grid(view),
+        *ratios,
+        *_conclusions(view),
+        *second_score_screen(view),
     ]
+
+
+def first_page(view: AuditView) -> list[Block]:
+    from evenhand.report.audit import plots  # The screen draws nothing.
+
+    groups = view.pictured(_MOST_PICTURED)
+    picture = Chart("overview", _PICTURE + _unpictured(view, groups), partial(plots.draw_overview, view, groups))
+    return [*_opening(view), *[picture] * bool(groups), *_conclusions(view), *second_score_summary(view)]
+
+
+def check_screen(result: AuditResult, allow_unclear: bool = False) -> list[Block]:
+    view, verdict = AuditView(result), result.verdict
+    lead = {"ok": "Check passed.", "gap": "Check failed: there is a gap.", "unclear": "Check cannot tell."}[verdict]
+    if allow_unclear and result.is_only_too_small:
+        lead = "Check passed, as --allow-unclear asks: no gap was shown, but the sample is too small to rule one out."
+    unclear = [cells.group_label(*key) for key, verdicts in _verdicts_by_group(view).items() if "unclear" in verdicts]
+    lines = [
+        lead,
+        *result.doubts,
+        *result.warnings,
+        f"Unclear: {some_of(unclear)}." if unclear else "",
+        hidden_sentence(view.evaluation, result.options.min_group),
+    ]
+    return [Paragraph(" ".join(filter(None, lines)))]
+
+
+def headline(view: AuditView) -> str:
+    result = view.result
+    if result.findings:
+        text = view.words.headline(result.findings)
+    elif result.omissions.findings:
+        text = "A gap was found that this copy cannot show without exposing a small group."
+    elif result.verdict == "ok":
+        judged = "no two groups that are large enough to judge" if view.evaluation.hidden else "no two groups"
+        text = f"No gap: on the questions below, {judged} can differ by more than the limits."
+    elif not view.references:
+        text = "Cannot tell: no two groups are large enough to compare."
+    else:
+        why = (
+            "the sample is too small to rule one out" if result.is_only_too_small else "this audit cannot rule one out"
+        )
+        text = f"Cannot tell: no gap was shown, but {why}."
+    if view.options.favourable is None and {"favourable_rate", "selection_rate"} & set(result.criteria.judged):
+        good = "being selected" if result.setting.decisions else "having the outcome"
+        text += f" This takes {good} to be good for a person; if it is bad, give --favourable."
+    return text
+
+
+def cohort_sentence(view: AuditView) -> str:
+    whole, options, classes = view.evaluation.whole, view.options, view.result.setting.classes
+    if whole.n is None or whole.people is None:
+        return f"Fewer than {options.min_group} people can be shown, so there are no figures."
+    size = f"{whole.n:,} rows" + f" from {whole.people:,} people" * bool(view.result.person)
+    if options.weight:
+        size += f" in the sample, weighted by {options.weight} to a population of {whole.weight:,.0f}"
+    if options.outcome is None:
+        return f"{size}, with no outcomes."
+    outcome = options.label_of(options.outcome)
+    if len(classes) > 2:
+        return f"{size}. The outcome {outcome} has {len(classes)} classes: {some_of(list(classes))}."
+    rate = whole.metrics["base_rate"].value or 0
+    share = f"{rate * (whole.weight or 0):,.0f} ({rate:.1%}){' of that population' * bool(options.weight)}"
+    return f"{size}; {share} had the outcome, {outcome} = {classes[1]}."
+
+
+def rule_sentence(view: AuditView) -> str:
+    setting, whole = view.result.setting, view.evaluation.whole.metrics
+    parts = [_rule(view, audit) for audit in view.result.by_rule]
+    if (auc := whole.get("auc", Interval()).value) is not None:
+        parts.append(f"AUC {auc:.2f}.")
+    if view.options.favourable is not None:
+        what = "Being selected" if setting.decisions else "Having the outcome"
+        parts.append(f"{what} is {'good' if setting.selection_is_favourable else 'bad'} for a person.")
+    return " ".join(parts)
+
+
+def _rule(view: AuditView, audit: RuleAudit) -> str:
+    rule, options, classes = audit.rule, view.options, view.result.setting.classes
+    cut = f"{view.subject} >= {view.threshold_text(audit)}"
+    if len(classes) > 2:
+        cut = f"the likeliest class other than the commonest, if its score is at least {view.threshold_text(audit)}"
+    selected = options.selected or classes[1]
+    selected = f", where {selected if isinstance(selected, str) else ' or '.join(selected)} selects"
+    text = {
+        "given": f"Rule: select {cut}.",
+        "capacity": f"Rule: select the top {100 * (rule.capacity or 0):g}% at most, which is {cut}.",
+        "median": f"Rule: select the scores above the median, which is {cut}.",
+        "youden": f"Rule: select {cut}. No --threshold or --capacity was given, so this is Youden's threshold; "
+        "it was chosen on these rows, which flatters the figures.",
+        "likeliest": "Rule: each row gets its likeliest class.",
+        "decision": f"Rule: the decisions in {view.subject}{selected * (len(classes) == 2)}.",
+        "none": "There are no predictions, so the outcomes themselves are compared.",
+    }[rule.source]
+    value = {name: interval.value for name, interval in audit.evaluation.whole.metrics.items()}
+    if (share := value.get("selection_rate")) is not None:
+        reach = "" if (tpr := value.get("tpr")) is None else f", and {100 * tpr:.0f} of 100 with the outcome"
+        return f"{text} It selects {share:.1%} of all{reach}."
+    return text if (accuracy := value.get("accuracy")) is None else f"{text} Accuracy {accuracy:.1%}."
+
+
+def _opening(view: AuditView) -> list[Block]:
+    return [*(Paragraph(text, "warning") for text in view.result.warnings), Paragraph(headline(view), "lead")]
+
+
+def _grid(view: AuditView) -> list[Block]:
+    """The picture of groups against questions, as text."""
+    groups = view.pictured(_MOST_PICTURED)
+    rows: list[Row] = [[cells.group_label(*key)] for key in groups]
+    for question in view.questions:
+        readings = [question.readings.get(key) for key in groups]
+        figures = [reading_text(question, reading) if reading else "" for reading in readings]
+        for row, reading, figure in zip(rows, readings, figures, strict=True):
+            word = f"  {reading.verdict.upper()}{reading.note}" if reading and reading.verdict else ""
+            row.append(Cell(f"{figure:>6}{word}", mark=reading and reading.verdict))
+    key = "; ".join(dict.fromkeys(question.meaning for question in view.questions))
+    header = ["", *(question.title for question in view.questions)]
+    return [TableBlock("", header, rows, f"Columns: {key}.{_unpictured(view, groups)}")] if rows else []
+
+
+def _unpictured(view: AuditView, pictured: list[GroupKey]) -> str:
+    rest = len(_verdicts_by_group(view)) - len(pictured)
+    return f" {cells.plural(rest, 'more group is', 'more groups are')} in the workbook." if rest else ""
+
+
+def _conclusions(view: AuditView) -> list[Block]:
+    result = view.result
+    harmed = view.words.items(result.findings, _MOST_HARMED)
+    lists = {
+        "Who is harmed": harmed,
+        "What to do next": _next_steps(view),
+        "What else was checked": list(_checked(view)),
+    }
+    notes = " ".join([*result.notes, *_left_out(view)])
+    return [
+        *(block for title, items in lists.items() if items for block in (Heading(title), Bullets(items))),
+        *[Paragraph(notes, "note")] * bool(notes),
+    ]
+
+
+def _next_steps(view: AuditView) -> list[Item]:
+    result = view.result
+    steps = [Item("The warning above may make every figure here wrong.", "Check the inputs first.")] * bool(
+        result.warnings
+    )
+    steps += view.words.advice(result.findings, result.why())
+    if lost := result.omissions.findings:
+        named = some_of(
+            [f"{cells.group_label(*key)} ({lower_first(view.metrics[name].label)})" for key, name in lost], _MOST_NAMED
+        )
+        steps.append(Item(f"The exact audit has a finding that this copy omits: {named}.", "Ask the analyst."))
+    if result.verdict == "ok":
+        steps.append(Item("Repeat this audit from its plan as new people and outcomes come in.", "No fix is needed."))
+    elif result.is_only_too_small:
+        steps.append(Item("Audit more people, or join small groups with --merge.", "Do not read this as a pass."))
+    return steps or [Item("Settle what cannot be judged, below, and audit again.", "Do not read this as a pass.")]
+
+
+def _verdicts_by_group(view: AuditView) -> dict[GroupKey, set[Verdict | None]]:
+    verdicts: dict[GroupKey, set[Verdict | None]] = {}
+    for question in view.questions:
+        for key, reading in question.readings.items():
+            verdicts.setdefault(key, set()).add(reading.verdict)
+    return verdicts
+
+
+def _checked(view: AuditView) -> Iterator[Item]:
+    result, by_group = view.result, _verdicts_by_group(view)
+
+    def named(wanted: set[Verdict]) -> str:
+        keys = [key for key, own in by_group.items() if own - {"ok"} == wanted]
+        return people(*keys, most=2 * _MOST_NAMED) if keys else ""
+
+    fine = [question.title for question in view.questions if {r.verdict for r in question.readings.values()} == {"ok"}]
+    texts = [f"No harm on any question to {groups}." for groups in [named(set())] if groups]
+    if texts := texts + [f"No gap for any group: {' '.join(fine)}"] * (0 < len(fine) < len(view.questions)):
+        yield Item(" ".join(texts), "Fine.")
+    columns = [key.attributes for key in view.groups if len(key.attributes) == 1]
+    lonely = [
+        name for (name,) in dict.fromkeys(columns) if (name,) not in view.references and columns.count((name,)) > 1
+    ]
+    texts = [
+        *(f"The sample can neither show nor rule out a gap for {groups}." for groups in [named({"unclear"})] if groups),
+        *result.doubts,
+        f"Fewer than two groups of {in_words(lonely)} are large enough to compare." * bool(lonely),
+        hidden_sentence(view.evaluation, view.options.min_group, result.omissions),
+        _unasked(view),
+    ]
+    if any(texts):
+        yield Item(" ".join(filter(None, texts)), "Cannot be judged.")
+    if text := " ".join(_low_ratios(view)):
+        yield Item(text, "Stated, without a verdict.")
+
+
+def _unasked(view: AuditView) -> str:
+    setting = view.result.setting
+    if view.options.metric:
+        return f"Only {in_words(view.result.criteria.judged)} was judged, as --metric asked."
+    if not (setting.outcomes and setting.decisions):
+        return "Who is missed, who gets false alarms and what a score means need both predictions and outcomes."
+    return "" if setting.scores else "Whether a score means the same for everybody needs --score."
+
+
+def _low_ratios(view: AuditView) -> Iterator[str]:
+    """Where outcomes differ, so do the choices of a perfect model. So the two ratios stand side by side."""
+    if "favourable_rate" in view.result.criteria.judged:
+        return
+    for audit in view.result.by_rule:
+        low = [r for r in audit.impact_ratios if r.ratio.value is not None and r.ratio.value < FOUR_FIFTHS]
+        by_reach = sorted(low, key=lambda r: r.n * (1 - (r.ratio.value or 0)))
+        for ratio in {r.attributes: r for r in by_reach if len(r.attributes) == 1}.values():
+            verb = "chosen" if view.result.setting.selection_is_favourable else "spared"
+            rule = f"at {view.rule_name(audit)}, " if view.words.thresholds else ""
+            outcomes = (
+                "" if ratio.outcome_ratio is None else f" (the ratio of outcome rates is {ratio.outcome_ratio:.2f})"
+            )
+            yield cells.upper_first(
+                f"{rule}{people(GroupKey(ratio.attributes, ratio.values))} are {verb} {ratio.ratio.value:.2f} times "
+                f"as often as {group_name(ratio.highest)}{outcomes}."
+            )
+
+
+def _left_out(view: AuditView) -> list[str]:
+    rows = [f"{cells.plural(each.n, 'row')} left out: {each.reason}." for each in view.result.rows.left_out]
+    return [*rows, *omission_sentences(view.result.omissions)]

@@ -1,57 +1,112 @@
-"""An audit's figures, indexed the way that its reports look them up."""
+"""An audit's result, indexed the way that its reports look things up."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
-from evenhand.inference.explanations import Explanation
-from evenhand.inference.results import Comparison, Group, Judgement, Verdict
-from evenhand.jobs.audit.result import AuditResult, Figures
-from evenhand.metrics.definitions import Rate, metrics_for
-from evenhand.metrics.grouping import Values
+from evenhand.inference.criteria import judgeable
+from evenhand.inference.results import Interval, Verdict
+from evenhand.jobs.audit.result import AuditResult, RuleAudit
+from evenhand.metrics.definitions import Metric, metrics_for
+from evenhand.metrics.grouping import GroupKey
+from evenhand.report import cells
+from evenhand.report.findings import FindingWords
+from evenhand.report.tables import SIGNIFICANT, DataTable
 
-Judged = tuple[Comparison, Judgement]
+
+class Reading(NamedTuple):
+    """One group's answer to one question."""
+
+    figure: Interval
+    verdict: Verdict | None
+    note: str = ""
 
 
-class View:
-    """Either the exact figures or the shared ones."""
+class QuestionColumn(NamedTuple):
+    """A column of the picture of groups against questions."""
 
-    def __init__(self, result: AuditResult, figures: Figures) -> None:
-        self.result, self.figures, self.evaluation = result, figures, figures.evaluation
-        self.metrics = {metric.name: metric for metric in metrics_for(result.setting)}
-        self.is_shared = figures is result.shared
-        self.rounded = self.is_shared and bool(self.evaluation.hidden)
-        self.unit = "records" if result.options.cluster else "people"
-        self.partitions: dict[tuple[str, ...], list[Group]] = defaultdict(list)
-        for group in self.evaluation.groups[1:]:
-            self.partitions[group.attributes].append(group)
-        self._groups = {(group.attributes, group.values): group for group in self.evaluation.groups}
+    title: str
+    meaning: str
+    metric: Metric
+    is_relative: bool  # Its figures are differences from the reference group.
+    readings: dict[GroupKey, Reading]
+
+
+class AuditView:
+    def __init__(self, result: AuditResult) -> None:
+        self.result, self.options, self.evaluation = result, result.options, result.evaluation
+        self.metrics = judgeable(metrics_for(result.setting), result.setting.scores)
+        self.groups = {group.key: group for group in self.evaluation.groups}
         self.references = {each.attributes: each.reference for each in self.evaluation.comparisons}
-        self.judged: list[Judged] = [
-            (each, each.judgement)
-            for each in self.evaluation.comparisons
-            if each.judgement and each.metric in result.criteria.judged
-        ]
+        self.unit = "records" if result.person else "people"
+        several = {audit.rule.threshold: self.rule_name(audit) for audit in result.by_rule}
+        self.words = FindingWords(self.metrics, result.criteria, self.unit, several if len(several) > 1 else None)
+
+    @property
+    def subject(self) -> str:
+        columns = self.options.score or [self.options.decision or self.options.outcome or ""]
+        return ", ".join(map(self.options.label_of, columns))
+
+    @staticmethod
+    def threshold_text(audit: RuleAudit) -> str:
+        about = "about " * (audit.printed_threshold != audit.rule.threshold)
+        return about + cells.exact_text(audit.printed_threshold or 0)
+
+    def rule_name(self, audit: RuleAudit) -> str:
+        capacity = audit.rule.capacity
+        return f"capacity {100 * capacity:g}%" if capacity else f"threshold {self.threshold_text(audit)}"
+
+    def by_rule(self, table: Callable[[RuleAudit], DataTable]) -> DataTable:
+        """Return one rule's table, or several rules' under a first column of their thresholds."""
+        tables = [((audit.printed_threshold,), table(audit)) for audit in self.result.by_rule]
+        return DataTable.stacked(tables, {"threshold": SIGNIFICANT}) if len(tables) > 1 else tables[0][1]
 
     @cached_property
-    def why(self) -> dict[tuple[tuple[str, ...], Values, str], Explanation]:
-        found = self.result.why.shared if self.is_shared else self.result.why.exact
-        return {(each.attributes, each.values, each.metric): each for each in found}
+    def questions(self) -> list[QuestionColumn]:
+        return [self._question(audit, name) for audit in self.result.by_rule for name in audit.evaluation.verdicts]
 
-    def group(self, attributes: tuple[str, ...], values: Values) -> Group:
-        return self._groups[attributes, values]
+    def pictured(self, most: int) -> list[GroupKey]:
+        """Return at most that many groups, in order. The harmed are kept first, and then the largest."""
+        harmed = self.words.by_group(self.result.findings)
+        against = [GroupKey(f.attributes, f.against) for own in harmed.values() for f in own[:1] if f.against]
+        judged = [key for key in self.groups if any(key in question.readings for question in self.questions)]
+        columns = [key for key in judged if len(key.attributes) < 2]
+        references = [key for key in columns if self.references.get(key.attributes) == key.values]
+        by_size = sorted(columns, key=lambda key: -(self.groups[key].n or 0))
+        leading = [key for pair in zip(harmed, against, strict=False) for key in pair][: most // 2]
+        wanted = set(list(dict.fromkeys([*leading, *references, *harmed, *by_size, *judged]))[:most])
+        return [key for key in judged if key in wanted]
 
-    def with_verdict(self, verdict: Verdict) -> list[Judged]:
-        """A group's stay together. Groups that are worse off come first, the largest in people at the top."""
-        found = [each for each in self.judged if each[1].verdict == verdict]
-        urgent = sorted(found, key=lambda each: (not each[1].worse_off, -(each[1].rows_affected or 0)))
-        place = {key: index for index, key in enumerate(dict.fromkeys((c.attributes, c.values) for c, _ in urgent))}
-        return sorted(found, key=lambda each: place[each[0].attributes, each[0].values])
+    def _question(self, audit: RuleAudit, name: str) -> QuestionColumn:
+        metric, harm, evaluation = self.metrics[name], self.words.harm(name), audit.evaluation
+        own = {g.key: g.metrics[name] for g in evaluation.groups if name in g.metrics}
+        meaning = " ".join(
+            filter(None, [f"% {harm.event.removeprefix('were ')}", metric.whose and f"of those {metric.whose}"])
+        )
+        if not own:
+            own = {GroupKey(c.attributes, c.values): c.difference for c in evaluation.comparisons if c.metric == name}
+            own |= {GroupKey(*reference): Interval(0.0) for reference in self.references.items()}
+            meaning = "extra outcomes per 100, against the reference"
+        elif harm.is_complement:
+            own = {
+                key: Interval(*(None if end is None else 1 - end for end in (v, high, low)))
+                for key, (v, low, high) in own.items()
+            }
+        scoped = {f.key for f in evaluation.findings if f.metric == name and f.scope == "selected"}
+        readings = {
+            key: Reading(own.get(key, Interval()), verdict, " if selected" * (key in scoped))
+            for key, verdict in evaluation.verdicts[name].items()
+        }
+        rule = f" At {self.rule_name(audit)}" if self.words.thresholds and metric.ideal is None else ""
+        is_relative = name not in evaluation.whole.metrics
+        return QuestionColumn(
+            harm.question + rule, meaning if harm.event else metric.label, metric, is_relative, readings
+        )
 
-    def judged_on(self, metric: str, attributes: tuple[str, ...] | None = None) -> list[Judged]:
-        return [each for each in self.judged if each[0].metric == metric and attributes in (None, each[0].attributes)]
 
-    def is_rate(self, metric: str) -> bool:
-        return isinstance(self.metrics[metric], Rate)
-
-    def is_share(self, metric: str) -> bool:
-        return self.metrics[metric].scale == "share"
+def reading_text(question: QuestionColumn, reading: Reading) -> str:
+    if (value := reading.figure.value) is None:
+        return cells.UNDEFINED
+    if question.is_relative:
+        return "ref." if reading.figure.low is None else f"{100 * value:+z.1f}"
+    return cells.percent_text(value) if question.metric.scale == "share" else f"{value:.2f}"

@@ -2,7 +2,7 @@
 
 from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.report import cells
-from evenhand.report.blocks import Heading, Row, Sheet, Table
+from evenhand.report.blocks import Heading, Row, Sheet, TableBlock
 from evenhand.report.left_out import left_out_table
 from evenhand.report.mitigate import tables
 from evenhand.report.mitigate.summary import summary_sections
@@ -29,7 +29,7 @@ def mitigate_sheets(result: MitigateResult) -> list[Sheet]:
     ]
 
 
-def _candidates(view: View) -> Table:
+def _candidates(view: View) -> TableBlock:
     names = list(view.chosen.validation)
     rows: list[Row] = [
         [
@@ -41,10 +41,10 @@ def _candidates(view: View) -> Table:
     ]
     about = ["Candidate", "Remedy", "Learner", "Attribute use", "On the front", "Remark"]
     spans = [("", len(about)), ("Validation rows", len(names)), ("Test rows", len(names))]
-    return Table("", [*about, *names, *names], rows, spans=spans)
+    return TableBlock("", [*about, *names, *names], rows, spans=spans)
 
 
-def _changes(view: View) -> Table:
+def _changes(view: View) -> TableBlock:
     rows: list[Row] = [
         [
             cells.group_label(each.attributes, each.values),
@@ -56,10 +56,10 @@ def _changes(view: View) -> Table:
         for among, change in (("everybody", each.everybody), ("with the outcome", each.with_outcome))
     ]
     note = "Test rows that gain or lose the favourable decision. Intervals are 95%, and paired."
-    return Table("", ["Group", "Among", "Rows", "Gain", "Lose", "Net", "Low", "High"], rows, note)
+    return TableBlock("", ["Group", "Among", "Rows", "Gain", "Lose", "Net", "Low", "High"], rows, note)
 
 
-def _groups(view: View) -> Table:
+def _groups(view: View) -> TableBlock:
     rows: list[Row] = [
         [
             cells.group_label(new.attributes, new.values),
@@ -71,4 +71,4 @@ def _groups(view: View) -> Table:
         if name in old.metrics
     ]
     header, spans = ["Group", "Metric", *["Value", "Low", "High"] * 2], [("", 2), ("No remedy", 3), ("Chosen", 3)]
-    return Table("", header, rows, "On the test rows. Intervals are 95%.", spans)
+    return TableBlock("", header, rows, "On the test rows. Intervals are 95%.", spans)

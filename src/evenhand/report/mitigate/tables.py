@@ -8,11 +8,13 @@ from evenhand.inference.results import Evaluation, Interval
 from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.policy.rules import Threshold, ThresholdByGroup
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Paragraph, Row, Table
+from evenhand.report.blocks import Block, Cell, Paragraph, Row, TableBlock
 from evenhand.report.mitigate.view import View, by_group
 
 
-def candidate_table(view: View, title: str, candidates: Sequence[CandidateResult], intervals: bool = False) -> Table:
+def candidate_table(
+    view: View, title: str, candidates: Sequence[CandidateResult], intervals: bool = False
+) -> TableBlock:
     names = [view.objective, *(goal.name for goal in view.goals)]
     labels = [view.labels[view.objective], *map(view.goal_label, view.goals)]
     rows: list[Row] = [
@@ -27,7 +29,7 @@ def candidate_table(view: View, title: str, candidates: Sequence[CandidateResult
     ]
     header = [*labels, *labels, "Selected"] if intervals else [*names, *(f"test {name}" for name in names), "selected"]
     spans = [("", 2), ("Validation rows", len(names)), ("Test rows", len(names) + 1), ("", 1)]
-    return Table(title, ["Candidate", "Attribute use", *header, ""], rows, spans=spans if intervals else ())
+    return TableBlock(title, ["Candidate", "Attribute use", *header, ""], rows, spans=spans if intervals else ())
 
 
 def remark(view: View, candidate: CandidateResult) -> Cell:
@@ -62,10 +64,10 @@ def rule_blocks(view: View, most: int) -> list[Block]:
         ]
         for group, own in zip(groups, rule.thresholds, strict=True)
     ]
-    return [Table("The rule", ["Group", "Selected from a score of"], rows)]
+    return [TableBlock("The rule", ["Group", "Selected from a score of"], rows)]
 
 
-def change_table(view: View, most: int | None = None) -> Table:
+def change_table(view: View, most: int | None = None) -> TableBlock:
     changes = view.findings.changes
     largest = set(sorted(range(len(changes)), key=lambda i: -abs(changes[i].everybody.net.value or 0))[:most])
     rows: list[Row] = [
@@ -84,7 +86,7 @@ def change_table(view: View, most: int | None = None) -> Table:
         f" {cells.plural(len(changes) - len(rows), 'more group')} in the workbook." if len(rows) < len(changes) else ""
     )
     header = ["Group", "Rows", "Gain", "Lose", "Net", "Net, of those with the outcome"]
-    return Table(f"Who gains and who loses, among the {view.unit} tested on", header, rows, note)
+    return TableBlock(f"Who gains and who loses, among the {view.unit} tested on", header, rows, note)
 
 
 def _net(change: Change) -> Cell:
@@ -96,7 +98,7 @@ def _net(change: Change) -> Cell:
     return Cell(text, value, "+#,##0;-#,##0;0", "blue" if low > 0 else "red" if high < 0 else None)
 
 
-def rate_table(view: View, metric: str, most: int | None = None) -> Table:
+def rate_table(view: View, metric: str, most: int | None = None) -> TableBlock:
     """One metric in each group of the test rows, with no remedy and with the chosen one."""
     before, after = view.findings.before, view.findings.after
     old, groups = by_group(before), [group for group in after.groups if not group.hidden]
@@ -110,10 +112,12 @@ def rate_table(view: View, metric: str, most: int | None = None) -> Table:
         for group in groups[:most]
     ]
     note = f"{cells.plural(len(groups) - len(rows), 'more group')} in the workbook." if len(rows) < len(groups) else ""
-    return Table(f"{view.labels[metric]} on the test rows", ["Group", "Of rows", "No remedy", "Chosen"], rows, note)
+    return TableBlock(
+        f"{view.labels[metric]} on the test rows", ["Group", "Of rows", "No remedy", "Chosen"], rows, note
+    )
 
 
-def start_table(view: View, most: int | None = None) -> Table:
+def start_table(view: View, most: int | None = None) -> TableBlock:
     """The audit of the unmitigated model, with the gaps first."""
     start: Evaluation = view.findings.start
     groups, order = by_group(start), ("gap", "unclear", "ok")
@@ -135,4 +139,4 @@ def start_table(view: View, most: int | None = None) -> Table:
     note += " Some rates come from rounded counts, to protect a small group." * any(g.blurred for g in start.groups)
     note += f" {len(judged) - len(rows):,} more in the workbook." if len(rows) < len(judged) else ""
     header = ["Verdict", "Group", "Measure", "Rate", "Reference", "Its rate", "Against the reference"]
-    return Table(f"With no remedy ({view.unmitigated.id})", header, rows, note)
+    return TableBlock(f"With no remedy ({view.unmitigated.id})", header, rows, note)

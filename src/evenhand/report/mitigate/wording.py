@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from evenhand.core.errors import in_words
 from evenhand.core.options.goals import Goal
-from evenhand.inference.measurement import GroupKey
+from evenhand.metrics.grouping import GroupKey
 from evenhand.report import cells
 from evenhand.report.left_out import some_of
 from evenhand.report.mitigate.view import View, lower_first

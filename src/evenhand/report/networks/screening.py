@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from evenhand.inference.screening import ACCEPTABLE, ScreenedPair
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Chart, Table
+from evenhand.report.blocks import Block, Cell, Chart, TableBlock
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +32,7 @@ def _pair_name(pair: ScreenedPair) -> str:
     return f"{pair.attribute} {group_name((pair.group,))} / {group_name((pair.reference,))}"
 
 
-def _table(pairs: Sequence[ScreenedPair]) -> Table:
+def _table(pairs: Sequence[ScreenedPair]) -> TableBlock:
     rows: list[list[str | Cell]] = [
         [
             pair.target,
@@ -45,7 +45,7 @@ def _table(pairs: Sequence[ScreenedPair]) -> Table:
     ]
     header = ["Target", "Group / reference", "DIR of outcomes", "DIR of decisions", "FNR diff.", "FPR diff.", "Finding"]
     note = "The intervals are not corrected for the number of pairs: among many, some fall outside by chance."
-    return Table("Every target against every protected column", header, rows, note)
+    return TableBlock("Every target against every protected column", header, rows, note)
 
 
 def _finding(pair: ScreenedPair) -> Cell:

@@ -8,7 +8,7 @@ from evenhand.metrics.definitions import ACCURACY, AUC, BALANCED_ACCURACY, F1, T
 from evenhand.metrics.grouping import group_name
 from evenhand.remedies.networks.findings import ColumnFindings, NetworkFindings, SaliencyMaps, shares
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Chart, Heading, Paragraph, Section, Sheet, Table
+from evenhand.report.blocks import Block, Cell, Chart, Heading, Paragraph, Section, Sheet, TableBlock
 from evenhand.report.networks.screening import screening_blocks
 
 _LABELS = {metric.name: metric.label for metric in (ACCURACY, BALANCED_ACCURACY, F1, TPR, AUC)}
@@ -79,7 +79,7 @@ def _link_text(column: ColumnFindings) -> str:
     )
 
 
-def _contender_table(found: NetworkFindings, column: ColumnFindings) -> Table:
+def _contender_table(found: NetworkFindings, column: ColumnFindings) -> TableBlock:
     metrics = list(dict.fromkeys((found.performance, AUC.name)))
     rows: list[list[str | Cell]] = [
         [
@@ -94,10 +94,10 @@ def _contender_table(found: NetworkFindings, column: ColumnFindings) -> Table:
     tested = [*(_LABELS[metric] for metric in metrics), "DIR", "FNR diff.", "FPR diff."]
     header = ["Model", "Epoch", _LABELS[found.performance], "DIR", *tested]
     note = "DIR and the differences are those of the group whose DIR is furthest from 1, against the reference."
-    return Table("", header, rows, note, [("", 2), ("Validation", 2), ("Test", len(tested))])
+    return TableBlock("", header, rows, note, [("", 2), ("Validation", 2), ("Test", len(tested))])
 
 
-def _checkpoint_table(found: NetworkFindings, column: ColumnFindings) -> Table:
+def _checkpoint_table(found: NetworkFindings, column: ColumnFindings) -> TableBlock:
     rows: list[list[str | Cell]] = [
         [
             cells.count(each.epoch),
@@ -111,14 +111,14 @@ def _checkpoint_table(found: NetworkFindings, column: ColumnFindings) -> Table:
     ]
     header = ["Epoch", "On the front", _LABELS[found.performance], "DIR", "FNR diff.", "FPR diff.", "Probe AUC"]
     header += ["Protected uncertainty", "Its Monte Carlo error", "Target uncertainty"]
-    return Table("Checkpoints, on the validation rows", header, rows)
+    return TableBlock("Checkpoints, on the validation rows", header, rows)
 
 
-def _saliency_table(maps: SaliencyMaps) -> Table:
+def _saliency_table(maps: SaliencyMaps) -> TableBlock:
     parts = (shares(maps.baseline), shares(maps.chosen), shares(maps.protected), maps.shift)
     by_feature = np.column_stack([each.sum(axis=0) for each in parts])
     rows: list[list[str | Cell]] = [
         [maps.features[index], *map(cells.percent, by_feature[index].tolist())]
         for index in np.argsort(-by_feature[:, 0], kind="stable")
     ]
-    return Table("Share of the saliency", ["Feature", "Baseline", maps.model, "Protected head", "Shift"], rows)
+    return TableBlock("Share of the saliency", ["Feature", "Baseline", maps.model, "Protected head", "Shift"], rows)

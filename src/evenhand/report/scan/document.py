@@ -4,7 +4,19 @@ from functools import partial
 
 from evenhand.jobs.scan.result import LISTED, ScannedColumn, ScanResult
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Bullets, Chart, Document, Heading, Item, Paragraph, Row, Section, Sheet, Table
+from evenhand.report.blocks import (
+    Block,
+    Bullets,
+    Chart,
+    Document,
+    Heading,
+    Item,
+    Paragraph,
+    Row,
+    Section,
+    Sheet,
+    TableBlock,
+)
 from evenhand.report.left_out import left_out_items, left_out_table
 from evenhand.report.scan import plots, tables, wording
 from evenhand.report.settings import settings_table
@@ -110,7 +122,7 @@ def _proxy_table(result: ScanResult) -> list[Block]:
         for each in result.proxies
         for c in each.carriers
     ]
-    return [Table("", ["Protected column", "AUC", "Carried by", "Importance", "Cramér's V"], rows)] if rows else []
+    return [TableBlock("", ["Protected column", "AUC", "Carried by", "Importance", "Cramér's V"], rows)] if rows else []
 
 
 def _gaps(result: ScanResult) -> list[Block]:

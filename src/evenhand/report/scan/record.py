@@ -61,7 +61,9 @@ def _ranked(figures: ScanFigures, metric: str) -> list[Record]:
 def _gap(gap: ReachGap) -> Record:
     record = plain(gap)
     why = record.pop("why")
-    return record | {name: value for name, value in why.items() if name not in ("attributes", "values")}
+    return record | {
+        name: value for name, value in why.items() if name not in ("attributes", "values", "against", "threshold")
+    }
 
 
 def _subgroup(subgroup: Subgroup) -> Record:

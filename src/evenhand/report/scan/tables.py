@@ -6,7 +6,7 @@ from evenhand.inference.results import Interval
 from evenhand.jobs.scan.result import LISTED, Blanks, Category, ScanFigures, ScannedColumn
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Row, Table
+from evenhand.report.blocks import Block, Cell, Row, TableBlock
 from evenhand.report.scan.wording import label
 
 NAMES = dict(zip(LISTED, ("True positive rate", "AUC", "Precision", "Recall", "F1"), strict=True))
@@ -59,7 +59,7 @@ def category_table(column: ScannedColumn, most: int) -> list[Block]:
     return _table(column.column + " (flagged)" * column.flagged, header, rows, most)
 
 
-def every_category(figures: ScanFigures) -> Table:
+def every_category(figures: ScanFigures) -> TableBlock:
     metrics = ("base_rate", "selection_rate", *LISTED)
     rows: list[Row] = [
         [
@@ -72,7 +72,7 @@ def every_category(figures: ScanFigures) -> Table:
         for column in figures.columns
         for each in column.categories
     ]
-    return Table("", ["Column", "Flagged", "Category", "Rows", "People", "share", "expected_rate", *metrics], rows)
+    return TableBlock("", ["Column", "Flagged", "Category", "Rows", "People", "share", "expected_rate", *metrics], rows)
 
 
 def uneven_blanks(figures: ScanFigures, most: int, title: str) -> list[Block]:
@@ -109,4 +109,4 @@ def _figure(category: Category, metric: str) -> Cell:
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Row], most: int) -> list[Block]:
     more = f"{len(rows) - most:,} more are in the workbook and the JSON." if len(rows) > most else ""
-    return [Table(title, header, rows[:most], more)] if rows else []
+    return [TableBlock(title, header, rows[:most], more)] if rows else []

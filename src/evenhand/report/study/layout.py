@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evenhand.report.blocks import Cell, Table
+from evenhand.report.blocks import Cell, TableBlock
 
 
 class Columns(NamedTuple):
@@ -20,10 +20,10 @@ class WideTable:
     blocks: Sequence[Columns]
     note: str = ""
 
-    def whole(self) -> Table:
+    def whole(self) -> TableBlock:
         return self._table(self.title, self.blocks, self.note)
 
-    def in_parts(self, most_blocks: int) -> list[Table]:
+    def in_parts(self, most_blocks: int) -> list[TableBlock]:
         """For a page: parts of about equal width, each with the columns that name the rows."""
         parts = -(-len(self.blocks) // most_blocks)
         size = -(-len(self.blocks) // parts)
@@ -36,9 +36,9 @@ class WideTable:
             for start in range(0, len(self.blocks), size)
         ]
 
-    def _table(self, title: str, blocks: Sequence[Columns], note: str) -> Table:
+    def _table(self, title: str, blocks: Sequence[Columns], note: str) -> TableBlock:
         parts = [self.names, *blocks]
-        return Table(
+        return TableBlock(
             title,
             [name for part in parts for name in part.header],
             [[cell for piece in row for cell in piece] for row in zip(*(part.rows for part in parts), strict=True)],

@@ -2,7 +2,7 @@
 
 from evenhand.jobs.study.result import ColumnStudy, StudyModel, StudyResult, Verdict
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Mark, Paragraph, Table
+from evenhand.report.blocks import Block, Cell, Mark, Paragraph, TableBlock
 from evenhand.report.left_out import left_out_sentences
 from evenhand.report.study import wording
 from evenhand.report.study.summary import hidden_sentence
@@ -31,13 +31,13 @@ def study_screen(result: StudyResult) -> list[Block]:
     ]
 
 
-def _learner_table(column: ColumnStudy) -> Table:
+def _learner_table(column: ColumnStudy) -> TableBlock:
     rows: list[list[str | Cell]] = []
     for learner in column.by_auc.learners:
         cv, test = (column.exact.experiments[StudyModel(learner), split] for split in ("cv", "test"))
         figures = cv.figure("auc", ()), test.figure("auc", ()), test.figure("f1_weighted", ())
         rows.append([learner, *map(cells.decimal, figures), cells.significant(test.figure("auc", None), 2)])
-    return Table(
+    return TableBlock(
         f"By {cells.column_label(column.attributes)}, with no remedy",
         ["Learner", "CV AUC", "Test AUC", "Test F1", "Variance of AUC"],
         rows,
@@ -45,7 +45,7 @@ def _learner_table(column: ColumnStudy) -> Table:
     )
 
 
-def _remedy_table(column: ColumnStudy) -> Table:
+def _remedy_table(column: ColumnStudy) -> TableBlock:
     rows: list[list[str | Cell]] = [
         [
             wording.remedy_name(each.remedy, column),
@@ -56,4 +56,4 @@ def _remedy_table(column: ColumnStudy) -> Table:
         for each in column.findings
         if each.effects
     ]
-    return Table("", ["Remedy", "On the test rows", "Median change: variance", "performance"], rows)
+    return TableBlock("", ["Remedy", "On the test rows", "Median change: variance", "performance"], rows)

@@ -16,7 +16,7 @@ def opening_blocks(result: StudyResult) -> list[Block]:
     return [
         *(Paragraph(text, "warning") for text in result.warnings),
         Paragraph(wording.headline(result), "lead"),
-        Paragraph(wording.design_sentence(result, result.columns[0].shared, result.shared_rows.rounded)),
+        Paragraph(wording.design_sentence(result, result.columns[0].shared, False)),
         Paragraph(VERDICT_KEY, "note"),
         *(block for column in result.columns for block in _column_blocks(column)),
     ]
@@ -27,7 +27,7 @@ def left_out_blocks(result: StudyResult) -> list[Block]:
     items = [*left_out_items(result.shared_rows), *map(Item, filter(None, [hidden, *result.notes]))]
     return [
         Bullets(items) if items else Paragraph("No row, group or column was left out."),
-        *([Paragraph(ROUNDING_NOTE, "note")] if result.shared_rows.rounded else []),
+        *([Paragraph(ROUNDING_NOTE, "note")] if False else []),
     ]
 
 

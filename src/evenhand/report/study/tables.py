@@ -6,7 +6,7 @@ from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, ColumnStudy, Stu
 from evenhand.learn.proxies import LEAST_ASSOCIATION, MOST_IMPORTANT
 from evenhand.metrics.grouping import group_name
 from evenhand.report import cells
-from evenhand.report.blocks import Block, Cell, Paragraph, Table
+from evenhand.report.blocks import Block, Cell, Paragraph, TableBlock
 from evenhand.report.study import wording
 from evenhand.report.study.layout import Columns, WideTable, row_names
 
@@ -31,7 +31,7 @@ def size_table(result: StudyResult, column: ColumnStudy, most: int | None = None
     )
 
 
-def learner_table(result: StudyResult, column: ColumnStudy) -> Table:
+def learner_table(result: StudyResult, column: ColumnStudy) -> TableBlock:
     """The thesis's Table 4.2."""
     rows = list(product(SAMPLINGS, FEATURE_SETS))
     names = [(wording.SAMPLINGS[sampling], wording.feature_set_name(features, column)) for sampling, features in rows]
@@ -60,4 +60,4 @@ def proxy_block(column: ColumnStudy) -> Block:
     rows: list[list[str | Cell]] = [
         [each.column, cells.decimal(each.association, 2), cells.percent(each.importance, 0)] for each in column.proxies
     ]
-    return Table(f"Proxies of {name}", ["Column", "Cram\u00e9r's V", "Share of the gain"], rows, rule)
+    return TableBlock(f"Proxies of {name}", ["Column", "Cram\u00e9r's V", "Share of the gain"], rows, rule)

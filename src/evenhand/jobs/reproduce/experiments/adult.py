@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.splits import Split
 from evenhand.datasets.adult import load_adult
-from evenhand.inference.verdicts import Criteria
+from evenhand.inference.criteria import Criteria
 from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (

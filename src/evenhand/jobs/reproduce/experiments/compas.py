@@ -6,7 +6,7 @@ from evenhand.core.options.audit import AuditOptions
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.datasets.compas import load_compas
 from evenhand.inference.results import Comparison
-from evenhand.jobs.audit.run import run_audit
+from evenhand.jobs.audit.run import AuditRun
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
 
 WHITE, BLACK = "Caucasian", "African-American"
@@ -23,7 +23,7 @@ _AUDIT = {
 
 def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Reproduction:
     table = load_compas(options.data_dir, download=options.download)
-    found = run_audit(table, AuditOptions.parsed(_AUDIT)).exact.evaluation
+    found = AuditRun(table, AuditOptions.parsed(_AUDIT)).exact.evaluation
     metrics = {group.values: group.metrics for group in found.groups}
     compared = {each.metric: each for each in found.comparisons if each.values == (BLACK,)}
     return Reproduction(

@@ -12,8 +12,8 @@ from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.sequences import Readings, fit_recipe, to_sequences
 from evenhand.data.splits import hold_out
 from evenhand.datasets.lifesnaps import MOODS, TRAITS, load_lifesnaps
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.screening import ScreenedPair
-from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     VALIDATION_NOTE,

@@ -8,8 +8,8 @@ import polars as pl
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.sequences import Readings, Variable, fit_recipe, to_sequences
 from evenhand.data.splits import Split
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
-from evenhand.inference.verdicts import Criteria
 from evenhand.jobs.reproduce.networks import claims
 from evenhand.jobs.reproduce.networks.protocol import (
     STOPPED_EARLY,

@@ -1,0 +1,293 @@
+"""The only code that hides anything. It counts people, never rows.
+
+Files that are made for sharing keep three promises:
+
+1. No figure of a group under `min_group` people can be worked out from them.
+2. No step of a curve, printed threshold or category singles out fewer people than that.
+3. They quote no cell of a column of ids, names or free text. Such a column never becomes a group or an input.
+
+Rounding cannot keep the first, since many rounded figures average out to the true one. So rows are redacted, and
+the same engine runs again on the rest.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from typing import Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.metrics.counts import sums_by
+from evenhand.metrics.grouping import GroupKey, Partition, combine, numbered
+from evenhand.metrics.tally import Tally
+
+T = TypeVar("T")
+
+MOST_CURVES = 8
+_CANDIDATE_CUTS = 100
+# A group is drawn if it has people for about this many steps. A smaller one would leave every curve with few.
+_STEPS_WORTH_DRAWING = 10
+_PRINTED_DIGITS = 3
+
+
+@dataclass(frozen=True)
+class Shared(Generic[T]):
+    """A result that was computed from redacted rows. Reports and workbooks are made from nothing else."""
+
+    result: T
+
+
+def is_large_enough(people: ArrayLike, min_group: int) -> Bools:
+    return np.asarray(people) >= min_group
+
+
+def count_people(codes: Ints, size: int, cluster: Ints | None = None, rows: Floats | None = None) -> Ints:
+    """Return how many people have each code. `rows` is how many rows each entry stands for."""
+    if cluster is None:
+        return np.bincount(codes, rows, size).astype(np.intp)
+    return np.bincount(numbered(cluster.astype(np.intp) * size + codes)[0] % size, minlength=size)
+
+
+class _Entries(Protocol):
+    @property
+    def cell(self) -> Ints: ...
+    @property
+    def cluster(self) -> Ints | None: ...
+    @property
+    def rows(self) -> Floats | None: ...
+
+
+@dataclass(frozen=True)
+class _Census:
+    """Who is in which cell, among the people who are kept."""
+
+    cell: Ints
+    cluster: Ints | None
+    rows: Floats | None
+    cells: int
+
+    def people(self, code_of_cell: Ints, size: int) -> Ints:
+        return count_people(code_of_cell[self.cell], size, self.cluster, self.rows)
+
+    def in_groups(self, partition: Partition) -> Ints:
+        return self.people(partition.group_of_cell, len(partition.values))
+
+    def without(self, cells: Bools) -> Self:
+        """A person goes whole: their other rows would say much about the ones that are taken out."""
+        keep = ~cells[self.cell]
+        if self.cluster is not None:
+            keep = ~np.isin(self.cluster, self.cluster[~keep])
+        cluster = None if self.cluster is None else self.cluster[keep]
+        return type(self)(self.cell[keep], cluster, None if self.rows is None else self.rows[keep], self.cells)
+
+
+@dataclass(frozen=True)
+class Redaction:
+    """What a shared copy leaves out. It depends on who is in which group, and never on an outcome."""
+
+    keep: Bools  # By row or entry.
+    removed: tuple[GroupKey, ...]  # Small groups of which nobody is left.
+    withheld: frozenset[GroupKey]  # Combinations that are large enough, but would give a thin one away.
+
+    @classmethod
+    def of(cls, partitions: Sequence[Partition], entries: _Entries, min_group: int) -> Self:
+        """Takes out the people of each column's small groups, unless they can stay as a pool that nobody can part."""
+        columns = [partition for partition in partitions if len(partition.attributes) == 1]
+        cells = len(partitions[0].group_of_cell)
+        census = _Census(entries.cell, entries.cluster, entries.rows, cells)
+        if entries.cluster is None:
+            rows = np.bincount(entries.cell, entries.rows, cells).astype(float)
+            census = _Census(np.flatnonzero(rows), None, rows[rows > 0], cells)
+        before = [census.in_groups(column) for column in columns]
+        # Taking some people out can leave another group too small.
+        while (exposed := _exposed_cells(columns, census, min_group)).any():
+            census = census.without(exposed)
+        if entries.cluster is None or census.cluster is None:
+            keep = np.isin(np.arange(cells), census.cell)[entries.cell]
+        else:
+            keep = np.isin(entries.cluster, census.cluster)
+        removed = (
+            column.keys[group]
+            for column, people in zip(columns, before, strict=True)
+            for group in np.flatnonzero((people > 0) & (census.in_groups(column) == 0))
+        )
+        crossings = (partition for partition in partitions if len(partition.attributes) > 1)
+        withheld = (key for crossing in crossings for key in _withheld(crossing, columns, census, min_group))
+        return cls(keep, tuple(removed), frozenset(withheld))
+
+    @property
+    def removes_rows(self) -> bool:
+        return not self.keep.all()
+
+
+def _exposed_cells(columns: Sequence[Partition], census: _Census, min_group: int) -> Bools:
+    """The cells of people whose figures some subtraction would give."""
+    exposed, shown_as, pooled = np.zeros(census.cells, dtype=bool), [], []
+    for column in columns:
+        people = census.in_groups(column)
+        is_small = (people > 0) & ~is_large_enough(people, min_group)
+        in_pool = is_small[column.group_of_cell]
+        # The whole less the shown groups is the pool, so it must hide even its largest member.
+        if is_small.any() and census.people(in_pool.view(np.uint8), 2)[1] - people[is_small].max() < min_group:
+            exposed |= in_pool
+        shown_as.append(np.where(in_pool, len(people), column.group_of_cell.astype(np.intp)))
+        pooled.append(in_pool)
+    if not exposed.any():
+        for first, second in combinations(range(len(columns)), 2):
+            if (in_pool := pooled[first] | pooled[second]).any():
+                exposed |= in_pool & _in_thin_difference(shown_as[first], shown_as[second], census, min_group)
+    return exposed & np.isin(np.arange(census.cells), census.cell)
+
+
+def _in_thin_difference(first: Ints, second: Ints, census: _Census, min_group: int) -> Bools:
+    """By cell: whether it may be among the few people by whom some of one column's groups differ from the other's.
+
+    A region less its large sites is such a difference. Groups that share enough people cannot be parted by one, so
+    they are joined, until only thin links are left between the sets.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    ends = np.array([first, second + first.max() + 1])
+    while True:
+        size = int(ends.max()) + 1
+        links, link = numbered(ends.min(axis=0) * size + ends.max(axis=0))
+        low, high = np.divmod(links[is_large_enough(census.people(link, len(links)), min_group)], size)
+        if (low == high).all():
+            return ends[0] != ends[1]
+        graph = coo_array((np.ones(len(low)), (low, high)), shape=(size, size))
+        ends = connected_components(graph, directed=False)[1].astype(np.intp)[ends]
+
+
+def _withheld(crossing: Partition, columns: Sequence[Partition], census: _Census, min_group: int) -> list[GroupKey]:
+    """Joins each column's smallest groups until no combination is thin. Those that were joined are not shown."""
+    crossed = [column for column in columns if column.attributes[0] in crossing.attributes]
+    people = [census.in_groups(column) for column in crossed]
+    sizes = [np.append(np.sort(counts), np.inf) for counts in people]
+    rank = np.array(
+        [np.argsort(np.argsort(n, kind="stable"))[c.group_of_cell] for n, c in zip(people, crossed, strict=True)]
+    )
+    last_joined = np.zeros((len(crossed), 1), dtype=np.intp)
+    while True:
+        combination, ranks = combine(list(np.maximum(rank, last_joined)), [len(counts) for counts in people])
+        count = census.people(combination, len(ranks))
+        thin = ranks[(count > 0) & ~is_large_enough(count, min_group)].T
+        # A thin combination's group is joined to the smaller ones, or these to the next, where that costs least.
+        needed = np.maximum(thin, last_joined + 1)
+        cost = np.array([size[wanted] for size, wanted in zip(sizes, needed, strict=True)])
+        if not np.isfinite(cost).any():
+            break
+        chosen = np.arange(len(crossed))[:, None] == cost.argmin(axis=0)
+        last_joined = np.maximum(last_joined, (needed * chosen).max(axis=1, keepdims=True))
+    is_joined = np.zeros(len(crossing.values), dtype=bool)
+    for own_rank, last, counts in zip(rank, last_joined[:, 0], people, strict=True):
+        # One group alone, beside others that have nobody left, is joined to nothing.
+        if last > np.count_nonzero(counts == 0):
+            is_joined[crossing.group_of_cell[own_rank <= last]] = True
+    is_large = is_large_enough(census.in_groups(crossing), min_group)
+    return [key for key, hide in zip(crossing.keys, is_joined & is_large, strict=True) if hide]
+
+
+def joined_categories(codes: Ints, size: int, cluster: Ints | None, min_group: int) -> Bools:
+    """Return the categories of one division of the rows that a shared copy may not show.
+
+    They are the thin ones, and as many of the next smallest as it takes for the whole less the rest to be large enough.
+    """
+    people = count_people(codes, size, cluster)
+    hidden = ~is_large_enough(people, min_group)
+    for category in np.argsort(people, kind="stable"):
+        together = count_people(hidden[codes].view(np.uint8), 2, cluster)[1] if not hidden[category] else None
+        if together is not None and (not together or is_large_enough(together, min_group)):
+            break
+        hidden[category] = True
+    return hidden
+
+
+@dataclass(frozen=True)
+class CommonCuts:
+    """The only scores at which a shared copy may count people, and the groups whose counts there it may show.
+
+    Between two cuts lies nobody, or at least `min_group` people, of each group drawn and of the rest of its column.
+    All columns share the cuts, since each column's curves add up to the whole file's.
+    """
+
+    cuts: Floats  # Rising. The first selects everybody.
+    drawn: Bools  # By group of all the partitions, the whole file first.
+
+    @classmethod
+    def of(
+        cls, tally: Tally, partitions: Sequence[Partition], eligible: Bools, fixed: Iterable[float], min_group: int
+    ) -> Self:
+        """`tally` has one score an entry. `fixed` are the rules' own thresholds, whose counts are shown anyway."""
+        score, fixed = np.asarray(tally.score), np.unique(list(fixed))
+        candidates = np.union1d(_round_quantiles(score, tally.rows), fixed)
+        step = np.searchsorted(candidates, score, side="right") - 1
+        segment = np.searchsorted(fixed, candidates, side="right")
+        drawn, series, start = np.zeros(len(eligible), dtype=bool), [], 0
+        for partition in partitions:
+            own = slice(start, start := start + len(partition.values))
+            if len(partition.attributes) < 2:
+                counts = _people_by_step(tally, partition, step, len(candidates))
+                drawn[own] = _worth_drawing(counts, segment, eligible[own], min_group)
+                series += [counts[:, drawn[own]], counts[:, ~drawn[own]].sum(axis=1, keepdims=True)]
+        by_step = np.concatenate(series, axis=1)
+        edges = np.flatnonzero(np.diff(segment, prepend=-1, append=-1))
+        starts = [first + s for first, end in pairwise(edges) for s in _safe_starts(by_step[..., first:end], min_group)]
+        return cls(candidates[starts], drawn)
+
+
+def printed_threshold(threshold: float, tally: Tally, min_group: int) -> float:
+    """Return a threshold that was taken from the scores, rounded unless enough people have that very score."""
+    is_at = np.asarray(tally.score == threshold).view(np.uint8)
+    is_common = is_large_enough(count_people(is_at, 2, tally.cluster, tally.rows)[1], min_group)
+    return threshold if is_common else float(f"{threshold:.{_PRINTED_DIGITS}g}")
+
+
+def _round_quantiles(score: Floats, rows: Floats) -> Floats:
+    """Quantiles of the scores, each rounded down as far as its neighbours allow, so that none is a person's score."""
+    order = np.argsort(score, kind="stable")
+    below = np.cumsum(rows[order])
+    levels = np.unique(score[order[np.searchsorted(below, np.linspace(0, below[-1], _CANDIDATE_CUTS, endpoint=False))]])
+    if len(levels) < 2:
+        return levels
+    spacing = np.minimum(np.diff(levels, prepend=-np.inf), np.diff(levels, append=np.inf))
+    digits = (-np.floor(np.log10(spacing) + 1e-9)).astype(int).tolist()
+    rounded = [(round(level, n), level, 10.0**-n, n) for level, n in zip(levels.tolist(), digits, strict=True)]
+    return np.array([near if near <= level else min(round(near - unit, n), level) for near, level, unit, n in rounded])
+
+
+def _people_by_step(tally: Tally, partition: Partition, step: Ints, steps: int) -> Floats:
+    """[(rows, people), group, step]. A person counts in one step only, so a sum over steps never counts too many."""
+    group, size = partition.group_of_cell[tally.cell].astype(np.intp), len(partition.values)
+    people = rows = sums_by(group * steps + step, tally.rows, size * steps)
+    if tally.cluster is not None:
+        shuffled = np.random.default_rng(0).permutation(len(group))
+        one_row = shuffled[np.unique(tally.cluster[shuffled].astype(np.intp) * size + group[shuffled], True)[1]]
+        people = np.bincount(group[one_row] * steps + step[one_row], minlength=size * steps).astype(float)
+    return np.array([rows, people]).reshape(2, size, steps)
+
+
+def _is_safe(counts: Floats, min_group: int) -> Bools:
+    return (counts[0] == 0) | is_large_enough(counts[1], min_group)
+
+
+def _worth_drawing(counts: Floats, segment: Ints, eligible: Bools, min_group: int) -> Bools:
+    by_segment = np.add.reduceat(counts, np.flatnonzero(np.diff(segment, prepend=-1)), axis=-1)
+    people, plenty = counts[1].sum(axis=1), _STEPS_WORTH_DRAWING * min_group
+    by_size = np.argsort(-people, kind="stable")
+    chosen = by_size[(eligible & _is_safe(by_segment, min_group).all(axis=1))[by_size]][:MOST_CURVES].tolist()
+    while len(chosen) > 2 and (people[chosen[-1]] < plenty or 0 < people.sum() - people[chosen].sum() < plenty):
+        chosen.pop()
+    return np.isin(np.arange(len(people)), chosen)
+
+
+def _safe_starts(counts: Floats, min_group: int) -> list[int]:
+    """Where each run of steps begins, as finely as leaves enough in every run."""
+    starts = [0]
+    for step in range(1, counts.shape[-1]):
+        below, above = counts[..., starts[-1] : step].sum(axis=-1), counts[..., step:].sum(axis=-1)
+        if below.any() and above.any() and _is_safe(below, min_group).all() and _is_safe(above, min_group).all():
+            starts.append(step)
+    return starts

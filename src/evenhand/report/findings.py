@@ -1,0 +1,210 @@
+"""Findings in words, the same in every command: who is harmed, how, how surely, and what to do about it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from evenhand.core.errors import in_words
+from evenhand.inference.criteria import Criteria
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.results import Finding
+from evenhand.metrics.definitions import OUTCOME_AT_SAME_SCORE, Harm, Limits, Metric, lower_first
+from evenhand.metrics.grouping import GroupKey, group_name
+from evenhand.report import cells
+from evenhand.report.blocks import Item
+from evenhand.report.left_out import some_of
+
+_MOST_IN_A_HEADLINE, _MOST_NAMED = 3, 3
+
+# What to do follows from the reason for a gap. The braces take the groups that it applies to.
+_CHOICE = (
+    "Closing it would treat equal risks differently. Leaving it keeps an unequal burden, and trusts the recorded "
+    "outcomes."
+)
+_ADVICE = {
+    "calibration": (
+        "Correct the score.",
+        "It misstates the risk of {}. Find the input that misleads it, or recalibrate it by group, and audit again. "
+        "evenhand mitigate shows what a new rule would cost.",
+    ),
+    "risks": (
+        "The committee must choose; no fix is recommended.",
+        "For {}, a score means the same as in the other group, and their risks explain the gap in errors. " + _CHOICE,
+    ),
+    "risks_probably": (
+        "The committee must choose; no fix is recommended yet.",
+        "For {}, their risks explain most of the gap in errors; whether a score means quite the same is unsure. "
+        + _CHOICE,
+    ),
+    "risks_too": (
+        "Then choose.",
+        "For {}, risks explain most of the gap in errors, so a corrected score will leave some of it. " + _CHOICE,
+    ),
+    "ranking": (
+        "Look for better inputs.",
+        "For {}, the score is less good at telling who has the outcome. Another threshold would only trade one error "
+        "for the other.",
+    ),
+    "unknown": (
+        "Find the reason before choosing a fix.",
+        "For {}, these rows cannot say whether the score is at fault or the risks differ. Audit more people.",
+    ),
+    "no_score": (
+        "Find the reason before choosing a fix.",
+        "For {}, decisions alone cannot say whether the model is at fault or the risks differ. Audit its score.",
+    ),
+    "choice": (
+        "Ask what justifies the difference.",
+        "For {}, a lower rate may come from the model or from real differences. Review the criteria that are applied, "
+        "and audit again with both the predictions and the outcomes.",
+    ),
+    "other": ("Look into it.", "For {}, evenhand scan shows which other columns go with the gap."),
+}
+
+
+def people(*keys: GroupKey, most: int = _MOST_NAMED) -> str:
+    """Return such as "people with sex = female, or race = A or B"."""
+
+    def condition(name: str, values: Sequence[str | None]) -> str:
+        sign = "" if values[0] is None or values[0][:1] in "<>(" else "= "
+        *others, last = (group_name((value,)) for value in values)
+        return f"{name} {sign}{', '.join(others)}{' or ' * bool(others)}{last}"
+
+    if any(not key.attributes for key in keys):
+        return "people as a whole"
+    by_column: dict[str, list[str | None]] = {}
+    for key in (key for key in keys[:most] if len(key.attributes) == 1):
+        by_column.setdefault(key.attributes[0], []).append(key.values[0])
+    parts = [condition(name, values) for name, values in by_column.items()]
+    parts += [
+        in_words(condition(n, [v]) for n, v in zip(*key, strict=True)) for key in keys[:most] if key.attributes[1:]
+    ]
+    more = f" (and {cells.plural(len(keys) - most, 'more group')})" * (len(keys) > most)
+    return f"people with {', or '.join(parts)}{more}"
+
+
+def limits_text(limits: Limits, metric: Metric) -> str:
+    points, ratio, complement, _ = limits
+    parts = [] if points is None else [f"{100 * points:g} points" if metric.scale == "share" else f"{points:g}"]
+    if ratio is not None:
+        parts.append(f"a ratio outside {ratio:.2g} to {1 / ratio:.3g}" + " in the rarer result" * (ratio == complement))
+    if complement not in (None, ratio):
+        parts.append(f"{1 / (complement or 1):.3g} times the opposite rate")
+    return ", or ".join(parts)
+
+
+@dataclass(frozen=True)
+class FindingWords:
+    metrics: Mapping[str, Metric]
+    criteria: Criteria
+    unit: str = "people"  # What is counted: "records" where people have several.
+    # Where several rules are judged, how each threshold is written.
+    thresholds: Mapping[float | None, str] | None = None
+
+    def harm(self, name: str) -> Harm:
+        """Return the words for the wrong side of a metric."""
+        return self.metrics[name].harm(self.criteria.harm_sign(self.metrics[name]) or 1)
+
+    def by_group(self, findings: Sequence[Finding]) -> dict[GroupKey, list[Finding]]:
+        """Return each column's worst hit group first, then the rest by how many people are affected."""
+        grouped: dict[GroupKey, list[Finding]] = {}
+        # A group that another fares worse than is in the middle, however large it is.
+        middle = {(f.metric, f.attributes, f.against) for f in findings}
+        for finding in sorted(findings, key=lambda f: (len(f.attributes), (f.metric, *f.key) in middle, -_affected(f))):
+            grouped.setdefault(finding.key, []).append(finding)
+        leaders = {key.attributes: key for key in reversed(grouped) if len(key.attributes) < 2}
+        return {key: grouped[key] for key in sorted(grouped, key=lambda key: leaders.get(key.attributes) != key)}
+
+    def headline(self, findings: Sequence[Finding]) -> str:
+        """Return one sentence. Gaps that several groups have only against one are given as that one's advantage."""
+        alike: dict[tuple[GroupKey, str], dict[GroupKey, Finding]] = {}
+        for finding in findings:
+            if finding.only_against and finding.against is not None:
+                favoured = GroupKey(finding.attributes, finding.against)
+                alike.setdefault((favoured, finding.metric), {})[finding.key] = finding
+        advantages = {key: group for key, group in alike.items() if len(group) > 1}
+        clauses: dict[tuple[GroupKey, bool], tuple[dict[str, None], dict[GroupKey, None]]] = {}
+        for key, own in self.by_group(findings).items():
+            for finding in own:
+                favoured = GroupKey(key.attributes, finding.against or ())
+                is_advantage = key in advantages.get((favoured, finding.metric), ())
+                verbs, harmed = clauses.setdefault((favoured if is_advantage else key, is_advantage), ({}, {}))
+                verbs[self._harm_of(finding).verb] = harmed[key] = None
+        texts, named = [], set[GroupKey]()
+        for (key, is_advantage), (verbs, harmed) in list(clauses.items())[:_MOST_IN_A_HEADLINE]:
+            named |= set(harmed)
+            others = some_of([group_name(group.values) for group in harmed], _MOST_NAMED)
+            subject = f"{people(key)} have an advantage: beside them, {others}" if is_advantage else people(key)
+            texts.append(f"{subject} {in_words(verbs)}")
+        rest = len({finding.key for finding in findings} - named)
+        more = f" {cells.plural(rest, 'more group has', 'more groups have')} a gap too." if rest else ""
+        return f"{cells.upper_first('; '.join(texts))}.{more}"
+
+    def items(self, findings: Sequence[Finding], most: int) -> list[Item]:
+        """Return each harmed group once, with its gaps in people."""
+        grouped = list(self.by_group(findings).items())
+        items = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in grouped[:most]]
+        rest = [cells.group_label(*key) for key, _ in grouped[most:]]
+        return [*items, *[Item(f"{some_of(rest, 5)}. The table of findings has each.", "Also harmed:")] * bool(rest)]
+
+    def sentence(self, finding: Finding) -> str:
+        metric, harm, against = self.metrics[finding.metric], self._harm_of(finding), group_name(finding.against or ())
+        own, theirs = (1 - v if harm.is_complement else v for v in (finding.value, finding.against_value))
+        if harm.event:
+            digits = int(min(own, theirs, 1 - own, 1 - theirs) < 0.1)
+            whose = " ".join(filter(None, [self.unit, metric.whose]))
+            if metric is OUTCOME_AT_SAME_SCORE:
+                whose = f"{'selected ' * (finding.scope == 'selected')}{self.unit} at the same score"
+            text = (
+                f"of 100 {whose}, {100 * own:.{digits}f} {harm.event}, against {100 * theirs:.{digits}f} for {against}"
+            )
+            if count := _affected(finding):
+                where = " in the population, by weight" if finding.population_affected else ""
+                text += f" (about {float(f'{count:.2g}'):,.0f} {'more' if own > theirs else 'fewer'}{where})"
+        else:
+            ideal = "where it should be 1" if finding.against is None else f"against {theirs:.3f} for {against}"
+            text = f"{lower_first(metric.label)} is {own:.3f}, {ideal}"
+        if self.thresholds and finding.threshold is not None:
+            text = f"at {self.thresholds[finding.threshold]}, {text}"
+        sure = "surely beyond the limit" if finding.surely_beyond_limit else "real, but perhaps within the limit"
+        return f"{cells.upper_first(text)}: {sure}."
+
+    def advice(self, findings: Sequence[Finding], explanations: Iterable[Explanation]) -> list[Item]:
+        """Return one step for each reason behind the gaps. There is one explanation for each finding."""
+        reasons = {f.identity: self._reason(f, why) for f, why in zip(findings, explanations, strict=True)}
+        groups: dict[str, dict[GroupKey, None]] = {reason: {} for reason in _ADVICE}
+        for key, own in self.by_group(findings).items():
+            for finding in own:
+                groups[reasons[finding.identity]][key] = None
+        items: list[Item] = []
+        for reason, names in groups.items():
+            if names:
+                lead, text = _ADVICE[reason]
+                # The choice is the same for each of these reasons, and is put once.
+                is_repeat = any(_CHOICE in item.text for item in items)
+                text = text.replace(_CHOICE, "The choice is the same.") if is_repeat else text
+                items.append(Item(text.format(people(*names)), lead))
+        return items
+
+    def _harm_of(self, finding: Finding) -> Harm:
+        return self.metrics[finding.metric].harm(1 if finding.value > finding.against_value else -1)
+
+    def _reason(self, finding: Finding, why: Explanation) -> str:
+        main = why.reasons[0] if why.reasons else None
+        if "tpr" not in self.metrics and "accuracy" not in self.metrics:
+            return "choice"
+        if finding.same_score is None:
+            by_definition = {"miscalibration": "calibration", "ranking": "ranking"}
+            return by_definition.get(
+                main or "", "no_score" if "tpr" in self.metrics and "auc" not in self.metrics else "other"
+            )
+        if main == "ranking":
+            return main
+        if finding.same_score == "ok":
+            return "risks"
+        if main in ("outcome_rates", "threshold"):
+            return "risks_too" if finding.same_score == "gap" else "risks_probably"
+        return "calibration" if main or finding.same_score == "gap" else "unknown"
+
+
+def _affected(finding: Finding) -> int:
+    return finding.population_affected or finding.rows_affected or 0
