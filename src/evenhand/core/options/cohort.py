@@ -82,3 +82,17 @@ class CohortOptions(FileOptions):
             *self.exclude,
         )
         return tuple(name for name in named if name is not None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitOptions(CohortOptions):
+    """For the jobs that judge gaps between groups."""
+
+    tolerance: float | None = option(
+        parsers.share, "X", "The largest difference that is no gap; by default 0.05 for errors and for risk."
+    )
+    min_ratio: float | None = option(
+        parsers.share,
+        "X",
+        "The lowest ratio of two rates that is no gap; by default 0.667 for errors, and 0.8 for risk and choice.",
+    )

@@ -6,14 +6,14 @@ from typing import ClassVar, TypeVar
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
-from evenhand.core.options.cohort import CohortOptions
+from evenhand.core.options.cohort import LimitOptions
 
 T = TypeVar("T")
 MEDIAN = "median"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreOptions(CohortOptions):
+class ScoreOptions(LimitOptions):
     score: tuple[str, ...] = option(
         parsers.names,
         "COL",
@@ -32,14 +32,6 @@ class ScoreOptions(CohortOptions):
         "10%",
         "Select the highest scores, up to this share of the rows. An audit takes several.",
         repeats="commas",
-    )
-    tolerance: float | None = option(
-        parsers.share, "X", "The largest difference that is no gap; by default 0.05 for errors and for risk."
-    )
-    min_ratio: float | None = option(
-        parsers.share,
-        "X",
-        "The lowest ratio of two rates that is no gap; by default 0.667 for errors, and 0.8 for risk and choice.",
     )
 
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = (("threshold", "capacity"),)
