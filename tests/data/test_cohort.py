@@ -81,7 +81,7 @@ def test_an_open_ended_age_gets_a_band_only_where_it_fits():
 
 @pytest.mark.parametrize("ids", [np.arange(200), [f"P{n}" for n in range(200)], [f"P{n}" for n in range(30_000)]])
 def test_an_id_given_as_protected_is_told_so(ids):
-    with pytest.raises(EvenhandError, match="--cluster"):
+    with pytest.raises(EvenhandError, match="cluster="):
         audit(table(g=ids))
 
 
@@ -109,6 +109,6 @@ def test_a_group_cannot_be_merged_into_two():
 
 def test_a_flag_beside_three_numbered_outcomes_is_not_read_as_selecting_nobody():
     data = table(y=[0, 1, 2, 2], d=[0, 0, 1, 1])
-    with pytest.raises(EvenhandError, match="--selected"):
+    with pytest.raises(EvenhandError, match="selected="):
         audit(data, decision="d", positive=2)
     assert audit(data, decision="d", positive=2, selected=1)["groups"][0]["counts"]["tp"] == 2

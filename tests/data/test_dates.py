@@ -72,7 +72,7 @@ def test_bare_numbers_need_a_unit_from_the_user_or_the_columns_name():
 
 @pytest.mark.parametrize("cells", [["03/04/2021", "05/05/2021"], ["24/05/21"], ["01.02.2021 10:00"]])
 def test_an_ambiguous_date_is_an_error(cells):
-    with pytest.raises(EvenhandError, match=r"ambiguous.*--dates"):
+    with pytest.raises(EvenhandError, match=r"ambiguous.*dates="):
         read(cells)
 
 

@@ -90,7 +90,7 @@ def test_the_sheet_that_holds_the_columns_is_found_and_two_are_ambiguous(tmp_pat
         return tmp_path / name
 
     assert figures(write("one.xlsx", ["Rows"])) == figures(FRAME)
-    with pytest.raises(EvenhandError, match="--sheet"):
+    with pytest.raises(EvenhandError, match="sheet="):
         audit(write("two.xlsx", ["2025", "2026"]))
     assert figures(tmp_path / "two.xlsx", sheet="2026") == figures(FRAME)
 

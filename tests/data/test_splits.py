@@ -36,7 +36,7 @@ def test_the_held_out_share_is_stratified_and_follows_the_seed():
 
 
 def test_too_few_people_for_the_folds_are_refused():
-    with pytest.raises(EvenhandError, match="Lower --folds"):
+    with pytest.raises(EvenhandError, match="Lower folds="):
         folds(np.arange(9), 4, [], np.arange(9) % 3, 0)
 
 

@@ -39,9 +39,9 @@ def server(tmp_path, monkeypatch):
 
 def test_nothing_is_fetched_unless_asked(server, tmp_path):
     sources = [RemoteFile("set/x.csv", f"{server.url}/x.csv", CHECKSUM)]
-    with pytest.raises(EvenhandError, match=r"--data-dir DIR, where DIR holds set/x\.csv.*--download"):
+    with pytest.raises(EvenhandError, match=r"data_dir=DIR, where DIR holds set/x\.csv.*download=True"):
         locate(sources, None, download=False)
-    with pytest.raises(EvenhandError, match=r"no set/x\.csv in .*--download"):
+    with pytest.raises(EvenhandError, match=r"no set/x\.csv in .*download=True"):
         locate(sources, tmp_path, download=False)
     assert server.requested == []
 

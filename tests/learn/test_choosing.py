@@ -47,7 +47,7 @@ def test_protected_columns_are_inputs_only_where_features_names_them():
 
 
 def test_the_outcome_cannot_be_a_feature():
-    with pytest.raises(EvenhandError, match="both --outcome and --features"):
+    with pytest.raises(EvenhandError, match="both outcome= and features="):
         choice_of(patients(), features="x,y")
 
 

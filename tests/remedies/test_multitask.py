@@ -131,8 +131,8 @@ def test_several_columns_with_small_and_blank_groups_run_and_name_no_figure_of_a
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"remedies": "steer"}, "--epochs is for networks"),
-        ({"also_predict": "signal"}, "--also-predict 'signal'"),
+        ({"remedies": "steer"}, "epochs= is for networks"),
+        ({"also_predict": "signal"}, "also_predict='signal'"),
         ({"also_predict": "Y"}, "another option names"),
         ({"loss_weights": "4"}, "two numbers above 0"),
         ({"network": "gru"}, "reads sequences"),

@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(_with_negative_values_attached(sys.argv[1:] if argv is None else argv) or ["--help"])
     except EvenhandError as error:
-        return _stop(BAD_INPUT, error, str(error))
+        return _stop(BAD_INPUT, error, error.with_flags)
     except MemoryError as error:
         return _stop(BAD_INPUT, error, "There is not enough memory for this input.")
     except KeyboardInterrupt as error:

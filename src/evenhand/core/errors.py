@@ -1,13 +1,41 @@
 """The one exception type for a user's mistake, and wording that its messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 LONGEST_QUOTE = 60
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# A quoted value is matched first, so that it is passed over whole. A message that ends in an example has no full stop.
+_FLAG = re.compile(
+    rf"""{_QUOTED} | (?<![^\s(]) --(?P<name>[a-z]+(?:-[a-z]+)*) (?:\ (?:
+        (?P<assignment> (?:(?<=bins\ )|(?<=merge\ )) (?:(?!--(?P=name)).)+ =\S*[^\s.]$ )
+        | (?P<literal> {_QUOTED} | -?\d+(?:\.\d+)?(?:e[-+]\d+)?(?![\w%]|\.\d) | DIR\b | VALUE\b )
+        | (?P<text> [\d.]+% | (?:none|median|direct|inferred|lstm|gru|\w+-first)\b | \S*[^\s.]$ | \w+(?:\ \|\ \w+)+$ )
+    ))?""",
+    re.VERBOSE,
+)
+_WITHOUT_VALUE = {"json": "to_dict()", **{name: f"{name}=True" for name in ("intersect", "download", "confirm")}}
 
 
 class EvenhandError(ValueError):
-    """The input or the options cannot be used. The message names the cause and the fix."""
+    """The input or the options cannot be used. The message names the cause and the fix.
+
+    A message is written with the command line's flags, and kept so in `with_flags`. Python shows keywords instead.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(_FLAG.sub(_as_keyword, message))
+        self.with_flags = message
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    if (name := match["name"]) is None:
+        return match[0]
+    value = match["literal"] or ""
+    if text := match["assignment"] or match["text"]:
+        value = " | ".join(f'"{choice}"' for choice in text.split(" | "))
+    return _WITHOUT_VALUE.get(name, f"{name.replace('-', '_')}={value}")
 
 
 def quoted(value: object) -> str:

@@ -98,7 +98,8 @@ def _categories(column: Column) -> Labels:
     try:
         return labels(column, MOST_GROUPS_IN_A_COLUMN)
     except TooManyLabelsError as error:
-        raise EvenhandError(f"{error} If it is a person's id, give it as --cluster, not as --protected.") from None
+        advice = "If it is a person's id, give it as --cluster, not as --protected."
+        raise EvenhandError(f"{error.with_flags} {advice}") from None
 
 
 def has_many_numbers(column: Column) -> bool:

@@ -50,7 +50,7 @@ def file_names(header: Sequence[str], wanted: Sequence[str], source: str) -> lis
     except EvenhandError as error:
         if header_fit(header, wanted)[0] or not any(re.match(r"\s*[-+.]?\d", cell) for cell in header):
             raise
-        raise EvenhandError(f"{error} If the file has no header, name its columns with --names.") from None
+        raise EvenhandError(f"{error.with_flags} If the file has no header, name its columns with --names.") from None
 
 
 def checked_names(header: Sequence[str], wanted: Sequence[str], source: str) -> list[str]:

@@ -100,7 +100,7 @@ def split_cohort(
     except EvenhandError as error:
         # Each file numbers its own rows, so say which is at fault: the training file, if it fails alone.
         build_cohort(table, options, predictions, several_classes)
-        raise EvenhandError(f"With the --test rows: {error}") from None
+        raise EvenhandError(f"With the --test rows: {error.with_flags}") from None
     is_test = cohort.table.frame[_IS_TEST].to_numpy()
     split, notes = _apart(cohort, is_test)
     table = replace(cohort.table, frame=cohort.table.frame.drop(_IS_TEST))

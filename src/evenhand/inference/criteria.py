@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
+from evenhand.core.options.parsers import METRIC_ALIASES
 from evenhand.disclosure import Redaction
 from evenhand.inference.intervals import LEVEL
 from evenhand.metrics.definitions import (
@@ -64,7 +65,8 @@ def judged_metrics(
     available = judgeable(metrics, has_scores=any(isinstance(metric, ScoreMetric) for metric in metrics))
     if SELECTION_RATE.name in available:
         available[_SELECTION_RATIO] = SELECTION_RATE
-    known = {alias: name for name, metric in available.items() for alias in metric.aliases}
+    aliases = METRIC_ALIASES | {"favourable_ratio": "favourable_rate"}
+    known = {alias: name for alias, name in aliases.items() if name in available}
     known |= {name.casefold(): name for name in available}
     usual = [name for name in available if name.split("[")[0] in ("tpr", "fpr", OUTCOME_AT_SAME_SCORE.name)]
     judged: dict[str, Limits] = {}

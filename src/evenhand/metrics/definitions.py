@@ -60,7 +60,6 @@ class _Described:
     limits: Limits = Limits(FIVE_POINTS)  # noqa: RUF009
     ideal: float | None = None  # A metric that has one is judged against it, and not between groups.
     error_sign: int = 0  # 1 where a higher value means more errors, and -1 where it means fewer.
-    aliases: tuple[str, ...] = ()
     whose: str = ""  # For a rate: whom it is a share of, as in "of 100 people ...".
     when_lower: Harm | None = None
     when_higher: Harm | None = None
@@ -141,17 +140,17 @@ SELECTION_RATE = Rate("selection_rate", "Selection rate", lambda c: c.tp + c.fp,
     when_lower=Harm("Who is selected?", "are selected less often", "were selected"),
     when_higher=Harm("Who is selected?", "are selected more often", "were selected"))
 TPR = Rate("tpr", "True positive rate", lambda c: c.tp, lambda c: c.tp + c.fn, "more selected", _NO_POSITIVES, "fnr",
-    error_sign=-1, aliases=("recall", "sensitivity"), whose="with the outcome", when_lower=_MISSED, when_higher=_CAUGHT)
+    error_sign=-1, whose="with the outcome", when_lower=_MISSED, when_higher=_CAUGHT)
 FPR = Rate("fpr", "False positive rate", lambda c: c.fp, lambda c: c.fp + c.tn, "more selected", _NO_NEGATIVES, "tnr",
     error_sign=1, whose="without the outcome", when_lower=_PASSED, when_higher=_ALARMED)
 FNR = Rate("fnr", "False negative rate", lambda c: c.fn, TPR.among, "fewer selected", _NO_POSITIVES, "tpr",
     error_sign=1, whose=TPR.whose,
     when_lower=_CAUGHT._replace(is_complement=True), when_higher=_MISSED._replace(is_complement=False))
 TNR = Rate("tnr", "True negative rate", lambda c: c.tn, FPR.among, "fewer selected", _NO_NEGATIVES, "fpr",
-    error_sign=-1, aliases=("specificity",), whose=FPR.whose,
+    error_sign=-1, whose=FPR.whose,
     when_lower=_ALARMED._replace(is_complement=True), when_higher=_PASSED._replace(is_complement=True))
 PPV = Rate("ppv", "Positive predictive value", lambda c: c.tp, lambda c: c.tp + c.fp, "better", "nobody is selected",
-    aliases=("precision",), whose="who were selected",
+    whose="who were selected",
     when_lower=Harm("Whose selection is right?", "less often have the outcome when selected", "had the outcome"))
 NPV = Rate("npv", "Negative predictive value", lambda c: c.tn, lambda c: c.tn + c.fn, "better", "everybody is selected",
     whose="who were not selected", when_lower=Harm("Who is wrongly cleared?",
@@ -208,7 +207,6 @@ def favourable_rate(selection_is_favourable: bool) -> Rate:
         lambda c: c.total,
         "better",
         limits=CHOICE_LIMITS,
-        aliases=("favourable_ratio",),
         when_lower=harm,
     )
 

@@ -91,7 +91,7 @@ def test_a_reversed_second_score_is_pointed_out():
     assert "old does worse than chance" in repr(result)
 
 
-@pytest.mark.parametrize(("column", "message"), [("y", "both --outcome"), ("g", "not a number"), ("none", "none")])
+@pytest.mark.parametrize(("column", "message"), [("y", "both outcome="), ("g", "not a number"), ("none", "none")])
 def test_a_column_that_is_no_score_is_refused(column, message):
     with pytest.raises(EvenhandError, match=message):
         audit(two_scores(100), compare=column)

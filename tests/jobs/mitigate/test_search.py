@@ -176,7 +176,7 @@ def test_another_point_can_be_chosen_without_refitting_and_is_never_confirmed(ev
 def test_with_your_own_learner_only_the_rule_is_saved(tmp_path):
     result = trained(TRAIN, learners=GaussianNB(), remedies="steer", out=tmp_path)
     expected = result.model.predict(TEST)
-    with pytest.raises(evenhand.EvenhandError, match="--score"):
+    with pytest.raises(evenhand.EvenhandError, match="score="):
         evenhand.predict(tmp_path, TEST)
     assert evenhand.predict(tmp_path, TEST.with_columns(own=expected["score"]), score="own").table.equals(
         expected.table
@@ -192,20 +192,20 @@ def test_a_plan_repeats_the_search(tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"goal": None}, "--goal"),
+        ({"goal": None}, "goal="),
         ({"goal": "tpr_gap"}, "in quotes"),
         ({"goal": "tpr_gap<=5"}, "from 0 to 1"),
         ({"goal": "tp_gap<=0.1"}, "Did you mean 'tpr_gap'"),
         ({"goal": "dir=1.1..1.2"}, "around 1"),
         ({"goal": "tpr_gap<=0.1,tpr_gap<=0.2"}, "two limits"),
         ({"goal": "selection_ratio>=0.8", "favourable": "no"}, "favourable_ratio>=0.8"),
-        ({"maximize": "tpr"}, "--capacity"),
-        ({"attribute_use": "inferred"}, "--attribute-use direct"),
-        ({"remedies": "reweigh"}, "--score"),
+        ({"maximize": "tpr"}, "capacity="),
+        ({"attribute_use": "inferred"}, 'attribute_use="direct"'),
+        ({"remedies": "reweigh"}, "score="),
         ({"remedies": "stear"}, "Did you mean 'steer'"),
         ({"positive": "no"}, "reversed"),
-        ({"min_group": 2_000}, "--min-group"),
-        ({"threshold": 20}, "--threshold 20 selects nobody"),
+        ({"min_group": 2_000}, "min_group="),
+        ({"threshold": 20}, "threshold=20 selects nobody"),
         ({"confidence": 90}, "probability"),
     ],
 )

@@ -111,7 +111,7 @@ def test_a_row_with_no_events_is_reported_and_a_model_of_events_needs_them(ward)
     result, tested, events = ward
     some = events.filter(pl.col("stay") != tested["stay"][0])
     assert "window of 1 row holds no measurement" in str(result.model.predict(tested, events=some))
-    with pytest.raises(EvenhandError, match="--events"):
+    with pytest.raises(EvenhandError, match="events="):
         result.model.predict(tested)
 
 
@@ -177,8 +177,8 @@ def test_the_events_file_is_never_overwritten(ward, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"id": None}, "--id"),
-        ({"events": None}, "with --events"),
+        ({"id": None}, "id="),
+        ({"events": None}, "with events="),
         ({"day": "admitted"}, "Leave one out"),
         ({"value": "result"}, "'result'"),
         ({"normal": "puls=80"}, "Did you mean 'pulse'"),

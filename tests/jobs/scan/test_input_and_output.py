@@ -135,12 +135,12 @@ def test_a_wide_table_flags_only_its_one_faulty_column():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({}, {"outcome": None}, "--outcome"),
+        ({}, {"outcome": None}, "outcome="),
         ({"y": np.arange(ROWS) < 3}, {}, "at least 10 people"),
-        ({"y": np.arange(ROWS) % 3}, {}, "--positive"),
+        ({"y": np.arange(ROWS) % 3}, {}, "positive="),
         ({"g": np.zeros(ROWS)}, {}, "No column is left"),
-        ({}, {"score": None, "drop": "s", "protected": "g"}, "Give --score"),
-        ({}, {"min_group": 5000}, "--min-group"),
+        ({}, {"score": None, "drop": "s", "protected": "g"}, "Give score="),
+        ({}, {"min_group": 5000}, "min_group="),
     ],
 )
 def test_what_cannot_be_scanned_is_refused(change, options, message):

@@ -176,8 +176,8 @@ def test_a_column_with_one_group_is_not_judged():
         ({}, {"test_share": 0.01}, "fewer than 11 people"),
         ({}, {"learners": "forrest"}, "Did you mean 'forest'"),
         ({}, {"learners": []}, "names no learner"),
-        ({}, {"folds": 1}, "--folds takes"),
-        ({}, {"protected": ""}, "--protected"),
+        ({}, {"folds": 1}, "folds= takes"),
+        ({}, {"protected": ""}, "protected="),
     ],
 )
 def test_what_cannot_be_studied_is_refused(changes, options, message):

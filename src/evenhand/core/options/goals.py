@@ -33,7 +33,7 @@ class Goal:
     @classmethod
     def named(cls, name: str) -> "Goal":
         """Without limits, to be measured only."""
-        return cls(name, *_form(name, ""))
+        return cls(name := _usual_name(name), *_form(name, ""))
 
     def __str__(self) -> str:
         least, most = (repr(limit).removesuffix(".0") for limit in (self.least, self.most))
@@ -42,6 +42,11 @@ class Goal:
 
 def no_such_goal(name: str, known: Iterable[str]) -> str:
     return f"has no {quoted(name)}.{suggestion(name, known)} Goals look like {listing(_EXAMPLES)}"
+
+
+def _usual_name(name: str) -> str:
+    metric = name.removeprefix("min_").removesuffix("_gap")
+    return name if metric == name else name.replace(metric, parsers.METRIC_ALIASES.get(metric, metric))
 
 
 def _form(name: str, sign: str) -> tuple[Kind, tuple[str, ...]]:
@@ -61,7 +66,7 @@ def parse_goal(text: str) -> Goal:
     """Raises `ValueError` with the end of a sentence that starts with the option's name."""
     typed = re.sub(r"\s", "", text.casefold()).replace("\u2264", "<=").replace("\u2265", ">=")
     name, sign, limits = re.split(r"([<>]=?|=|$)", typed, maxsplit=1)
-    kind, metrics = _form(name, sign)
+    kind, metrics = _form(name := _usual_name(name), sign)
     ends = limits.split("..")
     if sign[:1] != _FORMS[kind][0] or len(ends) != 1 + (kind == "dir") or not all(ends):
         raise ValueError(f"is written as {quoted(name + _FORMS[kind])}, in quotes, not as {quoted(text)}")

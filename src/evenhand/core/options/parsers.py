@@ -14,6 +14,8 @@ from typing import Any
 
 from evenhand.core.errors import listing, quoted
 
+# Other names that a user may type for a metric.
+METRIC_ALIASES = {"recall": "tpr", "sensitivity": "tpr", "specificity": "tnr", "precision": "ppv"}
 _ASSIGNMENT = re.compile(r"[^=<>]+=")
 
 
@@ -112,7 +114,8 @@ def whole(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:
 
 def one_of(*choices: str) -> Callable[[Any], str]:
     def parse(value: Any) -> str:
-        chosen = text(value).casefold()
+        typed = text(value).casefold()
+        chosen = METRIC_ALIASES.get(typed, typed)
         if chosen not in choices:
             raise ValueError(f"has no {quoted(value)}; the choices are {listing(choices, most=len(choices))}")
         return chosen
