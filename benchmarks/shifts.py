@@ -8,8 +8,10 @@ from itertools import product
 import numpy as np
 from scipy.special import expit
 
-from evenhand.inference.shifts import Panel
-from evenhand.metrics.definitions import PERFORMANCE
+from evenhand.inference.paired import read, shift, variance_shift
+from evenhand.inference.sample import Sample
+from evenhand.metrics.definitions import AUC, PERFORMANCE
+from evenhand.metrics.grouping import Attribute
 
 SIMULATIONS = 500
 # Rows, the groups' shares, the outcome's log odds, and the noise of both models in each group.
@@ -28,11 +30,11 @@ def false_marks(random, rows, shares, log_odds, noise, correlation):
     outcome = (random.random(rows) < expit(2 * signal + log_odds)).astype(int)
     errors = np.sqrt(correlation) * common + np.sqrt(1 - correlation) * np.array(own)
     scores = signal + log_odds / 2 + np.array(noise)[group] * errors
-    panel, shown = Panel(group, outcome, 2, np.ones(rows)), np.ones(len(shares), dtype=bool)
-    pairs = [list(map(panel.read_auc, scores)), *([panel.read(m, s > 0) for s in scores] for m in PERFORMANCE)]
+    sample = Sample.of([Attribute("group", tuple(map(str, range(len(shares)))), group)], outcome)
+    among = np.arange(len(sample.keys)) > 0
+    pairs = [[read(sample, m, s if m is AUC else s > 0, cautious=True) for s in scores] for m in (AUC, *PERFORMANCE)]
     return [
-        (np.mean(panel.shifts(*pair).p_value < 0.05), panel.variance_shift(*pair, shown).p_value[0] < 0.05)
-        for pair in pairs
+        (np.mean(shift(*pair).p_value[among] < 0.05), variance_shift(*pair, among).p_value[0] < 0.05) for pair in pairs
     ]
 
 

@@ -1,20 +1,176 @@
-"""Who gains and who loses when one set of decisions replaces another, with intervals that allow for the pairing."""
+"""Two models on the same rows: how far a metric differs between them, in each group or in any combination of groups.
+
+Each person's contributions to the two figures are subtracted before they are squared, so what the models have in
+common cancels. The intervals take both fitted models as given.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
-from evenhand.core.arrays import Bools, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.inference.intervals import LEVEL, Bounds
 from evenhand.inference.results import Interval, intervals
 from evenhand.inference.sample import Sample
-from evenhand.inference.sharing import round_count
-from evenhand.metrics.counts import divide
-from evenhand.metrics.definitions import Formula
+from evenhand.metrics.counts import Counts, divide, sums_by
+from evenhand.metrics.definitions import SELECTION_RATE, CountMetric, Metric, Rate, Scored, ScoreMetric
 from evenhand.metrics.grouping import Values
+from evenhand.metrics.ranking import Ranking
 
-# The earlier decision stands in for the outcome, so a "false positive" is a row that gains.
-_NET = Formula("net", "Net change", lambda c: divide(c.fp - c.fn, c.total), scale="linear")
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# With fewer people on the rarer side of the outcome, a score metric's own rows say too little about its noise.
+FEWEST_EVENTS = 5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One metric of one model. Groups lie as when measured, the whole file first."""
+
+    value: Floats
+    contribution: "csr_array"  # [group, person]: weight times the value's derivative in that weight.
+    step: Floats  # How far one person can move the value.
+    smoothed: Floats | None = None  # Of a cautious reading: far from `value` where that rests on a few decisions.
+
+    def combined(self, coefficients: "Floats | csr_array") -> Self:
+        """Return the reading of linear combinations of the groups, given as [combination, group]."""
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(coefficients)
+        smoothed = None if self.smoothed is None else matrix @ self.smoothed
+        return type(self)(matrix @ self.value, matrix @ self.contribution, np.sqrt(matrix**2 @ self.step**2), smoothed)
+
+
+class Shift(NamedTuple):
+    """The new model's figure less the old one's. Where it cannot be tested, all but `value` are NaN."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+    p_value: Floats
+
+
+def read(sample: Sample, metric: Metric, output: Floats | Ints, cautious: bool = False) -> Reading:
+    """Return a metric of a model's `output`: scores for a score metric, or else decisions.
+
+    A decision between 0 and 1 is a chance of being selected. A `cautious` reading has a made-up row in each class.
+    """
+    if isinstance(metric, ScoreMetric):
+        return _read_scores(sample, metric, np.asarray(output, dtype=float), cautious)
+    return _read_decisions(sample, metric, np.asarray(output, dtype=float), cautious)
+
+
+def shift(new: Reading, old: Reading, level: float = LEVEL, doubt: float = 0.0, added: float = 2) -> Shift:
+    """Return the difference of two readings, with a t interval that is widened by `doubt` at each end.
+
+    Between cautious readings the test is as strict as McNemar's exact one, but an interval can have no width.
+    Otherwise people who differ are `added`, as Bonett and Price do: agreement among a few is not certainty.
+    """
+    value, square = new.value - old.value, (new.contribution - old.contribution) ** 2
+    variance, allowance = square.sum(axis=1), np.full(len(value), doubt)
+    if new.smoothed is None or old.smoothed is None:
+        step = np.maximum(new.step, old.step)
+        variance, dof = variance + added * step**2, divide(1, step) - 1
+    else:
+        # The largest contribution is the continuity correction, and the degrees of freedom are Satterthwaite's.
+        allowance += np.abs(new.smoothed - old.smoothed - value) + np.sqrt(square.max(axis=1).toarray().ravel())
+        dof = divide(3 * variance**2, (square**2).sum(axis=1), otherwise=1)
+    error, dof = np.sqrt(variance), np.maximum(dof, 1)
+    reach = allowance + special.stdtrit(dof, (1 + level) / 2) * error
+    t = np.maximum(np.abs(value) - allowance - 1e-12, 0) / np.maximum(error, 1e-15)
+    return Shift(value, value - reach, value + reach, 2 * special.stdtr(dof, -t))
+
+
+def variance_shift(new: Reading, old: Reading, among: Bools) -> Shift:
+    """Return the one shift in the variance across those groups of `among` that have the metric.
+
+    The test is on its square root, whose noise does not grow with its size.
+    """
+    counted = among & np.isfinite(new.value)
+    if counted.sum() < 2:
+        return Shift(*np.full((4, 1), np.nan))
+    after, before = _deviation(new, counted), _deviation(old, counted)
+    total = after.value[0] + before.value[0]
+    # A noisier model has a larger variance across groups that do not differ at all.
+    noise = (new.contribution**2 - old.contribution**2).sum(axis=1)[counted].mean()
+    root = shift(after, before, doubt=float(divide(abs(noise), total, 0)))
+    # A difference of squares is the difference times the sum, and the sum is about as uncertain.
+    ends, reach = np.array([root.low, root.high]), root.high - root.value
+    is_inner = (ends * root.value > 0) & (abs(ends) < abs(root.value))
+    low, high = ends * np.where(is_inner, total - reach, total + reach)
+    return Shift(root.value * total, low, high, root.p_value)
+
+
+def _deviation(reading: Reading, counted: Bools) -> Reading:
+    """Return the standard deviation across the groups, through its gradient."""
+    value = np.std(reading.value[counted], ddof=1, keepdims=True)
+    centred = np.where(counted, reading.value - reading.value[counted].mean(), 0)
+    smoothed = None if reading.smoothed is None else np.std(reading.smoothed[counted], ddof=1, keepdims=True)
+    return replace(
+        reading.combined(divide(centred, value * (counted.sum() - 1), 0)[None]), value=value, smoothed=smoothed
+    )
+
+
+def by_person(sample: Sample, by_row: Floats) -> "csr_array":
+    """Return sums as [group, person], of amounts by row, or by partition and row."""
+    from scipy.sparse import csr_array
+
+    groups, person = sample.groups_of_rows, sample.person
+    amounts, people = np.broadcast_to(by_row, groups.shape).ravel(), np.tile(person, len(groups))
+    return csr_array((amounts, (groups.ravel(), people)), shape=(len(sample.keys), person.max(initial=0) + 1))
+
+
+def one_person(sample: Sample, counted: Floats | Bools) -> Floats:
+    """Return one over Kish's number of people behind the `counted` rows of each group."""
+    weight = by_person(sample, sample.sample_weight * counted)
+    return divide((weight**2).sum(axis=1), weight.sum(axis=1) ** 2)
+
+
+def _read_decisions(sample: Sample, metric: CountMetric, decision: Floats, cautious: bool) -> Reading:
+    from scipy.sparse import block_diag, hstack
+
+    classes, groups, weight = sample.classes, sample.groups_of_rows, sample.sample_weight
+    size, shape = classes**2, (len(sample.keys), classes, classes)
+    # A row that is selected in part lies in two cells of the counts.
+    cells = sample.outcome * np.intp(classes) + np.array([np.floor(decision), np.ceil(decision)], dtype=np.intp)
+    shares = np.array([1 - decision % 1, decision % 1])
+    counts = sum(sums_by((own * size + cells).ravel(), (shares * weight).ravel(), shape[0] * size) for own in groups)
+    counts = np.reshape(counts, shape)
+    row = divide(counts.sum(axis=(1, 2)), np.bincount(groups.ravel(), minlength=shape[0]), 1)[:, None, None]
+    padded, units = counts + cautious * row / classes, np.eye(size).reshape(size, 1, classes, classes)
+    rise = metric(Counts(padded + 1e-4 * row * units)) - metric(Counts(padded - 1e-4 * row * units))
+    gradient = np.nan_to_num(rise / (2e-4 * row.ravel())).T
+    by_row = np.array([weight * (shares * gradient[own, cells]).sum(axis=0) for own in groups])
+    is_among = metric.among(Counts(units)).ravel() if isinstance(metric, Rate) else np.ones(size)
+    step = one_person(sample, (shares * is_among[cells]).sum(axis=0))
+    reading = Reading(metric(Counts(counts)), by_person(sample, by_row), step)
+    if not cautious:
+        return reading
+    made_up = block_diag(list(gradient[:, None] * row / np.sqrt(classes)))
+    return replace(
+        reading, contribution=hstack([reading.contribution, made_up], "csr"), smoothed=metric(Counts(padded))
+    )
+
+
+def _read_scores(sample: Sample, metric: ScoreMetric, score: Floats, cautious: bool) -> Reading:
+    value, influence = np.full(len(sample.keys), np.nan), np.zeros(sample.groups_of_rows.shape)
+    is_commonest = np.zeros(influence.shape, dtype=bool)
+    # As clusters of their own, the rows are not pooled, and keep their numbers through the sorting.
+    tally = replace(sample, cluster=np.arange(len(sample))).tally(score)
+    for index, partition in enumerate(sample.grouping.partitions):
+        for part in filter(len, tally.split(partition.group_of_cell, len(partition.values))):
+            rows, scores = np.asarray(part.cluster), np.asarray(part.score)
+            is_commonest[index, rows] = part.outcome == np.bincount(part.outcome).argmax()
+            if computed := metric.compute(Scored(part, scores, Ranking.of_tally(part, scores))):
+                value[sample.groups_of_rows[index, rows[0]]], influence[index, rows] = computed
+    reading = Reading(value, by_person(sample, sample.sample_weight * influence), one_person(sample, ~is_commonest))
+    if not cautious:
+        return reading
+    events = np.minimum(*((by_person(sample, 1.0 * side) > 0).sum(axis=1) for side in (is_commonest, ~is_commonest)))
+    return replace(reading, smoothed=np.where(events >= FEWEST_EVENTS, value, np.nan))
 
 
 @dataclass(frozen=True)
@@ -26,11 +182,6 @@ class Change:
     lost: int
     net: Interval
 
-    def rounded(self, coarser: float) -> Self:
-        rows, gained, lost = (round_count(each, coarser) for each in (self.rows, self.gained, self.lost))
-        ends = (None if end is None else round_count(end, coarser) for end in self.net)
-        return type(self)(rows, gained, lost, Interval(*ends))
-
 
 @dataclass(frozen=True)
 class GroupChange:
@@ -39,24 +190,21 @@ class GroupChange:
     everybody: Change
     with_outcome: Change
 
-    def rounded(self, coarser: float) -> Self:
-        return replace(self, everybody=self.everybody.rounded(coarser), with_outcome=self.with_outcome.rounded(coarser))
-
 
 def group_changes(sample: Sample, before: Ints, after: Ints, shown: Bools) -> tuple[GroupChange, ...]:
-    """For the whole file and each shown group. A decision of 1 is the one that is good for the person."""
-    paired, positive = replace(sample, outcome=before), sample.outcome == 1
-    everybody, with_outcome = _changes(paired, after), _changes(paired.take(positive), after[positive])
-    keys = [(each.attributes, values) for each in sample.grouping.partitions for values in each.values]
-    return tuple(GroupChange(*keys[group], everybody[group], with_outcome[group]) for group in np.flatnonzero(shown))
+    """Return who gains and loses, in the whole file and each shown group. A decision of 1 is good for the person."""
+    positive = sample.outcome == 1
+    everybody = _changes(sample, before, after)
+    with_outcome = _changes(sample.take(positive), before[positive], after[positive])
+    return tuple(GroupChange(*sample.keys[g], everybody[g], with_outcome[g]) for g in np.flatnonzero(shown))
 
 
-def _changes(paired: Sample, after: Ints) -> list[Change]:
-    measurement = paired.measure(after, [_NET])
-    counts, rows, bounds = measurement.confusion.counts, measurement.rows, measurement.estimates[_NET.name].bounds()
-    gained, lost = (divide(each * rows, counts.total, otherwise=0) for each in (counts.fp, counts.fn))
-    net = intervals(type(bounds)(*(np.round(each.clip(-1, 1) * rows, 6) for each in bounds)))
+def _changes(sample: Sample, before: Ints, after: Ints) -> list[Change]:
+    new, old, kept = (read(sample, SELECTION_RATE, decision) for decision in (after, before, after * before))
+    rows = np.bincount(sample.groups_of_rows.ravel(), minlength=len(sample.keys))
+    gained, lost = (np.nan_to_num(side.value - kept.value) * rows for side in (new, old))
+    # These intervals decide no test, and with a second added person they cover over 98% in groups of 30.
+    net = intervals(Bounds(*np.round(np.clip(shift(new, old, added=1)[:3], -1, 1) * rows, 6)))
     return [
-        Change(round(n), round(up), round(down), each)
-        for n, up, down, each in zip(rows, gained, lost, net, strict=True)
+        Change(int(n), round(up), round(down), own) for n, up, down, own in zip(rows, gained, lost, net, strict=True)
     ]

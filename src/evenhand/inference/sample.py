@@ -12,7 +12,7 @@ from evenhand.disclosure import Redaction
 from evenhand.inference.measurement import Measurement, measure
 from evenhand.metrics.counts import Counts, sums_by
 from evenhand.metrics.definitions import Metric
-from evenhand.metrics.grouping import Attribute, Grouping
+from evenhand.metrics.grouping import Attribute, Grouping, GroupKey, numbered
 from evenhand.metrics.tally import Tally
 
 
@@ -71,6 +71,23 @@ class Sample:
     def sample_weight(self) -> Floats:
         """Each row's weight, which is 1 where there are none."""
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    @cached_property
+    def keys(self) -> tuple[GroupKey, ...]:
+        """The groups of all the partitions, as they lie when measured."""
+        return tuple(key for partition in self.grouping.partitions for key in partition.keys)
+
+    @cached_property
+    def groups_of_rows(self) -> Ints:
+        """[partition, row]: positions among `keys`."""
+        partitions = self.grouping.partitions
+        starts = np.cumsum([0, *(len(partition.values) for partition in partitions[:-1])])
+        return np.array([partition.group_of_cell[self.cell] for partition in partitions]) + starts[:, None]
+
+    @cached_property
+    def person(self) -> Ints:
+        """Whose each row is, numbered from zero."""
+        return np.arange(len(self)) if self.cluster is None else numbered(self.cluster)[1]
 
     @cached_property
     def levels_of_cells(self) -> Ints:

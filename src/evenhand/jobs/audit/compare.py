@@ -1,26 +1,35 @@
 """`--compare`: a second score beside the audited rule, selecting as many. `compare_scores` alone reads rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
 from evenhand.core.options.predictions import as_tuple
 from evenhand.data.cohort import Cohort
 from evenhand.data.numbers import numbers
+from evenhand.disclosure import count_people
 from evenhand.inference.criteria import Criteria
-from evenhand.inference.head_to_head import Paired, PairedRows, paired_metrics
 from evenhand.inference.measurement import Decide
+from evenhand.inference.paired import read, shift
+from evenhand.inference.results import Interval, finite
 from evenhand.inference.significance import ALPHA, holm
+from evenhand.metrics.definitions import AUC, FPR, PPV, SELECTION_RATE, TPR
 from evenhand.metrics.grouping import Grouping, Values
 from evenhand.metrics.ranking import Ranking, auc
 from evenhand.policy.rules import capacity_threshold
 
 Ahead = Literal["first", "second"]
+
+
+class Paired(NamedTuple):
+    first: float | None = None
+    second: float | None = None
+    difference: Interval = Interval()  # First minus second.
+    p_value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -66,16 +75,22 @@ def _compare(
     share = float(np.average(decision[both], weights=weight[both]))
     ranking, order = Ranking.of_rows(second[both], y_true[both], weight[both])
     threshold, tied_share = _cut(ranking, share)
-    side = (second >= threshold).astype(np.intp) + (second > threshold)
-    kind = PairedRows.kinds(cohort.outcome, decision, side)
-    rows = PairedRows(kind, y_true, cohort.score, second, weight, cohort.cluster)
+    chance = np.where(second == threshold, tied_share, second > threshold)
     if criteria.is_redacted:
         both = both[cohort.sample.redaction(options.min_group).keep[both]]
-    exact = []
-    for attributes, values, members in _groups(grouping, both):
-        part = rows.take(members)
-        is_shown = part.people >= options.min_group and (attributes, values) not in criteria.withheld
-        exact.append(PairedGroup(attributes, values, paired_metrics(part, tied_share)[0] if is_shown else {}))
+    sample = replace(cohort.sample, grouping=grouping).take(both)
+    figures: list[dict[str, Paired]] = [{} for _ in sample.keys]
+    for metric in (TPR, FPR, PPV, SELECTION_RATE, *(() if cohort.score is None else (AUC,))):
+        outputs: Any = (cohort.score, second) if metric is AUC else (decision, chance)
+        one, other = (read(sample, metric, output[both]) for output in outputs)
+        for own, *row in zip(figures, one.value, other.value, *np.clip(shift(one, other), -1, 1), strict=True):
+            a, b, value, low, high, p_value = map(finite, row)
+            own[metric.name] = Paired(a, b, Interval(value, low, high), p_value)
+    people = sum(count_people(groups, len(sample.keys), sample.cluster) for groups in sample.groups_of_rows)
+    exact = [
+        PairedGroup(*key, own if count >= options.min_group and key not in criteria.withheld else {})
+        for key, own, count in zip(sample.keys, figures, np.asarray(people), strict=True)
+    ]
     area = auc(ranking)
     return SecondScore(
         options.compare,
@@ -97,14 +112,6 @@ def _cut(ranking: Ranking, share: float) -> tuple[float, float]:
     if depth == len(ranking.levels) or (depth and left <= 1e-9 * above[-1]):
         return float(ranking.levels[depth - 1]), 1.0
     return float(ranking.levels[depth]), float(left / (above[depth + 1] - above[depth]))
-
-
-def _groups(grouping: Grouping, rows: Ints) -> Iterator[tuple[tuple[str, ...], Values, Ints]]:
-    for partition in grouping.partitions:
-        group = partition.group_of_cell[grouping.cell[rows]]
-        ends = np.cumsum(np.bincount(group, minlength=len(partition.values)))
-        members = np.split(rows[np.argsort(group, kind="stable")], ends[:-1])
-        yield from ((partition.attributes, *each) for each in zip(partition.values, members, strict=True))
 
 
 def _with_verdicts(groups: list[PairedGroup]) -> list[PairedGroup]:

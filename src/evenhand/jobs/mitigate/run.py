@@ -11,7 +11,7 @@ from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.inference.constraints import check_goal_names
 from evenhand.inference.levelling import levelled_down
 from evenhand.inference.paired import GroupChange, group_changes
-from evenhand.inference.sharing import Blur, round_count
+from evenhand.inference.sharing import round_count
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.mitigate.candidates import AssessedCandidate, CandidateSet, decisions, gather, protected_read
 from evenhand.jobs.mitigate.prepare import prepare
@@ -20,7 +20,6 @@ from evenhand.jobs.mitigate.testing import Audited, candidate_results, measured_
 from evenhand.jobs.mitigate.verdict import verdict_of
 from evenhand.learn.execution import Fitter
 from evenhand.learn.learners import Learner
-from evenhand.metrics.grouping import GroupKey
 from evenhand.policy.choice import Basis
 from evenhand.remedies.search import Search, remedies_for
 from evenhand.store.groups import KnownGroups
@@ -52,9 +51,6 @@ class Searched:
         shared = replace(exact, rows=rows.redacted(rows.used), candidates=self.shared, start=start.shared)
         if after.exact.hidden:
             audits = start.shared, before.shared, after.shared
-            blur, keys = Blur.of(after.measurement, testing.criteria), after.measurement.keys
-            coarser = {key: blur.coarseness(group).max() for group, key in enumerate(keys)}
-            changes = tuple(each.rounded(coarser[GroupKey(each.attributes, each.values)]) for each in changes)
             shared = Findings(
                 shared.rows, round_count(sizes[0]), round_count(sizes[1]), self.shared, *audits, changes, True
             )

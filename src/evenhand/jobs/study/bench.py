@@ -12,10 +12,11 @@ from evenhand.data.cohort import Cohort
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate, shown_groups
 from evenhand.inference.measurement import Decide, Measurement, measure
+from evenhand.inference.paired import Reading, Shift, read, shift, variance_shift
 from evenhand.inference.results import Evaluation
+from evenhand.inference.sample import Sample
 from evenhand.inference.sharing import Blur, shared_copy
-from evenhand.inference.shifts import Panel, Reading, Shift
-from evenhand.metrics.definitions import AUC, PERFORMANCE, Setting, metrics_for
+from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC, PERFORMANCE, Setting, metrics_for
 from evenhand.metrics.grouping import Grouping, Partition, Values
 from evenhand.metrics.tally import Tally
 from evenhand.policy.rules import Threshold, likeliest
@@ -29,11 +30,6 @@ class Measured(NamedTuple):
     shared: Evaluation
 
 
-class PanelReadings(NamedTuple):
-    whole: Reading
-    groups: Reading
-
-
 class Shifts(NamedTuple):
     groups: Shift  # The whole set, and then each group.
     variance: Shift
@@ -43,8 +39,7 @@ class Shifts(NamedTuple):
 class EvaluationSet:
     grouping: Grouping  # Of every protected column: a group that is hidden in one is hidden from all.
     own: Partition
-    whole: Panel
-    groups: Panel
+    sample: Sample  # Of the whole set and this column alone.
     setting: Setting
     criteria: Criteria
 
@@ -54,12 +49,12 @@ class EvaluationSet:
         own = next(each for each in grouping.partitions if each.attributes == attributes)
         weight = np.ones(len(rows)) if cohort.weight is None else cohort.weight[rows]
         cluster = None if cohort.cluster is None else cohort.cluster[rows]
-        groups = Panel(own.group_of_cell[grouping.cell], outcome[rows], len(cohort.classes), weight, cluster)
+        narrow = Grouping(grouping.cell, (grouping.partitions[0], own))
+        sample = Sample((), narrow, outcome[rows], weight, cluster, len(cohort.classes))
         setting = Setting(
             cohort.classes, scores=True, probabilities=True, selection_is_favourable=cohort.selection_is_favourable
         )
-        whole = replace(groups, group=np.zeros(len(rows), dtype=np.intp))
-        return cls(grouping, own, whole, groups, setting, Criteria(options.min_group))
+        return cls(grouping, own, sample, setting, Criteria(options.min_group))
 
     @cached_property
     def _census(self) -> Measurement:
@@ -93,7 +88,7 @@ class EvaluationSet:
     @property
     def decide(self) -> Decide:
         """The likeliest class."""
-        return Threshold(EVEN_ODDS) if self.whole.classes == 2 else likeliest
+        return Threshold(EVEN_ODDS) if self.sample.classes == 2 else likeliest
 
     def measure(self, score: Floats) -> Measured:
         tally, metrics, partitions = self._tally(score), metrics_for(self.setting), self.grouping.partitions
@@ -104,20 +99,19 @@ class EvaluationSet:
             shared = shared_copy(evaluate(joint, self.criteria), joint, self.criteria)
         return Measured(measurement, self._own_part(exact), self._own_part(shared))
 
-    def read(self, score: Floats) -> dict[str, PanelReadings]:
-        auc = PanelReadings(self.whole.read_auc(score), self.groups.read_auc(score))
+    def read(self, score: Floats) -> dict[str, Reading]:
+        auc = read(self.sample, AUC if score.ndim == 1 else CLASS_WEIGHTED_AUC, score, cautious=True)
         return {AUC.name: auc, **self.read_decisions(self.decide(score))}
 
-    def read_decisions(self, decision: Ints) -> dict[str, PanelReadings]:
-        return {m.name: PanelReadings(self.whole.read(m, decision), self.groups.read(m, decision)) for m in PERFORMANCE}
+    def read_decisions(self, decision: Ints) -> dict[str, Reading]:
+        return {metric.name: read(self.sample, metric, decision, cautious=True) for metric in PERFORMANCE}
 
-    def compare(self, new: PanelReadings, old: PanelReadings) -> Shifts:
-        parts = self.whole.shifts(new.whole, old.whole), self.groups.shifts(new.groups, old.groups)
-        return Shifts(Shift(*np.hstack(parts)), self.groups.variance_shift(new.groups, old.groups, self.shown[1:]))
+    def compare(self, new: Reading, old: Reading) -> Shifts:
+        return Shifts(shift(new, old), variance_shift(new, old, np.append(False, self.shown[1:])))
 
     def _tally(self, score: Floats | None) -> Tally:
-        rows = self.whole
-        weight = None if (rows.weight == 1).all() else rows.weight
+        rows = self.sample
+        weight = None if (rows.sample_weight == 1).all() else rows.weight
         return Tally.of_rows(
             self.grouping.cell, rows.outcome, score=score, weight=weight, cluster=rows.cluster, classes=rows.classes
         )

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from evenhand.inference.intervals import LEVEL
+from evenhand.inference.paired import Shift
 from evenhand.inference.results import Interval, finite
-from evenhand.inference.shifts import Shift
 from evenhand.jobs.study.bench import Shifts
 from evenhand.jobs.study.result import Axis, ChangeKey, Direction, Experiment, StudyChange
 

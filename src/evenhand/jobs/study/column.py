@@ -6,7 +6,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from evenhand.core.arrays import Floats
-from evenhand.jobs.study.bench import EvaluationSet, Measured, PanelReadings
+from evenhand.inference.paired import Reading
+from evenhand.jobs.study.bench import EvaluationSet, Measured
 from evenhand.jobs.study.changes import changes
 from evenhand.jobs.study.findings import Trial, findings, rankings, trials
 from evenhand.jobs.study.grid import ColumnFits, StudyGrid
@@ -33,7 +34,7 @@ class _Scored(NamedTuple):
 
     test_score: Floats
     experiments: Mapping[SplitName, tuple[Experiment, Experiment]]
-    readings: Mapping[SplitName, Mapping[str, PanelReadings]]
+    readings: Mapping[SplitName, Mapping[str, Reading]]
     thresholds: tuple[Thresholds, Thresholds] | None
 
 
@@ -50,7 +51,7 @@ class ColumnScorer:
         experiments: dict[tuple[StudyModel, SplitName], Sequence[Experiment]] = {}
         thresholds: dict[StudyModel, tuple[Thresholds, Thresholds]] = {}
         tried: dict[Remedy, list[Trial]] = {remedy: [] for remedy in get_args(Remedy)}
-        auc: dict[str, PanelReadings] = {}
+        auc: dict[str, Reading] = {}
         # One learner at a time, as readings hold several numbers for every row.
         for learner in self._grid.learners:
             scored = self._scored(learner.name)
@@ -143,8 +144,8 @@ class ColumnScorer:
         """The fairness threshold against the whole set's Youden threshold, both chosen out of fold."""
         if sheet.fairness_threshold is None:
             return []
-        bench, chosen_on = self._benches["test"], self._benches["cv"].whole
-        commonest = int(np.bincount(chosen_on.outcome, chosen_on.weight).argmax())
+        bench, chosen_on = self._benches["test"], self._benches["cv"].sample
+        commonest = int(np.bincount(chosen_on.outcome, chosen_on.sample_weight).argmax())
         new, old = (
             bench.read_decisions(Threshold(threshold, commonest)(score))
             for threshold in (sheet.fairness_threshold, sheet.candidates[0].threshold)

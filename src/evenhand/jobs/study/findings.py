@@ -8,10 +8,10 @@ import numpy as np
 
 from evenhand.inference.evaluation import sample_variance
 from evenhand.inference.intervals import LEVEL
+from evenhand.inference.paired import Reading, Shift
 from evenhand.inference.results import finite
-from evenhand.inference.shifts import Shift
 from evenhand.inference.significance import holm
-from evenhand.jobs.study.bench import EvaluationSet, PanelReadings, Shifts
+from evenhand.jobs.study.bench import EvaluationSet, Shifts
 from evenhand.jobs.study.changes import direction, relative
 from evenhand.jobs.study.result import Direction, Effect, Finding, LearnerRanking, Remedy, Verdict
 
@@ -32,9 +32,7 @@ class Trial(NamedTuple):
     shifts: Shifts
 
 
-def trials(
-    bench: EvaluationSet, learner: str, new: Mapping[str, PanelReadings], old: Mapping[str, PanelReadings]
-) -> list[Trial]:
+def trials(bench: EvaluationSet, learner: str, new: Mapping[str, Reading], old: Mapping[str, Reading]) -> list[Trial]:
     return [
         Trial(
             learner, name, _summary(bench, new[name]), _summary(bench, old[name]), bench.compare(new[name], old[name])
@@ -54,7 +52,7 @@ def findings(by_remedy: Mapping[Remedy, Sequence[Trial]]) -> tuple[Finding, ...]
     )
 
 
-def rankings(bench: EvaluationSet, auc: Mapping[str, PanelReadings]) -> tuple[LearnerRanking, LearnerRanking]:
+def rankings(bench: EvaluationSet, auc: Mapping[str, Reading]) -> tuple[LearnerRanking, LearnerRanking]:
     """By AUC, and by its variance across the groups."""
     summaries = {learner: _summary(bench, readings) for learner, readings in auc.items()}
     by_auc = sorted(auc, key=lambda learner: -(summaries[learner].whole or 0))
@@ -74,9 +72,9 @@ def median(values: Iterable[float | None]) -> float | None:
     return float(np.median(known)) if known else None
 
 
-def _summary(bench: EvaluationSet, readings: PanelReadings) -> TrialSummary:
-    values = readings.groups.value[bench.shown[1:] & np.isfinite(readings.groups.value)]
-    return TrialSummary(finite(readings.whole.value[0]), sample_variance(values), float(values.min(initial=np.inf)))
+def _summary(bench: EvaluationSet, readings: Reading) -> TrialSummary:
+    values = readings.value[1:][(bench.shown & np.isfinite(readings.value))[1:]]
+    return TrialSummary(finite(readings.value[0]), sample_variance(values), float(values.min(initial=np.inf)))
 
 
 def _corrected(shifts: Sequence[Shift]) -> list[Direction]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenhand.inference.head_to_head import Paired
-from evenhand.jobs.audit.compare import PairedGroup, SecondScore
+from evenhand.jobs.audit.compare import Paired, PairedGroup, SecondScore
 from evenhand.report import cells
 from evenhand.report.audit.view import AuditView
 from evenhand.report.blocks import Block, Cell, Heading, Paragraph, TableBlock
