@@ -50,6 +50,16 @@ def count_people(codes: Ints, size: int, cluster: Ints | None = None, rows: Floa
     return np.bincount(numbered(cluster.astype(np.intp) * size + codes)[0] % size, minlength=size)
 
 
+def total_people(rows: int, cluster: Ints | None) -> int:
+    return rows if cluster is None else len(numbered(cluster)[0])
+
+
+def singles_out(codes: Ints, cluster: Ints | None, min_group: int) -> bool:
+    """Return whether some code is held by somebody, but by too few people."""
+    people = count_people(codes, int(codes.max()) + 1, cluster)
+    return not is_large_enough(people[people > 0], min_group).all()
+
+
 class _Entries(Protocol):
     @property
     def cell(self) -> Ints: ...

@@ -1,8 +1,7 @@
 """Who each row belongs to, and how much it counts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,31 +14,12 @@ from evenhand.data.header import name_key
 from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier
 from evenhand.data.numbers import numbers, recorded_text
 from evenhand.data.tables import Column, Table, is_opaque
-from evenhand.disclosure import count_people
 
 PersonKey = tuple[str, ...]  # The columns that tell people apart: an id, or a surname and a given name.
 Hashes = NDArray[np.uint64]
 # Full names repeat by chance in about a millionth of the rows for each row (0.8% of COMPAS's 7,214), up to a third.
 _NAMESAKES_IN_ANY_TABLE, _NAMESAKES_FOR_EACH_ROW, _MOST_NAMESAKES = 0.05, 1e-6, 0.35
 _NAMESAKES_BY_SURNAME = 0.5
-
-
-@dataclass(frozen=True)
-class People:
-    """Counts people, where some have several rows."""
-
-    cluster: Ints | None
-    rows: int
-
-    @cached_property
-    def total(self) -> int:
-        return self.rows if self.cluster is None else len(np.unique(self.cluster))
-
-    def by_code(self, codes: Ints, size: int) -> Ints:
-        return count_people(codes, size, self.cluster)
-
-    def fewest_in_a_category(self, min_group: int) -> int:
-        return max(min_group, min(max(self.total // 10, 5), 30), self.total // 500)
 
 
 def read_weights(column: Column) -> Floats:

@@ -9,7 +9,7 @@ from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort
-from evenhand.data.people import People
+from evenhand.disclosure import count_people, total_people
 from evenhand.learn.choosing import FeatureChoice, UnusedColumn
 from evenhand.learn.features import Feature
 from evenhand.metrics.counts import divide
@@ -85,7 +85,7 @@ def _gives_away(feature: Feature, outcome: Ints, sample: Ints) -> bool:
 
 
 def possible_leak(
-    column: Attribute, is_banded: bool, pooled: str, y_true: Bools, people: People, may_leave_out: bool
+    column: Attribute, is_banded: bool, pooled: str, y_true: Bools, cluster: Ints | None, may_leave_out: bool
 ) -> Leak | None:
     """A weaker sign than a copy: categories that predict too well, or one that settles the outcome.
 
@@ -98,10 +98,10 @@ def possible_leak(
     entries = np.tile(rate, 2)[held], np.repeat([True, False], size)[held], np.append(positives, negatives)[held]
     area = (auc(Ranking.of_rows(*entries)[0]) or (0.5,))[0]
     # The categories were put in order by these same rows, which flatters a column in a small table.
-    flattery = np.sqrt(size) * (1 - area) / np.sqrt(min(overall, 1 - overall) * people.total)
+    flattery = np.sqrt(size) * (1 - area) / np.sqrt(min(overall, 1 - overall) * total_people(len(codes), cluster))
     if area - flattery >= _SUSPECT_AUC:
         return Leak(name, "predicts", may_leave_out, round(area, 2))
-    expected = people.by_code(codes, size) * np.where(positives == 0, overall, 1 - overall)
+    expected = count_people(codes, size, cluster) * np.where(positives == 0, overall, 1 - overall)
     expected[((positives > 0) & (negatives > 0)) | (np.array(column.levels) == pooled)] = 0
     if is_banded:
         # Where risk fades towards one end of a scale, as earnings do in children, the last band is no surprise.

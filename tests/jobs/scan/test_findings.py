@@ -71,6 +71,38 @@ def test_each_categorys_figures_are_those_of_an_audit():
             assert interval == pytest.approx(group["metrics"][name])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"favourable": 0},
+        {"tolerance": 0.3, "min_ratio": 0.3},
+        {"reference": "g=b", "intersect": True},
+        {"weight": "w"},
+    ],
+)
+def test_the_protected_groups_get_the_findings_and_the_words_of_an_audit(options):
+    generator = np.random.default_rng(1)
+    data = gap("outcome_rates", 6000) | {"h": generator.integers(3, size=6000), "w": generator.uniform(1, 9, 6000)}
+    options = {"outcome": "y", "score": "s", "protected": "g,h", "threshold": 0.3} | options
+    result, audit = evenhand.scan(data, **options), evenhand.audit(data, **options)
+    assert result.to_dict()["findings"] == audit.to_dict()["findings"]
+    assert result.findings.equals(audit.findings)
+    assert bool(len(audit.findings)) == ("tolerance" not in options)
+    if len(audit.findings):
+        assert result.screen()[0].text.startswith(audit.screen()[0].text)
+        assert "What to do next" in result.to_html()
+
+
+def test_a_gap_in_another_column_is_named_only_beyond_the_limits_and_by_its_bearer():
+    data = gap("miscalibration")
+
+    def bearers(**options):
+        return [own["value"] for own in scan(data, threshold=0.3, **options)["why"]]
+
+    assert (bearers(), bearers(favourable=0), bearers(tolerance=0.4, min_ratio=0.3)) == (["b"], ["a"], [])
+
+
 def test_copies_of_each_persons_row_are_not_taken_for_evidence():
     data = {name: np.repeat(column, 12) for name, column in (small(rows=1500) | {"who": np.arange(1500)}).items()}
     assert not flagged(scan(data))

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import evenhand
 from evenhand import EvenhandError
-from evenhand.data.people import People
-from evenhand.jobs.scan.columns import cut_numbers
+from evenhand.jobs.scan.inputs import cut_numbers
 from evenhand.learn.features import Feature
 from tests.planted import confirmed, correlated, flagged, gap, scan
 from tests.support import run
@@ -55,35 +54,6 @@ def test_a_users_text_stays_text(tmp_path):
     assert "<script>$1-$2[bold]" in everything(result, tmp_path)
     assert "<script>" not in result.to_html()
     assert not any(c.data_type == "f" for s in openpyxl.load_workbook(tmp_path / "tables.xlsx") for r in s for c in r)
-
-
-def test_a_small_group_has_no_figures_and_shared_figures_do_not_tell_of_it(tmp_path):
-    """Whatever happened to the hidden people, the other groups' shared counts and rates are multiples of five."""
-    data = table(x=np.random.default_rng(1).random(ROWS))
-    data["g"][:3] = "c"
-    result = evenhand.scan(data, outcome="y", score="s", protected="g", capacity=0.2)
-    for figures in (result._found.exact, result._found.shared):
-        [hidden] = (each for column in figures.columns for each in column.categories if each.value == "c")
-        assert (hidden.hidden, hidden.n, hidden.metrics) == (True, None, {})
-    shared = result._found.shared
-    for each in (shared.whole, *(c for column in shared.columns for c in column.categories if not c.hidden)):
-        assert each.n % 5 == 0
-    a, y, selected = data["g"] == "a", data["y"] == 1, data["s"] >= result.to_dict()["rule"]["threshold"]
-    tp, fn = (5 * round((a & y & side).sum() / 5) for side in (selected, ~selected))
-    assert next(c for c in shared.columns if c.protected).categories[0].metric("tpr") == pytest.approx(tp / (tp + fn))
-    assert f"{a.sum():,}" not in result.to_html()
-
-
-def test_a_hidden_persons_many_rows_cannot_be_had_by_subtraction():
-    data = table(who=np.maximum(np.arange(ROWS), 39))
-    data["g"][:40] = "c"
-    seen = set()
-    for events in range(0, 41, 5):
-        data["y"][:40] = np.arange(40) < events
-        result = evenhand.scan(data, outcome="y", score="s", protected="g", cluster="who", threshold=0.3)
-        seen.add(result._found.shared.whole.metric("base_rate"))
-    assert len(seen) <= 3
-    assert "nearest 160" in result.to_html()
 
 
 def test_a_small_subgroup_is_hidden():
@@ -150,7 +120,7 @@ def test_what_cannot_be_scanned_is_refused(change, options, message):
 
 def test_the_band_below_a_cap_does_not_end_at_one_persons_value():
     values = np.minimum(np.random.default_rng(0).normal(90, 20, ROWS), 100)
-    cut = cut_numbers(Feature("x", values), People(None, ROWS), 30)
+    cut = cut_numbers(Feature("x", values), None, 30)
     assert not np.isin(cut.edges, values).any()
     assert cut.fine.levels[-2] == "100"
 
@@ -161,7 +131,7 @@ def test_every_number_lies_in_the_band_that_names_it(seed, power, digits, rows):
     generator = np.random.default_rng(seed)
     values = generator.lognormal(0, generator.uniform(0.1, 3), rows).round(digits) * 10.0**power
     values[generator.random(rows) < 0.1] = np.nan
-    cut = cut_numbers(Feature("x", values), People(None, rows), 5)
+    cut = cut_numbers(Feature("x", values), None, 5)
     assert (cut.is_blank == np.isnan(values)).all()
     for band in range(len(cut.edges) + 1):
         (above, at_most), inside = cut.ends(band, band), values[cut.fine.codes == band]

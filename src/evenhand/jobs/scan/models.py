@@ -5,21 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort
-from evenhand.data.people import People
 from evenhand.data.splits import Split, folds, strata_of
-from evenhand.inference.measurement import measure
+from evenhand.disclosure import count_people, is_large_enough
 from evenhand.inference.results import Interval, intervals
 from evenhand.jobs.scan.result import Proxies
 from evenhand.learn.cross_fit import FitSpec, Prepared, cross_fit
-from evenhand.learn.execution import Fitter
+from evenhand.learn.execution import Progress, open_fitter
 from evenhand.learn.features import Features
 from evenhand.learn.fit import Fit, Fitted
 from evenhand.learn.learners import Learner, built_in
 from evenhand.learn.proxies import association, importances, related_features
 from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC
-from evenhand.metrics.grouping import Attribute, Partition
-from evenhand.metrics.tally import Tally
+from evenhand.metrics.grouping import Attribute
 
 LEARNER = "xgboost"
 # A model gets at most this many columns of a wide table: those most related to its target on its training rows.
@@ -30,30 +29,34 @@ _GUESSING_TREES = 50
 _ROWS_FOR_FEWER_FOLDS = 20_000
 
 
-def default_scores(cohort: Cohort, outcome: Ints, inputs: Features, fitter: Fitter, seed: int) -> tuple[Floats, int]:
+def default_scores(
+    cohort: Cohort, inputs: Features, options: ScanOptions, progress: Progress | None
+) -> tuple[Floats, int]:
     """Return each row's score from a model that saw none of that person's rows, and the number of folds."""
+    outcome, seed = np.asarray(cohort.outcome == 1).view(np.int8), options.seed
     count = 5 if len(outcome) < _ROWS_FOR_FEWER_FOLDS else 3
     spec = _spec(built_in(LEARNER), inputs, outcome, cohort.weight, seed, MOST_ROWS_TO_SCORE_FROM)
     by_fold = folds(np.arange(len(outcome)), count, strata_of(cohort), cohort.cluster, seed)
-    [fit] = cross_fit(fitter.fit, [spec], by_fold)
+    with open_fitter(options, progress=progress) as fitter:
+        [fit] = cross_fit(fitter.fit, [spec], by_fold)
     return fit.out_of_fold[:, 1], count
 
 
 def find_proxies(
-    cohort: Cohort, features: Features, halves: Split, fitter: Fitter, min_group: int, seed: int
+    cohort: Cohort, features: Features, halves: Split, options: ScanOptions, progress: Progress | None
 ) -> tuple[Proxies, ...]:
     """Return each protected column's proxies, learnt on one half of the people and measured on the other."""
-    people, fits = People(cohort.cluster, len(cohort.table)), {}
-    learner = built_in(LEARNER, _GUESSING_TREES)
+    learner, seed, fits = built_in(LEARNER, _GUESSING_TREES), options.seed, {}
     for attribute in cohort.attributes:
-        target = _groups_to_guess(attribute, people, min_group)
+        target = _groups_to_guess(attribute, cohort.cluster, options.min_group)
         others = features.without([cohort.table.column_name(attribute.name)])
         train, test = (rows[target[rows] >= 0] for rows in (halves.train, halves.test))
         if others.columns and all(len(np.unique(target[rows])) > 1 for rows in (train, test)):
             spec = _spec(learner, others, target, cohort.weight, seed, MOST_ROWS_TO_GUESS_FROM)
             scored = _some(test, 5 * MOST_ROWS_TO_GUESS_FROM, seed)
             fits[attribute.name] = replace(spec, keep_predictor=True)(Split(train, test), scored)
-    fitted = dict(zip(fits, fitter.fit(list(fits.values())), strict=True))
+    with open_fitter(options, progress=progress) as fitter:
+        fitted = dict(zip(fits, fitter.fit(list(fits.values())), strict=True))
     return tuple(
         _proxies(attribute.name, fits[attribute.name], fitted[attribute.name], cohort)
         if attribute.name in fits
@@ -62,11 +65,11 @@ def find_proxies(
     )
 
 
-def _groups_to_guess(attribute: Attribute, people: People, min_group: int) -> Ints:
+def _groups_to_guess(attribute: Attribute, cluster: Ints | None, min_group: int) -> Ints:
     """Return the largest groups, then the others as one. Hidden groups are -1, and take no part."""
-    count = people.by_code(attribute.codes, len(attribute.levels))
-    rank = np.argsort(np.argsort(-count, kind="stable"))
-    return np.where(count >= min_group, np.minimum(rank, MOST_GROUPS_TO_GUESS - 1), -1)[attribute.codes]
+    people = count_people(attribute.codes, len(attribute.levels), cluster)
+    rank = np.argsort(np.argsort(-people, kind="stable"))
+    return np.where(is_large_enough(people, min_group), np.minimum(rank, MOST_GROUPS_TO_GUESS - 1), -1)[attribute.codes]
 
 
 def _some(rows: Ints, most: int, seed: int) -> Ints:
@@ -89,12 +92,9 @@ def _spec(learner: Learner, features: Features, target: Ints, weight: Floats | N
 
 def _proxies(name: str, fit: Fit, fitted: Fitted, cohort: Cohort) -> Proxies:
     rows = fitted.rows
-    weight = None if cohort.weight is None else cohort.weight[rows]
-    cluster = None if cohort.cluster is None else cohort.cluster[rows]
+    sample = replace(cohort.sample.as_one_group(), outcome=fit.target, classes=fit.classes).take(rows)
     score, metric = (fitted.scores[:, 1], AUC) if fit.classes == 2 else (fitted.scores, CLASS_WEIGHTED_AUC)
-    cell = np.zeros(len(rows), dtype=np.intp)
-    tally = Tally.of_rows(cell, fit.target[rows], score=score, weight=weight, cluster=cluster, classes=fit.classes)
-    [auc] = intervals(measure(tally, [Partition((), ((),), cell[:1])], [metric]).estimates["auc"].bounds())
+    [auc] = intervals(sample.measure(None, [metric], score).estimates["auc"].bounds())
     if auc.low is None or auc.low <= 0.5:
         return Proxies(name, auc, ())
     related = related_features(importances(fitted.predictor), fit.features, fit.target, rows, cohort.weight)

@@ -1,16 +1,19 @@
-"""What a scan found. `None` is undefined."""
+"""What a scan found in one set of rows: all of them, or those of a shared copy. `None` is undefined."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.rows import Rows
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.explanations import Explanation
-from evenhand.inference.results import Interval
+from evenhand.inference.results import Evaluation, Finding, Interval, Omissions
 from evenhand.jobs.audit.rule import AppliedRule
 from evenhand.learn.choosing import UnusedColumn
 from evenhand.learn.leaks import Leak
 from evenhand.learn.proxies import Proxy
+from evenhand.metrics.definitions import Setting
+from evenhand.metrics.grouping import group_name
 from evenhand.subgroups.confirmation import Fault
 
 # The true positive rate, and then the thesis's measures.
@@ -28,6 +31,10 @@ class Category:
     share: float | None = None  # Of the weight of all rows.
     expected_rate: float | None = None  # The outcome rate that the recalibrated scores imply.
     metrics: Mapping[str, Interval] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return group_name((self.value,))
 
     def metric(self, name: str) -> float | None:
         return self.metrics.get(name, Interval()).value
@@ -57,13 +64,10 @@ class ScannedColumn:
 
 @dataclass(frozen=True)
 class ReachGap:
-    """A category whose true positive rate differs from that of everybody else, or of the named reference."""
+    """A category with a gap in true positive rate against everybody else, or against the named reference."""
 
     column: str
-    value: str | None
-    against: str
-    tpr: float | None
-    tpr_against: float | None
+    finding: Finding
     why: Explanation
 
 
@@ -114,32 +118,49 @@ class Blanks:
 
 
 @dataclass(frozen=True)
-class ScanFigures:
-    rows: Rows
-    whole: Category
-    columns: tuple[ScannedColumn, ...]  # The clearest miscalibration first.
-    gaps: tuple[ReachGap, ...]
-    subgroups: tuple[Subgroup, ...]
-    blanks: tuple[Blanks, ...]
-
-    def ranked(self, metric: str) -> list[ScannedColumn]:
-        listed = [each for each in self.columns if metric in each.differences]
-        return sorted(listed, key=lambda each: -each.differences[metric].variance_beyond_noise)
-
-
-@dataclass(frozen=True)
 class ScanResult:
     options: ScanOptions
     source: str | None
-    positive: str
+    setting: Setting
+    criteria: Criteria
+    person: str | None  # The column that says whose each row is.
     rule: AppliedRule
+    printed_threshold: float  # In a shared copy, never one person's score.
     folds: int | None  # Of the default learner, where no score was given.
-    exact: ScanFigures
-    # A scan cuts the same people in many ways, whose differences can be tiny, so every shared count is rounded.
-    shared: ScanFigures
-    rounded_to: int
-    proxies: tuple[Proxies, ...]
-    leaks: tuple[Leak, ...]
-    unused: tuple[UnusedColumn, ...]
-    warnings: tuple[str, ...]
+    rows: Rows
     notes: tuple[str, ...]
+    # The defaults are those of a shared copy that is left with too little to scan.
+    warnings: tuple[str, ...] = ()
+    whole: Category = Category(None, hidden=True)
+    evaluation: Evaluation = Evaluation((), (), (), {})  # noqa: RUF009  # The audit of the protected groups.
+    explanations: tuple[Explanation, ...] = ()  # One for each of its findings.
+    columns: tuple[ScannedColumn, ...] = ()  # The clearest miscalibration first.
+    gaps: tuple[ReachGap, ...] = ()
+    subgroups: tuple[Subgroup, ...] = ()
+    proxies: tuple[Proxies, ...] = ()
+    blanks: tuple[Blanks, ...] = ()
+    leaks: tuple[Leak, ...] = ()
+    unused: tuple[UnusedColumn, ...] = ()
+    omissions: Omissions = Omissions()  # noqa: RUF009
+    omitted: tuple[str, ...] = ()  # The exact scan's other findings that a shared copy lacks, with no figure.
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.evaluation.findings
+
+    @property
+    def flagged(self) -> list[ScannedColumn]:
+        return [column for column in self.columns if column.flagged]
+
+    @property
+    def confirmed(self) -> list[Subgroup]:
+        return [subgroup for subgroup in self.subgroups if subgroup.confirmed]
+
+    def ranked(self, metric: str) -> list[ScannedColumn]:
+        return ranked(self.columns, metric)
+
+
+def ranked(columns: Iterable[ScannedColumn], metric: str) -> list[ScannedColumn]:
+    """Return the columns in which a metric can be compared, the most uneven first."""
+    listed = [column for column in columns if metric in column.differences]
+    return sorted(listed, key=lambda column: -column.differences[metric].variance_beyond_noise)

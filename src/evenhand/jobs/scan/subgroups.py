@@ -1,60 +1,55 @@
 """Badly served subgroups, from the columns' codes to readable rules with figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from evenhand.core.arrays import Floats, Ints
-from evenhand.data.cohort import Cohort
+from evenhand.core.arrays import Bools
 from evenhand.data.splits import Split
-from evenhand.jobs.scan.categories import Both, ScoredRows, occupied
-from evenhand.jobs.scan.columns import Cut, number_text
+from evenhand.disclosure import singles_out
+from evenhand.jobs.scan.categories import ScoredSample
+from evenhand.jobs.scan.inputs import Cut, number_text, occupied
 from evenhand.jobs.scan.result import Category, Clause, Subgroup
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute
 from evenhand.subgroups.conditions import BinnedColumns
 from evenhand.subgroups.confirmation import Half, Tested, areas, confirm, propose
-from evenhand.subgroups.residuals import Residuals
 
 
-def find_subgroups(
-    cuts: Sequence[Cut], cohort: Cohort, score: Floats, halves: Split, everybody: ScoredRows
-) -> Both[tuple[Subgroup, ...]]:
+def find_subgroups(cuts: Sequence[Cut], scored: ScoredSample, halves: Split) -> Iterator[tuple[Subgroup, Subgroup]]:
+    """Yield each rule, the confirmed ones first, and the same or its hidden stand-in for a shared copy."""
     grid = BinnedColumns(
         np.array([cut.fine.codes for cut in cuts], dtype=np.uint8).T,
         tuple(len(cut.fine.levels) for cut in cuts),
         tuple(cut.edges is not None for cut in cuts),
     )
-
-    def half(rows: Ints) -> Half:
-        # Each half is recalibrated alone, so that nothing learnt from one reaches the other.
-        weight = None if cohort.weight is None else cohort.weight[rows]
-        cluster = None if cohort.cluster is None else cohort.cluster[rows]
-        return Half(grid.take(rows), Residuals.of(score[rows], everybody.residuals.y_true[rows], weight, cluster))
-
-    proposals, confirming = propose(half(halves.train)), half(halves.test)
-    scored = ScoredRows.of(
-        score[halves.test], confirming.residuals, everybody.threshold, everybody.min_group, everybody.coarser
-    )
-    tested = sorted(confirm(proposals, confirming, everybody.min_group), key=lambda each: not each.confirmed)
-    found = [_subgroup(each, cuts, score[halves.test], scored) for each in tested]
-    return Both(tuple(each.exact for each in found), tuple(each.shared for each in found))
-
-
-def _subgroup(tested: Tested, cuts: Sequence[Cut], score: Floats, scored: ScoredRows) -> Both[Subgroup]:
-    proposal = tested.proposal
-    conditions = tuple(_clause(cuts[column], codes) for column, codes in sorted(proposal.rule))
-    name = " and ".join(each.text for each in conditions)
-    if tested.p_value is None:
-        hidden = Subgroup(conditions, False, Category(name, hidden=True))
-        return Both(hidden, hidden)
-    sides = occupied(Attribute("", (name, None), (~tested.inside).view(np.uint8)))
-    exact, shared = scored.categories(sides, scored.measured(sides))
-    found = areas(scored.residuals, score, tested.inside)
-    return Both(
-        *(
-            Subgroup(conditions, tested.confirmed, figures[0], proposal.fault, tested.p_value, auc, proposal.merged)
-            for figures, auc in ((exact, found and found[1]), (shared, found and round(found[1], 2)))
+    # Each half is recalibrated alone, so that nothing learnt from one reaches the other.
+    proposals = propose(Half(grid.take(halves.train), scored.take(halves.train).residuals))
+    confirming, shown = scored.take(halves.test), list[Bools]()
+    tests = confirm(proposals, Half(grid.take(halves.test), confirming.residuals), scored.min_group)
+    for tested in sorted(tests, key=lambda tested: not tested.confirmed):
+        conditions = tuple(_clause(cuts[column], codes) for column, codes in sorted(tested.proposal.rule))
+        hidden = Subgroup(conditions, False, Category(" and ".join(c.text for c in conditions), hidden=True))
+        if tested.p_value is None:
+            yield hidden, hidden
+            continue
+        # Subtraction gives the rest of the half, the same rule in the other half, and the step from another rule.
+        part = 2 * grid.inside(tested.proposal.rule).view(np.uint8)
+        part[halves.test] += 1
+        steps = [(tested.inside ^ other).view(np.uint8) for other in shown]
+        is_exposed = singles_out(part, scored.sample.cluster, scored.min_group) or any(
+            singles_out(step, confirming.sample.cluster, scored.min_group) for step in steps
         )
+        shown += [] if is_exposed else [tested.inside]
+        subgroup = _with_figures(hidden, tested, confirming)
+        yield subgroup, hidden if is_exposed else subgroup
+
+
+def _with_figures(rule: Subgroup, tested: Tested, confirming: ScoredSample) -> Subgroup:
+    sides = occupied(Attribute("", (rule.figures.value, None), (~tested.inside).view(np.uint8)))
+    figures, _ = confirming.categories(sides)
+    auc, proposal = areas(confirming.residuals, confirming.score, tested.inside), tested.proposal
+    return Subgroup(
+        rule.conditions, tested.confirmed, figures[0], proposal.fault, tested.p_value, auc and auc[1], proposal.merged
     )
 
 

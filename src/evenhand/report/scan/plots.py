@@ -9,7 +9,6 @@ from matplotlib.ticker import PercentFormatter
 
 from evenhand.jobs.scan.result import Category, ScannedColumn
 from evenhand.report import charts
-from evenhand.report.scan.wording import label
 
 _ACROSS, _MOST_CATEGORIES, _LONGEST_LABEL = 3, 10, 18
 
@@ -25,7 +24,7 @@ def draw_reach(columns: Sequence[ScannedColumn], whole: Category) -> Figure:
 def draw_calibration(columns: Sequence[ScannedColumn]) -> Figure:
     figure, panels = _panels(columns, "base_rate")
     for axis, categories in panels:
-        axis.barh(range(len(categories)), [each.expected_rate or 0 for each in categories], 0.6, color="#d5dbe2")
+        axis.barh(range(len(categories)), [c.expected_rate or 0 for c in categories], 0.6, color="#d5dbe2")
         axis.set_xlim(left=0)
     return figure
 
@@ -41,7 +40,7 @@ def _panels(columns: Sequence[ScannedColumn], metric: str) -> tuple[Figure, list
             value, low, high = np.array(category.metrics[metric], dtype=float)
             axis.plot([low, high], [row, row], color=charts.COLOURS[0])
             axis.plot(value, row, "o", color=charts.COLOURS[0])
-        names = [charts.label(label(each)) for each in categories]
+        names = [charts.label(category.label) for category in categories]
         axis.set_yticks(
             range(len(names)), [n if len(n) <= _LONGEST_LABEL else n[: _LONGEST_LABEL - 1] + "…" for n in names]
         )
@@ -55,6 +54,6 @@ def _drawn(column: ScannedColumn, metric: str) -> Iterator[Category]:
     """In their own order: those that the tables name, and then the largest."""
     difference = column.differences.get(metric)
     named = {difference.lowest, difference.highest} if difference else {column.furthest}
-    known = [index for index, each in enumerate(column.categories) if each.metric(metric) is not None]
+    known = [index for index, category in enumerate(column.categories) if category.metric(metric) is not None]
     kept = sorted(known, key=lambda index: (index not in named, -(column.categories[index].n or 0)))[:_MOST_CATEGORIES]
     return (column.categories[index] for index in sorted(kept))

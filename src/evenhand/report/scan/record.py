@@ -1,30 +1,34 @@
 """The scan's JSON."""
 
-from evenhand.jobs.scan.result import LISTED, Proxies, ReachGap, ScanFigures, ScannedColumn, ScanResult, Subgroup
+from evenhand.jobs.scan.result import LISTED, Proxies, ReachGap, ScannedColumn, ScanResult, Subgroup
+from evenhand.metrics.grouping import group_name
 from evenhand.report.records import RESULT_FORMAT, Record, plain, rows_record
 
 
 def scan_record(result: ScanResult) -> Record:
-    exact = result.exact
     return {
         "format": RESULT_FORMAT,
         "command": "scan",
-        **rows_record(exact.rows),
-        "positive": result.positive,
+        **rows_record(result.rows),
+        "positive": result.setting.classes[1],
+        "person": result.person,
+        "limits": plain(result.criteria.judged),
         "score": {"source": "out_of_fold" if result.folds else "given", "folds": result.folds},
         "rule": plain(result.rule),
         "warnings": list(result.warnings),
         "notes": list(result.notes),
-        "whole": plain(exact.whole),
-        "unknown_protected": list(map(_column, exact.columns)),
-        "differences": {name: _ranked(exact, name) for name in LISTED},
-        "why": list(map(_gap, exact.gaps)),
-        "subgroups": list(map(_subgroup, exact.subgroups)),
+        "whole": plain(result.whole),
+        "findings": plain(result.findings),
+        "doubts": list(result.evaluation.doubts),
+        "unknown_protected": list(map(_column, result.columns)),
+        "differences": {name: _ranked(result, name) for name in LISTED},
+        "why": list(map(_gap, result.gaps)),
+        "subgroups": list(map(_subgroup, result.subgroups)),
         "proxies": list(map(_proxies, result.proxies)),
         "leaks": plain(result.leaks),
         "missing": [
-            {**plain(each), "by_group": [{"value": value, "share": share} for value, share in each.by_group]}
-            for each in exact.blanks
+            {**plain(blanks), "by_group": [{"value": value, "share": share} for value, share in blanks.by_group]}
+            for blanks in result.blanks
         ],
         "unused_columns": plain(result.unused),
         "options": plain(result.options.to_dict()),
@@ -42,27 +46,31 @@ def _column(column: ScannedColumn) -> Record:
     }
 
 
-def _ranked(figures: ScanFigures, metric: str) -> list[Record]:
+def _ranked(result: ScanResult, metric: str) -> list[Record]:
     def end(column: ScannedColumn, index: int) -> Record:
         return {"value": column.categories[index].value, metric: column.categories[index].metric(metric)}
 
     return [
         {
             "column": column.column,
-            **plain(found),
-            "lowest": end(column, found.lowest),
-            "highest": end(column, found.highest),
+            **plain(difference),
+            "lowest": end(column, difference.lowest),
+            "highest": end(column, difference.highest),
         }
-        for column in figures.ranked(metric)
-        for found in [column.differences[metric]]
+        for column in result.ranked(metric)
+        for difference in [column.differences[metric]]
     ]
 
 
 def _gap(gap: ReachGap) -> Record:
-    record = plain(gap)
-    why = record.pop("why")
-    return record | {
-        name: value for name, value in why.items() if name not in ("attributes", "values", "against", "threshold")
+    finding, why = gap.finding, plain(gap.why)
+    return {
+        "column": gap.column,
+        "value": finding.values[0],
+        "against": group_name(finding.against or ()),
+        "tpr": finding.value,
+        "tpr_against": finding.against_value,
+        **{name: value for name, value in why.items() if name not in ("attributes", "values", "against", "threshold")},
     }
 
 
@@ -78,7 +86,7 @@ def _proxies(proxies: Proxies) -> Record:
         "auc": proxies.auc.value,
         "auc_low": proxies.auc.low,
         "auc_high": proxies.auc.high,
-        "columns": [each.column for each in proxies.carriers],
+        "columns": [proxy.column for proxy in proxies.carriers],
         "carriers": plain(proxies.carriers),
         "reason": proxies.reason,
     }
