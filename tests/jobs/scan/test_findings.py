@@ -76,7 +76,7 @@ def test_each_categorys_figures_are_those_of_an_audit():
     [
         {},
         {"favourable": 0},
-        {"tolerance": 0.3, "min_ratio": 0.3},
+        {"tolerance": 0.4, "min_ratio": 0.1},
         {"reference": "g=b", "intersect": True},
         {"weight": "w"},
     ],

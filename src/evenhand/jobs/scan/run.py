@@ -229,8 +229,9 @@ def _omitted(exact: ScanResult, shared: ScanResult) -> Iterator[str]:
     flagged, with_gap = {column.column for column in shared.flagged}, {gap.column for gap in shared.gaps}
     yield from sorted(f"a flag on {column.column}" for column in exact.flagged if column.column not in flagged)
     yield from sorted(f"a gap across {gap.column}" for gap in exact.gaps if gap.column not in with_gap)
-    kept = {(subgroup.fault, clause.column) for subgroup in shared.confirmed for clause in subgroup.conditions}
-    if any(kept.isdisjoint((own.fault, clause.column) for clause in own.conditions) for own in exact.confirmed):
+    # The halves differ, so one fault can show as another rule, even as the opposite error in everybody else.
+    kept = {clause.column for subgroup in shared.confirmed for clause in subgroup.conditions}
+    if any(kept.isdisjoint(clause.column for clause in subgroup.conditions) for subgroup in exact.confirmed):
         yield "a badly served subgroup"
 
 
