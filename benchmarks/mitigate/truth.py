@@ -12,7 +12,7 @@ import polars as pl
 from scipy.special import expit
 
 from benchmarks.mitigate.log import add_to_log, print_table, read_log
-from evenhand.api.learners import options_and_learners
+from evenhand.api.learners import parse_training_call
 from evenhand.api.predict import SavedModel
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.jobs.mitigate.candidates import gather
@@ -79,9 +79,7 @@ def one_draw(people, options, seed, rows=ROWS):
     data, fitter = draw(people, rows, seed), Fitter(LocalCores(1))
     given = {"outcome": "y", "protected": "group", "seed": seed, **options}
     for confirm in (False, True):
-        parsed, learners = options_and_learners(
-            MitigateOptions, given | {"confirm": confirm}, given.get("learners"), None
-        )
+        _, parsed, learners = parse_training_call(MitigateOptions, given | {"confirm": confirm})
         candidates = gather(prepare(data, None, None, parsed, learners, fitter), remedies_for(parsed))
         # The other candidates' test figures are not needed here.
         result = Searched(candidates, (), ()).result()

@@ -1,11 +1,11 @@
 """`evenhand.audit`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Out, Plan, parse_options, takes
+from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, Shares, parse_call, takes
 from evenhand.api.result import Result
 from evenhand.core.options.audit import AuditOptions
 from evenhand.inference.results import Evaluation, Verdict
@@ -109,12 +109,34 @@ class Audit(Result):
 
 
 @takes(AuditOptions)
-def audit(data: Any, *, out: Out = None, plan: Plan = None, **options: Any) -> Audit:
-    """Compares how a model's predictions, or the outcomes alone, differ between groups.
+def audit(
+    data: Any = None, *,
+    outcome: Column = None, score: Column = None, decision: Column = None, protected: Column = None,
+    threshold: Shares = None, capacity: Shares = None, selected: Label | Iterable[Label] = None, compare: Column = None,
+    metric: Names = None, tolerance: Share = None, min_ratio: Share = None, youden_slack: Share = None,
+    positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
+    bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
+    intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
+    missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    title: str | None = None, label: ByColumn = None, out: File = None, plan: File = None,
+) -> Audit:  # fmt: skip
+    """Return how a model's predictions, or the outcomes alone, differ between groups.
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    outcome: What really happened. Any column is given by its name, or as a Series, an array, a list or a tensor.
+    score: The model's score, higher for the positive outcome; or one column per class, named after the classes.
+    decision: The model's decision, in place of a score.
+    protected: The columns whose groups are compared: one, or a list, a dict or a frame of several.
     out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
+
+    >>> import evenhand, numpy as np
+    >>> x, noise, group = np.random.default_rng(0).random((3, 3000))
+    >>> rows = {"x": x, "sex": np.where(group < 0.5, "F", "M"), "ill": noise < x}
+    >>> result = evenhand.audit(rows, outcome="ill", score=x - 0.2 * (group < 0.5), threshold=0.5, protected="sex")
+    >>> result.verdict, result.findings.filter(metric="tpr")["group"].to_list()
+    ('gap', ['F'])
     """
+    table, options = parse_call(AuditOptions, locals())
     Audit._check_out(out, [data])
-    return Audit(AuditRun(data, parse_options(AuditOptions, options, plan)), [data]).saved_to(out)
+    return Audit(AuditRun(table, options), [data]).saved_to(out)

@@ -5,7 +5,7 @@ from tempfile import gettempdir
 from typing import Any
 
 from evenhand.api.audit import Audit
-from evenhand.api.keywords import Out
+from evenhand.api.keywords import File
 from evenhand.api.mitigate import Mitigation, mitigate
 from evenhand.api.predict import Prediction
 from evenhand.core.files import Content, staging_folder
@@ -15,7 +15,7 @@ from evenhand.jobs.audit.run import AuditRun
 from evenhand.report.blocks import Block, Heading
 from evenhand.report.decisions import decisions_content
 
-_PROGRAMME = {"outcome": "readmitted", "score": "risk", "capacity": "20%"}
+_PROGRAMME: dict[str, Any] = {"outcome": "readmitted", "score": "risk", "capacity": "20%"}
 _AUDIT = {"protected": "insurance,age,sex", "bins": "age=50,75"}
 _FIX: dict[str, Any] = {
     "protected": "insurance",
@@ -61,7 +61,7 @@ class Demo(Audit):
         return files | super()._files(folder)
 
 
-def demo(*, out: Out = None) -> Demo:
+def demo(*, out: File = None) -> Demo:
     """Audits a seeded, synthetic cohort with known gaps, fixes one, and applies the fix. It needs no network.
 
     out: A folder to save the result in.

@@ -1,40 +1,67 @@
-"""Gives a public function its command's options as keyword arguments."""
+"""From a public function's keyword arguments to its table and its command's options.
+
+A keyword that is `None` was not given: the plan's value applies, or else the option's default.
+"""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import MISSING, fields
+import re
+from collections.abc import Callable, Iterable, Mapping, Sized
+from functools import wraps
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
-from evenhand.core.options.base import Options
+from evenhand.core.errors import as_keywords
+from evenhand.core.options.base import Options, no_such_option
+from evenhand.core.options.cohort import FileOptions
 from evenhand.core.plan import read_plan
+from evenhand.data.reading import read_table
+from evenhand.data.sources.frames import given_columns, with_arrays
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 CommandOptions = TypeVar("CommandOptions", bound=Options)
-Plan = str | PathLike[str] | None
-Out = str | PathLike[str] | None
 
+File: TypeAlias = str | PathLike[str] | None
+Column: TypeAlias = str | Sized | None  # A name, or the values: a Series, an array, a list or a tensor.
+Names: TypeAlias = str | Iterable[str] | None
+Label: TypeAlias = str | int | float | bool | None
+Share: TypeAlias = float | str | None  # 0.1 or "10%".
+Shares: TypeAlias = Share | Iterable[float | str]
+ByColumn: TypeAlias = Mapping[str, Any] | Names  # {"age": [40, 70]} or "age=40,70".
 
-def parse_options(kind: type[CommandOptions], given: Mapping[str, Any], plan: Plan) -> CommandOptions:
-    return kind.parsed(given, None if plan is None else read_plan(plan, kind.command))
+_ROLES = ("outcome", "score", "decision", "protected", "weight", "cluster", "compare")
 
 
 def takes(kind: type[Options]) -> Callable[[Function], Function]:
-    """Lists the options in the signature and the docstring, so that `help` and completion show them."""
+    """Return a decorator that adds the options' help to a docstring, and offers the nearest to an unknown keyword."""
 
     def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
-        keywords = [
-            inspect.Parameter(
-                each.name, inspect.Parameter.KEYWORD_ONLY, default=None if each.default is MISSING else each.default
-            )
-            for each in fields(kind)
-            if each.name not in signature.parameters
-        ]
-        function.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
-        lines = [f"{name}: {declaration.help}" for name, declaration in kind.declarations().items()]
-        function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *lines])
-        return function
+        known, text = inspect.signature(function).parameters, inspect.cleandoc(function.__doc__ or "")
+
+        @wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            if unknown := [name for name in keywords if name not in known]:
+                raise no_such_option(unknown[0], known)
+            return function(*arguments, **keywords)
+
+        described = re.findall(r"^(\w+):", text, re.MULTILINE)
+        lines = [f"{name}: {kind.help_of(name)}" for name in kind.declarations() if name not in described]
+        checked.__doc__ = "\n".join([text, "", *map(as_keywords, lines)])
+        return cast(Function, checked)
 
     return decorate
+
+
+def parse_call(kind: type[CommandOptions], arguments: Mapping[str, Any]) -> tuple[Any, CommandOptions]:
+    """Return the data, with every column that was given by its values, and the options, which name those columns."""
+    planned = {} if arguments.get("plan") is None else read_plan(arguments["plan"], kind.command)
+    given = {name: arguments[name] for name in kind.declarations() if arguments.get(name) is not None}
+    data = arguments.get("data")
+    if roles := {role: columns for role in _ROLES if (columns := given_columns(role, given.get(role), data))}:
+        if isinstance(data, str | PathLike):
+            reading = {name: given.get(name, planned.get(name)) for name in FileOptions.declarations()}
+            data = read_table(data, (), FileOptions.parsed(reading), every_column=True).frame
+        data, names = with_arrays(data, roles)
+        for role, own in names.items():
+            # As a list, a name may hold a comma.
+            given[role] = own if len(own) > 1 or kind.declarations()[role].repeats == "commas" else own[0]
+    return data, kind.parsed(given, planned)

@@ -4,21 +4,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from evenhand.api.keywords import Plan, parse_options
+from evenhand.api.keywords import parse_call
 from evenhand.core.options.training import LearnerOptions
 from evenhand.learn.learners import Learner, learners_of
 
 WithLearners = TypeVar("WithLearners", bound=LearnerOptions)
 
 
-def options_and_learners(
-    kind: type[WithLearners], given: Mapping[str, Any], learners: Any, plan: Plan
-) -> tuple[WithLearners, tuple[Learner, ...]]:
-    typed = learners is None or isinstance(learners, str)
-    asked = learners if typed else _listed(learners)
-    parsed = parse_options(kind, {**given, "learners": asked if typed else list(map(repr, asked))}, plan)
+def parse_training_call(
+    kind: type[WithLearners], arguments: Mapping[str, Any]
+) -> tuple[Any, WithLearners, tuple[Learner, ...]]:
+    """Return what `parse_call` does, and the learners."""
+    typed = (learners := arguments.get("learners")) is None or isinstance(learners, str)
+    asked: Any = learners if typed else _listed(learners)
+    data, parsed = parse_call(kind, {**arguments, "learners": asked if typed else list(map(repr, asked))})
     chosen = learners_of(parsed.learners if typed else asked, parsed.trees)
-    return replace(parsed, learners=tuple(learner.name for learner in chosen)), chosen
+    return data, replace(parsed, learners=tuple(learner.name for learner in chosen)), chosen
 
 
 def _listed(learners: Any) -> Sequence[Any] | Mapping[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any, Self
 import polars as pl
 
 from evenhand.api import tables
-from evenhand.api.keywords import Out, Plan, takes
-from evenhand.api.learners import options_and_learners
+from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, Shares, takes
+from evenhand.api.learners import parse_training_call
 from evenhand.api.predict import SavedModel
 from evenhand.api.result import Result
 from evenhand.core.files import Content
@@ -126,26 +126,44 @@ class Mitigation(Result):
 
 @takes(MitigateOptions)
 def mitigate(
-    data: Any,
-    *,
-    test: Any = None,
-    events: Any = None,
-    learners: Any = None,
-    out: Out = None,
-    plan: Plan = None,
-    **options: Any,
-) -> Mitigation:
-    """Searches for the best model or rule that meets a fairness goal on new data.
+    data: Any = None, *, outcome: Column = None, protected: Column = None, goal: Names = None, score: Column = None,
+    maximize: str | None = None, capacity: Share = None, threshold: Share = None, remedies: Names = None,
+    attribute_use: str | None = None, confidence: Share = None, confirm: bool | None = None, choose: str | None = None,
+    test: Any = None, test_share: Share = None, folds: int | None = None, learners: Any = None,
+    trees: int | None = None,
+    positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
+    bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
+    intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
+    features: Names = None, drop: Names = None, seed: int | None = None, jobs: int | None = None,
+    missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    events: Any = None, id: str | None = None, day: str | None = None, time: str | None = None,
+    variable: str | None = None, value: str | None = None, steps: int | None = None, step_hours: float | None = None,
+    window_start: str | None = None, window_end: str | None = None, time_unit: str | None = None,
+    dates: str | None = None, normal: ByColumn = None, drop_variables: Names = None, coded_variables: Names = None,
+    network: str | None = None, also_predict: Names = None, loss_weights: Shares = None, epochs: int | None = None,
+    batch_size: int | None = None, focal_gamma: float | None = None, learning_rate: float | None = None,
+    passes: int | None = None, tune_epochs: int | None = None, device: str | None = None,
+    out: File = None, plan: File = None,
+) -> Mitigation:  # fmt: skip
+    """Return the best model or rule that meets a fairness goal on new data, and the other candidates.
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    goal: One or several, such as "tpr_gap<=0.05", "favourable_ratio>=0.8", "dir=0.8..1.2" or "min_recall>=0.7".
     test: The test rows, in any of those forms; by default a share of `data` is held out.
     events: Timed measurements of both, in any of those forms, with one line per id, time, variable and value.
     learners: Names and scikit-learn classifiers, in a list or in a dict that names them.
     out: A folder to save the result in. A search that was interrupted resumes from the fits it left there.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
+
+    >>> import evenhand, numpy as np
+    >>> x, noise, group = np.random.default_rng(0).random((3, 3000))
+    >>> rows = {"x": x, "sex": np.where(group < 0.5, "F", "M"), "ill": noise < x}
+    >>> result = evenhand.mitigate(rows, outcome="ill", score="x", protected="sex", goal="recall_gap<=0.2", jobs=1)
+    >>> result.status, len(result.model.predict(rows))
+    ('confirmed', 3000)
     """
-    parsed, chosen = options_and_learners(MitigateOptions, options, learners, plan)
+    table, parsed, chosen = parse_training_call(MitigateOptions, locals())
     Mitigation._check_out(out, [data, test, events])
     with progress_bar("Fits") as progress, open_fitter(parsed, out, progress) as fitter:
-        searched = run_search(data, test, parsed, chosen, fitter, events)
+        searched = run_search(table, test, parsed, chosen, fitter, events)
         return Mitigation(searched, parsed.choose, [data, test, events]).saved_to(out)

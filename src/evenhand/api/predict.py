@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Out, Plan, parse_options, takes
+from evenhand.api.keywords import Column, File, Names, Share, parse_call, takes
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.predict import PredictOptions
 from evenhand.jobs.predict import Account, predict_batches
@@ -17,8 +17,6 @@ from evenhand.report.predict import predict_record, predict_screen
 from evenhand.report.records import Record
 from evenhand.store.folder import load_model, model_folder
 from evenhand.store.model import About, Model
-
-File = str | PathLike[str]
 
 
 class Prediction:
@@ -54,7 +52,7 @@ class Prediction:
     def screen(self) -> list[Block]:
         return predict_screen(self._about, self._account, self._capacity)
 
-    def save(self, file: File) -> Path:
+    def save(self, file: str | PathLike[str]) -> Path:
         """Writes Parquet if the name ends in .parquet, and otherwise CSV."""
         write_decisions(file := Path(file).expanduser(), [self.table], self._inputs)
         return file
@@ -81,23 +79,27 @@ class SavedModel:
         """The columns that a table must hold."""
         return self._model.columns()
 
+    @takes(PredictOptions)
     def predict(
-        self, data: Any, *, events: Any = None, out: Out = None, plan: Plan = None, **options: Any
-    ) -> Prediction:
-        """Takes the options of `evenhand.predict`."""
-        return self._predict(data, events, out, parse_options(PredictOptions, options, plan))
+        self, data: Any, *,
+        events: Any = None, score: Column = None, capacity: Share = None, candidate: str | None = None,
+        keep: Names = None, dates: str | None = None, out: File = None, plan: File = None,
+        missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    ) -> Prediction:  # fmt: skip
+        """Return the score and the decision for each row, as `evenhand.predict` does."""
+        return self._predict(data, events, out, *parse_call(PredictOptions, locals()))
 
-    def _predict(self, data: Any, events: Any, out: Out, options: PredictOptions) -> Prediction:
+    def _predict(self, data: Any, events: Any, out: File, rows: Any, options: PredictOptions) -> Prediction:
         if options.candidate not in (None, self.about.id):
             if self._folder is None:
                 raise EvenhandError("To use another candidate, take it from the result: result.choose(id).model")
-            return load(self._folder, options.candidate)._predict(data, events, out, options)
-        inputs = [Path(each).expanduser() for each in (data, events) if isinstance(each, str | PathLike)]
+            return load(self._folder, options.candidate)._predict(data, events, out, rows, options)
+        inputs = [Path(source).expanduser() for source in (data, events) if isinstance(source, str | PathLike)]
         inputs += self._folder.rglob("*.*") if self._folder else []
         accounts: list[Account] = []
 
         def batches() -> Iterator[pl.DataFrame]:
-            for frame, account in predict_batches(self._model, data, options, events):
+            for frame, account in predict_batches(self._model, rows, options, events):
                 accounts.append(account)
                 yield frame
 
@@ -112,7 +114,7 @@ class SavedModel:
         return self._model.text()
 
 
-def load(model: File, candidate: str | None = None) -> SavedModel:
+def load(model: str | PathLike[str], candidate: str | None = None) -> SavedModel:
     """Opens a model that `mitigate` saved. No code in its folder is run.
 
     candidate: Another point of the front, in place of the chosen one.
@@ -125,22 +127,26 @@ def load(model: File, candidate: str | None = None) -> SavedModel:
 
 @takes(PredictOptions)
 def predict(
-    model: SavedModel | File,
-    data: Any,
-    *,
-    events: Any = None,
-    out: Out = None,
-    plan: Plan = None,
-    **options: Any,
-) -> Prediction:
-    """Applies a saved model to a table.
+    model: SavedModel | str | PathLike[str], data: Any, *,
+    events: Any = None, score: Column = None, capacity: Share = None, candidate: str | None = None,
+    keep: Names = None, dates: str | None = None, out: File = None, plan: File = None,
+    missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+) -> Prediction:  # fmt: skip
+    """Return a saved model's score and decision for each row of a table.
 
     model: The folder that `mitigate` saved, or what `load` returned.
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
     events: For a model that reads events, the rows' measurements, in any of those forms.
     out: A CSV or Parquet file. The decisions go straight there, so the table may be larger than memory.
     plan: A `plan.toml` for `predict`, whose options apply unless they are given here.
+
+    >>> import evenhand, numpy as np
+    >>> x, noise, group = np.random.default_rng(0).random((3, 3000))
+    >>> rows = {"x": x, "sex": np.where(group < 0.5, "F", "M"), "ill": noise < x}
+    >>> fix = evenhand.mitigate(rows, outcome="ill", score="x", protected="sex", goal="tpr_gap<=0.2", jobs=1)
+    >>> evenhand.predict(fix.model, {"x": [0.05, 0.95], "sex": ["F", "M"]})["decision"].to_list()
+    ['false', 'true']
     """
-    parsed = parse_options(PredictOptions, options, plan)
+    rows, parsed = parse_call(PredictOptions, locals())
     saved = model if isinstance(model, SavedModel) else load(model, parsed.candidate)
-    return saved._predict(data, events, out, parsed)
+    return saved._predict(data, events, out, rows, parsed)

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Out, Plan, parse_options, takes
+from evenhand.api.keywords import File, parse_call, takes
 from evenhand.api.result import Result
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.jobs.reproduce.result import Reproduction
@@ -53,14 +53,24 @@ class Reproduced(Result):
 
 
 @takes(ReproduceOptions)
-def reproduce(name: str, *, out: Out = None, plan: Plan = None, **options: Any) -> Reproduced:
-    """Repeats an experiment of the two papers on real data.
+def reproduce(
+    name: str, *, data_dir: File = None, download: bool | None = None, mimic_dir: File = None,
+    repeats: int | None = None, seed: int | None = None, jobs: int | None = None, epochs: int | None = None,
+    batch_size: int | None = None, device: str | None = None, out: File = None, plan: File = None,
+) -> Reproduced:  # fmt: skip
+    """Return an experiment of the two papers, repeated on real data, beside the published figures.
 
     name: The experiment, such as "pima" or "compas".
     out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
+
+    >>> import evenhand, os
+    >>> result = evenhand.reproduce("compas", data_dir=os.environ["EVENHAND_DATA"], repeats=1, jobs=1)
+    >>> result.figures.columns
+    ['name', 'published', 'ours', 'lowest', 'highest']
     """
-    name, parsed = str(name).strip().casefold(), parse_options(ReproduceOptions, options, plan)
+    _, parsed = parse_call(ReproduceOptions, locals())
+    name = str(name).strip().casefold()
     Reproduced._check_out(out)
     with progress_bar("Repeats") as progress:
         return Reproduced(name, run_reproduction(name, parsed, progress), parsed).saved_to(out)

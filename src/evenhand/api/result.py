@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from evenhand.api.keywords import Out
+from evenhand.api.keywords import File
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.files import Content, check_writable, remove_stale_fits, write_files
 from evenhand.core.options.base import Options
@@ -57,7 +57,7 @@ class Result(ABC):
         return folder / "report.html"
 
     @classmethod
-    def _check_out(cls, out: Out, inputs: Sequence[Any] = ()) -> None:
+    def _check_out(cls, out: File, inputs: Sequence[Any] = ()) -> None:
         """Refuses, before the work starts, a folder that `save` would refuse after it."""
         if out is not None:
             check_writable(folder := Path(out).expanduser(), cls._FILE_NAMES, _paths_among(inputs))
@@ -68,7 +68,7 @@ class Result(ABC):
         """An earlier result's files that this one replaces under other names."""
         return set()
 
-    def saved_to(self, folder: Out) -> Self:
+    def saved_to(self, folder: File) -> Self:
         """This result, saved first where a folder is given."""
         if folder is not None:
             self.save(folder)

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.keywords import Out, Plan, parse_options, takes
+from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, parse_call, takes
 from evenhand.api.result import Result
 from evenhand.core.options.scan import ScanOptions
 from evenhand.jobs.scan.run import ScanRun
@@ -81,14 +81,32 @@ class Scan(Result):
 
 
 @takes(ScanOptions)
-def scan(data: Any, *, out: Out = None, plan: Plan = None, **options: Any) -> Scan:
-    """Looks for badly served groups that nobody named, for proxies, and for faults in the data.
+def scan(
+    data: Any = None, *, outcome: Column = None, score: Column = None, protected: Column = None,
+    threshold: Share = None, capacity: Share = None, tolerance: Share = None, min_ratio: Share = None,
+    positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
+    bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
+    intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
+    features: Names = None, drop: Names = None, seed: int | None = None, jobs: int | None = None,
+    missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    out: File = None, plan: File = None,
+) -> Scan:  # fmt: skip
+    """Return the badly served groups that nobody named, the proxies of protected columns, and faults in the data.
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
+    outcome: What really happened. Any column is given by its name, or as a Series, an array, a list or a tensor.
+    score: The model's score. Without one, the scan fits a model of its own.
     out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
+
+    >>> import evenhand, numpy as np
+    >>> x, noise, group = np.random.default_rng(0).random((3, 3000))
+    >>> rows = {"x": x, "sex": np.where(group < 0.5, "F", "M"), "ill": noise < x}
+    >>> result = evenhand.scan(rows, outcome="ill", score=x * np.where(group < 0.5, 0.5, 1))
+    >>> result.unknown_protected.filter("flagged")["column"].to_list().count("sex")
+    1
     """
-    parsed = parse_options(ScanOptions, options, plan)
+    table, parsed = parse_call(ScanOptions, locals())
     Scan._check_out(out, [data])
     with progress_bar("Scanning") as progress:
-        return Scan(ScanRun(data, parsed, progress), [data]).saved_to(out)
+        return Scan(ScanRun(table, parsed, progress), [data]).saved_to(out)

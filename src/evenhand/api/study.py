@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from evenhand.api import study_tables
-from evenhand.api.keywords import Out, Plan, takes
-from evenhand.api.learners import options_and_learners
+from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, takes
+from evenhand.api.learners import parse_training_call
 from evenhand.api.result import Result
 from evenhand.core.options.study import StudyOptions
 from evenhand.jobs.study.result import StudyResult
@@ -73,23 +73,31 @@ class Study(Result):
 
 @takes(StudyOptions)
 def study(
-    data: Any,
-    *,
-    test: Any = None,
-    learners: Any = None,
-    out: Out = None,
-    plan: Plan = None,
-    **options: Any,
-) -> Study:
-    """Trains learners with and without the protected columns and balanced sampling, and compares them by group.
+    data: Any = None, *, outcome: Column = None, protected: Column = None, test: Any = None, learners: Any = None,
+    trees: int | None = None, folds: int | None = None, test_share: Share = None, youden_slack: Share = None,
+    positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
+    bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
+    intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
+    features: Names = None, drop: Names = None, seed: int | None = None, jobs: int | None = None,
+    missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    out: File = None, plan: File = None,
+) -> Study:  # fmt: skip
+    """Return how learners fare in each group, with and without the protected columns and balanced sampling.
 
     data: A path; a pandas, polars or Arrow frame; or a dict of arrays.
     test: The test rows, in any of those forms; by default a share of `data` is held out.
     learners: Names and scikit-learn classifiers, in a list or in a dict that names them.
     out: A folder to save the result in. A study that was interrupted resumes from the fits it left there.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
+
+    >>> import evenhand, numpy as np
+    >>> x, noise, group = np.random.default_rng(0).random((3, 3000))
+    >>> rows = {"x": x, "sex": np.where(group < 0.5, "F", "M"), "ill": noise < x}
+    >>> result = evenhand.study(rows, outcome="ill", protected="sex", learners="logistic", folds=2, jobs=1)
+    >>> sorted(set(result.groups["group"]))
+    ['All', 'F', 'M']
     """
-    parsed, chosen = options_and_learners(StudyOptions, options, learners, plan)
+    table, parsed, chosen = parse_training_call(StudyOptions, locals())
     Study._check_out(out, [data, test])
     with progress_bar("Fits") as progress, open_fitter(parsed, out, progress) as fitter:
-        return Study(run_study(data, test, parsed, chosen, fitter), [data, test]).saved_to(out)
+        return Study(run_study(table, test, parsed, chosen, fitter), [data, test]).saved_to(out)

@@ -1,7 +1,6 @@
 """Flags made from a command's declared options."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import fields
 from typing import Any
 
 from evenhand.core.options.base import Options, flag_of
@@ -35,10 +34,8 @@ def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
         if issubclass(kind, shared):
             sections |= dict.fromkeys(shared.declarations(), parser.add_argument_group(title))
     sections |= dict.fromkeys(_FIRST, columns)
-    defaults = {field.name: field.default for field in fields(kind)}
     for name, declaration in kind.declarations().items():
-        default = f" Default: {defaults[name]}." if type(defaults[name]) in (int, float, str) else ""
-        text, section = (declaration.help + default).replace("%", "%%"), sections.get(name, own)
+        text, section = kind.help_of(name).replace("%", "%%"), sections.get(name, own)
         if declaration.placeholder:
             action = "store" if declaration.repeats == "no" else "append"
             section.add_argument(flag_of(name), action=action, metavar=declaration.placeholder, help=text)

@@ -25,8 +25,13 @@ class EvenhandError(ValueError):
     """
 
     def __init__(self, message: str) -> None:
-        super().__init__(_FLAG.sub(_as_keyword, message))
+        super().__init__(as_keywords(message))
         self.with_flags = message
+
+
+def as_keywords(text: str) -> str:
+    """Return the text with Python's keywords in place of flags: `--bins age=none` becomes `bins="age=none"`."""
+    return _FLAG.sub(_as_keyword, text)
 
 
 def _as_keyword(match: re.Match[str]) -> str:

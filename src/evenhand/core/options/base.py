@@ -37,6 +37,10 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def no_such_option(name: str, known: Iterable[str]) -> EvenhandError:
+    return EvenhandError(f"There is no option {quoted(name)}.{suggestion(name, known)}")
+
+
 def without_columns(by_column: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
     keys = set(map(name_key, columns))
     return {name: value for name, value in by_column.items() if name_key(name) not in keys}
@@ -53,6 +57,11 @@ class Options:
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
         return {declared.name: declared.metadata["declaration"] for declared in fields(cls)}
+
+    @classmethod
+    def help_of(cls, name: str) -> str:
+        default = getattr(cls, name, None)
+        return cls.declarations()[name].help + f" Default: {default}." * (type(default) in (int, float, str))
 
     @classmethod
     def parsed(cls, given: Mapping[str, Any], planned: Mapping[str, Any] | None = None) -> Self:
@@ -87,7 +96,7 @@ class Options:
     def parse_one(cls, name: str, value: Any) -> Any:
         declarations = cls.declarations()
         if name not in declarations:
-            raise EvenhandError(f"There is no option {quoted(name)}.{suggestion(name, declarations)}")
+            raise no_such_option(name, declarations)
         try:
             return declarations[name].parse(value)
         except ValueError as error:

@@ -3,17 +3,28 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import suppress
-from typing import Any, TypeAlias
+from numbers import Integral
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.data.header import checked_names, find_column, original_name
+from evenhand.core.options import parsers
+from evenhand.data.header import checked_names, find_column, name_key, original_name
 
 SOURCE = "The table"
 Also: TypeAlias = Callable[[str], bool] | None  # Picks, by name, the columns to read beside the wanted ones.
 _SAMPLE = 1_000
+_MOST_NAMES = 100  # A longer list holds a column's values.
+_TAKE_SEVERAL = ("protected", "score", "compare")
+
+
+class GivenColumn(NamedTuple):
+    """A column as a caller gave it: by its name, or by its values and any name that they carry."""
+
+    name: str
+    values: Any = None
 
 
 def any_column(name: str) -> bool:
@@ -43,10 +54,8 @@ def read_frame(data: Any, wanted: Sequence[str], also: Also, source: str = SOURC
         return _from_columns({name: columns[index][1] for index, name in kept.items()})
     if not isinstance(data, pl.DataFrame | pl.LazyFrame):
         if not hasattr(data, "__arrow_c_stream__"):
-            raise EvenhandError(
-                f"Cannot read a {type(data).__name__}. "
-                "Give a path, a pandas, polars or Arrow frame, or a dict of arrays."
-            )
+            problem = "There is no data" if data is None else f"Cannot read a {type(data).__name__}"
+            raise EvenhandError(f"{problem}. Give a path, a pandas, polars or Arrow frame, or a dict of arrays.")
         data = pl.DataFrame(data)
     kept = kept_columns(checked_names(data.collect_schema().names(), wanted, source), wanted, also, source)
     return data.select(pl.nth(index).alias(name) for index, name in kept.items())
@@ -56,6 +65,70 @@ def kept_columns(names: Sequence[str], wanted: Sequence[str], also: Also, source
     """By position: the wanted columns, any that repeat their names, and those that `also` picks."""
     needed = {names[find_column(name, names, source)] for name in wanted}
     return {index: name for index, name in enumerate(names) if original_name(name) in needed or (also and also(name))}
+
+
+def given_columns(role: str, given: Any, data: Any) -> list[GivenColumn]:
+    """Return the columns in one keyword's argument. Plain names give none: the options read those."""
+    if not _is_array(given):
+        return []
+    if columns := _columns_of(given):
+        return [GivenColumn(str(name), values) for name, values in columns.items()]
+    if role == "protected" and getattr(given, "ndim", 1) == 2:
+        return [GivenColumn("", column) for column in given.T]
+    if isinstance(given, list | tuple) and len(given) <= _MOST_NAMES and any(map(_is_array, given)):
+        return [_named(item) if _is_array(item) else GivenColumn(parsers.text(item)) for item in given]
+    return [] if role in _TAKE_SEVERAL and _are_names(given, data) else [_named(given)]
+
+
+def with_arrays(data: Any, roles: Mapping[str, Sequence[GivenColumn]]) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """Return the data's columns and those that were given by their values, and the names that each role then has."""
+    table = {} if data is None else _columns_of(data) or read_frame(data, (), any_column).lazy().collect().to_dict()
+    table = {str(name): values for name, values in table.items()}
+    arrays, names = dict[str, Any](), {role: list[str]() for role in roles}
+    for role, columns in roles.items():
+        for number, (name, values) in enumerate(columns, start=1):
+            if values is not None:
+                name = name.strip() or role + f" {number}" * (len(columns) > 1)
+                # Other values under a column's name, as in `decision=rows["risk"] > 0.3`, must not replace it.
+                if not (name in table and _series(name, table[name]).equals(_series(name, values))):
+                    while name_key(name) in map(name_key, table | arrays):
+                        name += f" ({role})"
+                arrays[name] = values
+            names[role].append(name)
+    # The table's first column stands for its length and its index.
+    first = next(({f"{name} in the table": values} for name, values in table.items() if _length(values)), {})
+    return table | _from_columns(first | arrays).select(pl.selectors.by_name(arrays)).to_dict(), names
+
+
+def _is_array(given: object) -> bool:
+    return isinstance(given, list | tuple | Mapping) or bool(getattr(given, "shape", ())) or _is_arrow(given)
+
+
+def _is_arrow(values: object) -> bool:
+    return hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
+
+
+def _named(values: Any) -> GivenColumn:
+    return GivenColumn(name if isinstance(name := getattr(values, "name", ""), str) else "", values)
+
+
+def _columns_of(data: Any) -> dict[Any, Any]:
+    """Nothing, unless it is a table in memory."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
+        return dict(data.items())
+    return pl.DataFrame(data).to_dict() if hasattr(data, "__len__") and hasattr(data, "columns") else {}
+
+
+def _are_names(items: Any, data: Any) -> bool:
+    """A short list of words or whole numbers names columns, unless it is as long as the table and names others."""
+    if data is None or len(items) > _MOST_NAMES or not all(isinstance(item, str | Integral) for item in items):
+        return not len(items)
+    lengths = map(_length, data.values()) if isinstance(data, Mapping) else getattr(data, "shape", ())[:1]
+    if len(items) in lengths and len(items) > 1 and (columns := _columns_of(data)):
+        return {name_key(str(item)) for item in items} <= {name_key(str(name)) for name in columns}
+    return True
 
 
 def _length(values: object) -> int | None:
@@ -93,8 +166,12 @@ def _series(name: str, values: Any) -> pl.Series:
         return values.alias(name)
     if _is_pandas(values, "Series") or _is_pandas(values, "Categorical"):
         return _from_pandas(name, values)
-    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+    if _is_arrow(values):
         return pl.Series(values).alias(name)
+    if hasattr(values, "detach"):  # A tensor may track gradients, lie on a GPU, or be of a type that NumPy lacks.
+        values = (values.float() if "bfloat" in str(values.dtype) else values).detach().cpu().numpy()
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = values[:, 0]
     # NumPy would turn a NaN in a list of text into the word "nan".
     array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
     if array.ndim != 1:
