@@ -3,13 +3,16 @@
 import numpy as np
 from scipy.special import expit, ndtri
 
+import evenhand
 from evenhand.inference.contrasts import Contrast
 from evenhand.inference.criteria import Criteria, judgeable
 from evenhand.inference.evaluation import evaluate, reference_pairs
 from evenhand.inference.measurement import measure
-from evenhand.metrics.definitions import BASE_RATE, FPR, TPR, Setting, metrics_for
+from evenhand.metrics.definitions import FPR, TPR, Setting, favourable_rate, metrics_for
 from evenhand.metrics.grouping import Attribute, Grouping
 from evenhand.metrics.tally import Tally
+
+FAVOURABLE = favourable_rate(True)
 
 
 def measured(group, outcome, metrics, decide=None, **columns):
@@ -22,9 +25,10 @@ def people(generator, sizes, rows_each=1.0, correlation=0.0, weighted=False):
     group_of_person = np.repeat(np.arange(len(sizes)), sizes)
     person = np.repeat(np.arange(len(group_of_person)), generator.geometric(1 / rows_each, len(group_of_person)))
 
-    def draw(rate):
+    def draw(rate=None):
         shared, own = generator.normal(size=len(group_of_person))[person], generator.normal(size=len(person))
-        return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own < ndtri(rate)
+        latent = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+        return latent if rate is None else latent < ndtri(rate)
 
     design = {"cluster": person} if rows_each > 1 else {}
     if weighted:
@@ -32,35 +36,101 @@ def people(generator, sizes, rows_each=1.0, correlation=0.0, weighted=False):
     return group_of_person[person], draw, design
 
 
-def findings(group, outcome, names=("tpr", "fpr"), decide=None, **columns):
-    """The evaluation of those metrics, with the default limits."""
-    measurement = measured(group, outcome, [BASE_RATE, TPR, FPR], decide, **columns)
-    judged = {name: judgeable(measurement.metrics, has_scores=True)[name].limits for name in names}
-    return evaluate(measurement, Criteria(judged=judged, errors_are_harms=True))
+def audited(group, outcome, design=(), **options):
+    """The default audit. Arrays among the options are columns."""
+    options |= dict(design)
+    columns = {name: value for name, value in options.items() if isinstance(value, np.ndarray)}
+    named = {name: name for name in columns}
+    options = {name: value for name, value in (options | named).items() if name != "patient_id"}
+    data = {"g": group, "y": outcome.astype(int), **columns}
+    return evenhand.audit(data, outcome="y", protected="g", bins="g=none", **options)
 
 
-def false_gap_rate(runs, sizes, tpr, fpr, prevalence, groups=(2, 20), ignore_design=False, seed=0, **kind):
+def has_finding(result, metric=None, group=None):
+    rows = result.findings.select("metric", "group").rows()
+    return any(metric in (None, name) and group in (None, bearer) for name, bearer in rows)
+
+
+def false_gap_rate(runs, sizes, tpr, fpr, prevalence, groups=(2, 20), ids="declared", seed=0, **kind):
+    """How often identical groups show any finding. `ids` is declared, undeclared or ignored."""
     generator, gaps = np.random.default_rng(seed), 0
     for _ in range(runs):
-        size = (
-            np.exp(generator.uniform(*np.log(sizes), generator.integers(groups[0], groups[1] + 1))).round().astype(int)
+        count = generator.integers(groups[0], groups[1] + 1)
+        group, draw, design = people(
+            generator, np.exp(generator.uniform(*np.log(sizes), count)).round().astype(int), **kind
         )
-        group, draw, design = people(generator, size, **kind)
         outcome = draw(prevalence)
-        decision = draw(np.where(outcome, tpr, fpr)).astype(int)
-        gaps += bool(findings(group, outcome, decision=decision, **({} if ignore_design else design)).findings)
+        # Scores of 0.5 or more are selected at these rates, and are as alike within a person as the outcomes.
+        score = expit(ndtri(np.where(outcome, tpr, fpr)) - draw())
+        if ids != "declared":
+            design |= {"patient_id": design.pop("cluster")} | ({"cluster": "none"} if ids == "ignored" else {})
+        gaps += has_finding(audited(group, outcome, design, score=score, threshold=0.5))
     return gaps / runs
 
 
 def power(runs, groups, reference_tpr, gap=0.15, positives=500, seed=0):
+    """How often the one group with a lower TPR is named."""
     generator, found = np.random.default_rng(seed), 0
     group = np.repeat(np.arange(groups), 2 * positives)
     outcome = np.arange(len(group)) % 2 == 0
-    rate = np.where(outcome, reference_tpr - gap * (group == 1), 0.2)
+    centre = ndtri(np.where(outcome, reference_tpr - gap * (group == 1), 0.2))
     for _ in range(runs):
-        evaluation = findings(group, outcome, decision=(generator.random(len(group)) < rate).astype(int))
-        found += any((each.metric, each.values) == ("tpr", ("1",)) for each in evaluation.findings)
+        score = expit(centre + generator.normal(size=len(group)))
+        found += has_finding(audited(group, outcome, score=score, threshold=0.5), "tpr", "1")
     return found / runs
+
+
+def power_at_same_score(runs, groups, events=300, times=1.5, seed=0):
+    """How often the one group with more risk at each score is named. Every group expects that many events."""
+    generator, found = np.random.default_rng(seed), 0
+    for _ in range(runs):
+        factor = np.where(np.arange(groups) == 1, times, 1)
+        group = np.repeat(np.arange(groups), (events / 0.1 / factor).astype(int))
+        score = generator.beta(1.5, 13.5, len(group))
+        outcome = generator.random(len(group)) < score * factor[group]
+        found += has_finding(audited(group, outcome, score=score, capacity=0.2), "outcome_at_same_score", "1")
+    return found / runs
+
+
+# Log odds of two groups, each perfectly calibrated.
+SPREADS = {
+    "twice the spread": lambda g, first: g.normal(-1.5, np.where(first, 0.7, 1.4)),
+    "ten times the spread": lambda g, first: g.normal(-1, np.where(first, 0.2, 2)),
+    "another centre and spread": lambda g, first: g.normal(np.where(first, -4, -1), np.where(first, 0.8, 2)),
+    "one has a hole": lambda g, first: np.where(
+        first, g.normal(-1, 0.2, len(first)), g.choice([-4, 2], len(first)) + g.normal(0, 0.3, len(first))
+    ),
+    "one is in whole points": lambda g, first: np.where(
+        first, g.normal(-1, 1, len(first)).round(), g.normal(-1, 2, len(first))
+    ),
+}
+
+
+def false_same_score_rate(runs, rows, spread, seed=0):
+    generator, found = np.random.default_rng(seed), 0
+    for _ in range(runs):
+        first = generator.random(rows) < 0.7
+        score = expit(SPREADS[spread](generator, first))
+        result = audited(first.astype(int), generator.random(rows) < score, score=score, threshold=0.3)
+        found += has_finding(result, "outcome_at_same_score")
+    return found / runs
+
+
+def false_ok_rate(runs, metric, rates, size, seed=0):
+    """How often one question is `ok` where two groups' true rates lie on its limit."""
+    generator, group, passed = np.random.default_rng(seed), np.repeat([0, 1], size), 0
+    rate, limits = np.array(rates)[group], judgeable([TPR, FPR, FAVOURABLE], has_scores=True)[metric].limits
+    for _ in range(runs):
+        hit = (generator.random(len(group)) < rate).astype(int)
+        if metric == "outcome_at_same_score":
+            # The risk rises with the score by as much in both groups, and nobody is selected.
+            score = generator.random(len(group))
+            outcome = generator.random(len(group)) < rate + min(rates) * (score - 0.5)
+            measurement = measured(group, outcome, [TPR], lambda s: (s > 1).astype(int), score=score)
+        else:
+            measurement = measured(group, np.full(len(group), metric == "tpr"), [TPR, FPR, FAVOURABLE], decision=hit)
+        passed += evaluate(measurement, Criteria(judged={metric: limits})).is_ok
+    return passed / runs
 
 
 def rate_coverage(runs, events, seed=0, **kind):

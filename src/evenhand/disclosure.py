@@ -27,8 +27,9 @@ T = TypeVar("T")
 
 MOST_CURVES = 8
 _CANDIDATE_CUTS = 100
-# A group is drawn if it has people for about this many steps. A smaller one would leave every curve with few.
-_STEPS_WORTH_DRAWING = 10
+# A group is drawn if it has people for this many steps on each side of the rule. A smaller one would leave
+# every curve with few.
+_STEPS_WORTH_DRAWING = 4
 _PRINTED_DIGITS = 3
 
 
@@ -285,12 +286,14 @@ def _is_safe(counts: Floats, min_group: int) -> Bools:
 
 def _worth_drawing(counts: Floats, segment: Ints, eligible: Bools, min_group: int) -> Bools:
     by_segment = np.add.reduceat(counts, np.flatnonzero(np.diff(segment, prepend=-1)), axis=-1)
-    people, plenty = counts[1].sum(axis=1), _STEPS_WORTH_DRAWING * min_group
-    by_size = np.argsort(-people, kind="stable")
+    by_size = np.argsort(-counts[1].sum(axis=1), kind="stable")
     chosen = by_size[(eligible & _is_safe(by_segment, min_group).all(axis=1))[by_size]][:MOST_CURVES].tolist()
-    while len(chosen) > 2 and (people[chosen[-1]] < plenty or 0 < people.sum() - people[chosen].sum() < plenty):
+    while len(chosen) > 2:
+        rest = by_segment.sum(axis=1) - by_segment[:, chosen].sum(axis=1)
+        if all(_is_safe(part, _STEPS_WORTH_DRAWING * min_group).all() for part in (by_segment[:, chosen[-1]], rest)):
+            break
         chosen.pop()
-    return np.isin(np.arange(len(people)), chosen)
+    return np.isin(np.arange(len(by_size)), chosen)
 
 
 def _safe_starts(counts: Floats, min_group: int) -> list[int]:

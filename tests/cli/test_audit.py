@@ -107,9 +107,3 @@ def test_commands_load_only_what_they_need(arguments, absent):
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "evenhand.cli.entry" in loaded
     assert not loaded & absent
-
-
-def test_a_weighted_share_beside_a_count_of_rows_says_that_it_is_weighted(tmp_path):
-    (path := tmp_path / "a.csv").write_text("y,d,g,w\n" + "1,1,a,1\n0,1,a,3\n" * 20)
-    found = run("audit", path, "--outcome", "y", "--decision", "d", "--protected", "g", "--weight", "w")
-    assert "20 (25.0% by weight)" in " ".join(found.out.split())

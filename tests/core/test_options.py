@@ -59,7 +59,7 @@ def test_a_damaged_plan_raises_only_the_products_error(tmp_path_factory, content
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("format = 2", "Upgrade"), ('command = "study"', "study"), ('scheduler = "tcp://127.0.0.1:1"', "cannot set")],
+    [("format = 3", "Upgrade"), ('command = "study"', "study"), ('scheduler = "tcp://127.0.0.1:1"', "cannot set")],
 )
 def test_a_newer_or_foreign_plan_is_refused(tmp_path, line, message):
     (tmp_path / "plan.toml").write_text(line)

@@ -68,7 +68,7 @@ def test_left_out_rows_are_counted_by_reason_and_group():
 def test_many_numbers_get_quartile_bands_and_a_note():
     data = table(g=np.repeat(np.arange(1, 21), 3))
     assert sizes(data) == {"<=5": 15, "(5,10]": 15, "(10,15]": 15, ">15": 15}
-    assert "quartiles" in audit(data)["notes"][0]
+    assert any("quartiles" in note for note in audit(data)["notes"])
     assert len(sizes(data, bins="g=none")) == 20
 
 

@@ -61,7 +61,7 @@ def test_repeating_each_persons_row_adds_no_precision(metric):
     repeated = {name: np.repeat(values, 4) for name, values in table.items()}
     once, clustered, naive = (
         (interval := group(result)["metrics"][metric])["high"] - interval["low"]
-        for result in (audit(table), audit(repeated, cluster="id"), audit(repeated))
+        for result in (audit(table), audit(repeated, cluster="id"), audit(repeated, cluster="none"))
     )
     assert clustered == pytest.approx(once, rel=0.01)
     assert naive == pytest.approx(once / 2, rel=0.01)

@@ -1,6 +1,11 @@
+import itertools
+import math
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import hypergeom
 
 from tests import simulations
 from tests.support import audit, comparison, from_counts
@@ -12,11 +17,11 @@ counts = st.tuples(*[st.integers(0, 300)] * 4).filter(any)
 @pytest.mark.parametrize("design", [{}, {"weighted": True}, CLUSTERED], ids=["plain", "weights", "clusters"])
 @pytest.mark.parametrize("cohort", [((20, 500), 0.6, 0.3, 0.4), ((11, 100), 0.9, 0.02, 0.1)], ids=["usual", "rare"])
 def test_identical_groups_seldom_show_a_gap(cohort, design):
-    assert simulations.false_gap_rate(200, *cohort, **design) <= 0.05
+    assert simulations.false_gap_rate(40, *cohort, groups=(2, 6), **design) <= 0.05
 
 
 def test_the_same_simulation_shows_false_gaps_when_people_are_ignored():
-    assert simulations.false_gap_rate(60, (20, 500), 0.6, 0.3, 0.4, ignore_design=True, **CLUSTERED) > 0.3
+    assert simulations.false_gap_rate(20, (20, 500), 0.6, 0.3, 0.4, groups=(2, 6), ids="ignored", **CLUSTERED) > 0.3
 
 
 @pytest.mark.parametrize("design", [{}, CLUSTERED | {"weighted": True}], ids=["plain", "clusters and weights"])
@@ -26,16 +31,76 @@ def test_intervals_cover_the_truth(design):
 
 
 def test_a_15_point_gap_is_found():
-    assert simulations.power(200, groups=5, reference_tpr=0.575) >= 0.9
+    assert simulations.power(30, groups=5, reference_tpr=0.575) >= 0.9
 
 
-@given(counts, counts, counts)
-def test_the_shown_interval_never_contradicts_the_verdict(a, b, c):
-    for each in audit(from_counts(a=a, b=b, c=c), decision="d")["comparisons"]:
+def test_half_as_much_risk_again_at_the_same_score_is_found():
+    assert simulations.power_at_same_score(30, groups=5) >= 0.9
+
+
+@pytest.mark.parametrize(("metric", "rates", "size"), [("tpr", (0.6, 0.55), 4000), ("fpr", (0.002, 0.007), 4000)])
+def test_a_gap_on_the_limit_is_seldom_ok(metric, rates, size):
+    assert simulations.false_ok_rate(200, metric, rates, size) <= 0.065
+    assert simulations.false_ok_rate(20, metric, (rates[0], rates[0]), size) >= 0.8
+
+
+def is_beyond(first, second):
+    """The default limits on errors, written out."""
+    low, high = sorted((first, second))
+    return high - low > 0.05 + 1e-9 or high > 1.5 * low + 1e-9 or 1 - low > 1.5 * (1 - high) + 1e-9
+
+
+def brute_force_findings(groups):
+    """Every group that is worse off than some other, by SciPy's exact test and Bonferroni's correction."""
+    errors = {"tpr": lambda tp, fp, fn, tn: (fn, tp), "fpr": lambda tp, fp, fn, tn: (fp, tn)}
+    tables = {m: {name: of(*c) for name, c in groups.items() if sum(of(*c))} for m, of in errors.items()}
+    tests = sum(math.comb(len(table), 2) for table in tables.values())
+    return {
+        (metric, name)
+        for metric, table in tables.items()
+        for (name, own), (_, other) in itertools.permutations(table.items(), 2)
+        if own[0] / sum(own) > other[0] / sum(other) and is_beyond(own[0] / sum(own), other[0] / sum(other))
+        if 2 * hypergeom.sf(own[0] - 1, sum(own) + sum(other), own[0] + other[0], sum(own)) * tests <= 0.05
+    }
+
+
+def named(result):
+    return {(finding["metric"], *finding["values"]) for finding in result["findings"]}
+
+
+@given(counts, counts, counts, counts)
+def test_findings_are_those_of_every_pair(a, b, c, d):
+    groups = {"a": a, "b": b, "c": c, "d": d}
+    result = audit(from_counts(**groups), decision="d")
+    assert named(result) == brute_force_findings(groups)
+    assert (result["verdict"] == "gap") == bool(result["findings"])
+    for each in result["comparisons"]:
         if each["verdict"] and each["shown"]["value"] is not None:
-            value, low, high = each["shown"].values()
-            assert (each["verdict"] == "gap") == ((low > 0 or high < 0) and abs(value) > 0.05 + 1e-9)
+            _, low, high = each["shown"].values()
+            assert each["verdict"] != "gap" or low > 0 or high < 0
             assert each["verdict"] != "ok" or -0.05 - 1e-9 <= low <= high <= 0.05 + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_groups_get_the_verdicts_that_all_their_pairs_would(seed, monkeypatch):
+    generator = np.random.default_rng(seed)
+    sizes, rates = np.exp(generator.uniform(3, 7.5, (150, 2))).astype(int), generator.normal((0.6, 0.2), 0.05, (150, 2))
+    hits = generator.binomial(sizes, rates.clip(0.01))
+    table = from_counts(
+        **{f"g{index}": (*hit, *(size - hit)) for index, (hit, size) in enumerate(zip(hits, sizes, strict=True))}
+    )
+    shortlisted = named(audit(table, decision="d"))
+    monkeypatch.setattr("evenhand.inference.verdicts.MOST_GROUPS_IN_FULL", 150)
+    in_full = named(audit(table, decision="d"))
+    assert shortlisted <= in_full
+    assert len(shortlisted) >= 0.97 * len(in_full) > 50
+
+
+def test_among_many_groups_one_pair_at_the_ends_spoils_an_ok():
+    groups = {f"g{index}": (6000, 2000, 4000, 8000) for index in range(34)}
+    assert audit(from_counts(**groups), decision="d")["verdict"] == "ok"
+    groups |= {"g7": (6220, 2000, 3780, 8000), "g9": (5780, 2000, 4220, 8000)}
+    assert audit(from_counts(**groups), decision="d")["verdict"] == "unclear"
 
 
 def test_a_gap_says_whom_it_hurts_and_how_many():

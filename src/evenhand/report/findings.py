@@ -14,6 +14,7 @@ from evenhand.report.blocks import Item
 from evenhand.report.left_out import some_of
 
 _MOST_IN_A_HEADLINE, _MOST_NAMED = 3, 3
+_ByGroup = dict[GroupKey, list[Finding]]
 
 # What to do follows from the reason for a gap. The braces take the groups that it applies to.
 _CHOICE = (
@@ -24,7 +25,7 @@ _ADVICE = {
     "calibration": (
         "Correct the score.",
         "It misstates the risk of {}. Find the input that misleads it, or recalibrate it by group, and audit again. "
-        "evenhand mitigate shows what a new rule would cost.",
+        "The command evenhand mitigate shows what a new rule would cost.",
     ),
     "risks": (
         "The committee must choose; no fix is recommended.",
@@ -86,10 +87,12 @@ def limits_text(limits: Limits, metric: Metric) -> str:
     points, ratio, complement, _ = limits
     parts = [] if points is None else [f"{100 * points:g} points" if metric.scale == "share" else f"{points:g}"]
     if ratio is not None:
-        parts.append(f"a ratio outside {ratio:.2g} to {1 / ratio:.3g}" + " in the rarer result" * (ratio == complement))
+        parts.append(
+            f"{1 / ratio:.3g} times" if ratio == complement else f"a ratio outside {ratio:.3g} to {1 / ratio:.3g}"
+        )
     if complement not in (None, ratio):
         parts.append(f"{1 / (complement or 1):.3g} times the opposite rate")
-    return ", or ".join(parts)
+    return " or ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -109,44 +112,70 @@ class FindingWords:
         grouped: dict[GroupKey, list[Finding]] = {}
         # A group that another fares worse than is in the middle, however large it is.
         middle = {(f.metric, f.attributes, f.against) for f in findings}
-        for finding in sorted(findings, key=lambda f: (len(f.attributes), (f.metric, *f.key) in middle, -_affected(f))):
+        for finding in sorted(
+            findings, key=lambda f: (len(f.attributes) or 1.5, (f.metric, *f.key) in middle, -_affected(f))
+        ):
             grouped.setdefault(finding.key, []).append(finding)
-        leaders = {key.attributes: key for key in reversed(grouped) if len(key.attributes) < 2}
+        leaders = {key.attributes: key for key in reversed(grouped) if len(key.attributes) == 1}
         return {key: grouped[key] for key in sorted(grouped, key=lambda key: leaders.get(key.attributes) != key)}
 
     def headline(self, findings: Sequence[Finding]) -> str:
         """Return one sentence. Gaps that several groups have only against one are given as that one's advantage."""
-        alike: dict[tuple[GroupKey, str], dict[GroupKey, Finding]] = {}
-        for finding in findings:
-            if finding.only_against and finding.against is not None:
-                favoured = GroupKey(finding.attributes, finding.against)
-                alike.setdefault((favoured, finding.metric), {})[finding.key] = finding
-        advantages = {key: group for key, group in alike.items() if len(group) > 1}
-        clauses: dict[tuple[GroupKey, bool], tuple[dict[str, None], dict[GroupKey, None]]] = {}
-        for key, own in self.by_group(findings).items():
-            for finding in own:
-                favoured = GroupKey(key.attributes, finding.against or ())
-                is_advantage = key in advantages.get((favoured, finding.metric), ())
-                verbs, harmed = clauses.setdefault((favoured if is_advantage else key, is_advantage), ({}, {}))
-                verbs[self._harm_of(finding).verb] = harmed[key] = None
-        texts, named = [], set[GroupKey]()
-        for (key, is_advantage), (verbs, harmed) in list(clauses.items())[:_MOST_IN_A_HEADLINE]:
-            named |= set(harmed)
-            others = some_of([group_name(group.values) for group in harmed], _MOST_NAMED)
-            subject = f"{people(key)} have an advantage: beside them, {others}" if is_advantage else people(key)
-            texts.append(f"{subject} {in_words(verbs)}")
+        direct, advantages = self._parted(findings)
+        # Groups that are harmed in the same way share a clause.
+        alike: dict[tuple[frozenset[str], bool], tuple[str, list[GroupKey]]] = {}
+        for key, own in list(direct.items())[: _MOST_IN_A_HEADLINE - bool(advantages)]:
+            verbs = dict.fromkeys(self._harm_of(finding).verb for finding in own)
+            alike.setdefault((frozenset(verbs), not key.attributes), (in_words(verbs), []))[1].append(key)
+        named = {key for _, keys in alike.values() for key in keys}
+        texts = [
+            f"{people(*keys)}{',' * (len({key.attributes for key in keys}) > 1)} {verb}"
+            for verb, keys in alike.values()
+        ]
+        for favoured, own in list(advantages.items())[: _MOST_IN_A_HEADLINE - len(named)]:
+            named |= {finding.key for finding in own}
+            verb = in_words(dict.fromkeys(self._harm_of(finding).verb for finding in own))
+            texts.append(f"{people(favoured)} have an advantage: beside them, {_names(own)} {verb}")
         rest = len({finding.key for finding in findings} - named)
         more = f" {cells.plural(rest, 'more group has', 'more groups have')} a gap too." if rest else ""
         return f"{cells.upper_first('; '.join(texts))}.{more}"
 
     def items(self, findings: Sequence[Finding], most: int) -> list[Item]:
         """Return each harmed group once, with its gaps in people."""
-        grouped = list(self.by_group(findings).items())
-        items = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in grouped[:most]]
-        rest = [cells.group_label(*key) for key, _ in grouped[most:]]
-        return [*items, *[Item(f"{some_of(rest, 5)}. The table of findings has each.", "Also harmed:")] * bool(rest)]
+        direct, advantages = self._parted(findings)
+        items = [
+            Item(
+                f"{_names(own)}. In {group_name(own[0].values)}, {lower_first(self.sentence(own[0], is_example=True))}",
+                f"Only against {cells.group_label(*key)}:",
+            )
+            for key, own in list(advantages.items())[: max(most // 2, 1)]
+        ]
+        listed = list(direct.items())[: max(most - len(items), 1)]
+        named = {key for key, _ in listed} | {
+            f.key for own in list(advantages.values())[: len(items)] for f in own if f.key not in direct
+        }
+        items[:0] = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in listed]
+        rest = [
+            f"{cells.group_label(*key)} against {group_name(own[0].against or ('the ideal',))}"
+            for key, own in self.by_group(findings).items()
+            if key not in named
+        ]
+        return [*items, *[Item(f"{some_of(rest, 4)}. The list of findings has each.", "Also harmed:")] * bool(rest)]
 
-    def sentence(self, finding: Finding) -> str:
+    def _parted(self, findings: Sequence[Finding]) -> tuple[_ByGroup, _ByGroup]:
+        """The gaps by the group that bears them, apart from those that are one group's advantage, by that group."""
+        alike: dict[tuple[GroupKey, str], list[Finding]] = {}
+        for finding in sorted(findings, key=lambda finding: -_affected(finding)):
+            if finding.only_against and finding.against is not None:
+                alike.setdefault((GroupKey(finding.attributes, finding.against), finding.metric), []).append(finding)
+        advantages: _ByGroup = {}
+        for (favoured, _), own in alike.items():
+            if len({finding.key for finding in own}) > 1:
+                advantages.setdefault(favoured, []).extend(own)
+        taken = {finding.identity for own in advantages.values() for finding in own}
+        return self.by_group([finding for finding in findings if finding.identity not in taken]), advantages
+
+    def sentence(self, finding: Finding, is_example: bool = False) -> str:
         metric, harm, against = self.metrics[finding.metric], self._harm_of(finding), group_name(finding.against or ())
         own, theirs = (1 - v if harm.is_complement else v for v in (finding.value, finding.against_value))
         if harm.event:
@@ -157,15 +186,15 @@ class FindingWords:
             text = (
                 f"of 100 {whose}, {100 * own:.{digits}f} {harm.event}, against {100 * theirs:.{digits}f} for {against}"
             )
-            if count := _affected(finding):
-                where = " in the population, by weight" if finding.population_affected else ""
+            if (count := _affected(finding)) and not is_example:
+                where = " in the population" if finding.population_affected else " in all"
                 text += f" (about {float(f'{count:.2g}'):,.0f} {'more' if own > theirs else 'fewer'}{where})"
         else:
             ideal = "where it should be 1" if finding.against is None else f"against {theirs:.3f} for {against}"
             text = f"{lower_first(metric.label)} is {own:.3f}, {ideal}"
         if self.thresholds and finding.threshold is not None:
             text = f"at {self.thresholds[finding.threshold]}, {text}"
-        sure = "surely beyond the limit" if finding.surely_beyond_limit else "real, but perhaps within the limit"
+        sure = "surely beyond the limit" if finding.surely_beyond_limit else "not chance, but perhaps within the limit"
         return f"{cells.upper_first(text)}: {sure}."
 
     def advice(self, findings: Sequence[Finding], explanations: Iterable[Explanation]) -> list[Item]:
@@ -208,3 +237,7 @@ class FindingWords:
 
 def _affected(finding: Finding) -> int:
     return finding.population_affected or finding.rows_affected or 0
+
+
+def _names(findings: Iterable[Finding]) -> str:
+    return some_of(list(dict.fromkeys(group_name(finding.values) for finding in findings)), _MOST_NAMED)

@@ -101,13 +101,22 @@ def counts_table(evaluation: Evaluation, is_weighted: bool) -> DataTable:
 
 def comparisons_table(evaluation: Evaluation) -> DataTable:
     rows = [
-        (*who(c.attributes, c.values), group_name(c.reference), c.metric, c.verdict, *c.difference, *c.ratio)
+        (
+            *who(c.attributes, c.values),
+            group_name(c.reference),
+            c.metric,
+            c.verdict,
+            *c.difference,
+            *c.ratio,
+            c.judgement and c.judgement.detectable,
+        )
         for c in evaluation.comparisons
     ]
-    numbers = "difference difference_low difference_high ratio ratio_low ratio_high"
+    numbers = "difference difference_low difference_high ratio ratio_low ratio_high could_miss"
     note = (
         "Each group against its reference. A gap here may be the reference's: the findings say who bears it. "
-        "Intervals are 95%, and do not allow for the number of comparisons; the verdicts do."
+        "Intervals are 95%, and do not allow for the number of comparisons; the verdicts do. "
+        "Could miss is the difference that an unclear pair would show four times in five."
     )
     return DataTable({"protected group reference metric": TEXT, "verdict": VERDICT, numbers: DECIMAL}, rows, note)
 

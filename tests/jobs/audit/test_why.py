@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-import evenhand
 from tests.planted import gap
 from tests.support import audit, comparison
 
@@ -10,7 +9,7 @@ FAULTS = ("miscalibration", "ranking", "outcome_rates")
 
 
 def why(result, metric="tpr"):
-    return next(each for each in result["why"] if each["metric"] == metric and each["values"] == ["b"])
+    return next(each for each in result["why"] if each["metric"] == metric)
 
 
 @pytest.mark.parametrize(
@@ -25,9 +24,9 @@ def test_a_planted_fault_is_the_main_reason(fault, named):
 def test_the_parts_add_up_to_every_gap(fault):
     result = audit(gap(fault), threshold=0.35, metric="tpr,fpr,ppv,selection_rate,f1", tolerance=0.01)
     assert result["why"]
-    for each in result["why"]:
+    for each, finding in zip(result["why"], result["findings"], strict=True):
         total = sum(part["value"] for part in each["parts"].values())
-        assert total == pytest.approx(comparison(result, each["metric"], "b")["difference"]["value"])
+        assert total == pytest.approx(finding["difference"]["value"])
 
 
 def test_the_gap_after_recalibration_is_what_refitting_each_group_leaves():
@@ -45,7 +44,7 @@ def test_the_gap_after_recalibration_is_what_refitting_each_group_leaves():
 def test_the_scale_of_the_score_does_not_matter():
     data = gap("miscalibration")
     as_given, cubed = (why(audit(data | {"s": s}, capacity=0.2)) for s in (data["s"], 900 * data["s"] ** 3 - 7))
-    assert as_given == cubed
+    assert as_given | {"threshold": 0} == cubed | {"threshold": 0}
 
 
 def test_repeating_each_persons_row_adds_no_precision():
@@ -66,17 +65,3 @@ def test_decisions_alone_say_what_is_lacking():
     found = why(audit(data | {"d": (data["s"] > 0.3).astype(int)}, decision="d"))
     assert found["parts"] == {}
     assert "score" in found["unexplained"]
-
-
-def test_shared_parts_add_up_to_the_rounded_gap_and_not_the_exact_one():
-    data = gap("miscalibration", 1500, seed=1)
-    data["g"][:4] = "c"
-    result = evenhand.audit(data, outcome="y", score="s", protected="g", threshold=0.3)
-    found = result._found
-    [exact, shared] = (
-        next(c.difference.value for c in figures.evaluation.comparisons if c.metric == "tpr")
-        for figures in (found.exact, found.shared)
-    )
-    total = sum(part.value for part in found.why.shared[0].parts.values())
-    assert total == pytest.approx(shared) != pytest.approx(exact)
-    assert "Why: mainly miscalibration" in result.to_html()

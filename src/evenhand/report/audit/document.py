@@ -12,6 +12,7 @@ from evenhand.inference.explanations import Explanation
 from evenhand.inference.results import Finding, Group
 from evenhand.jobs.audit.result import AuditResult
 from evenhand.metrics.grouping import GroupKey, group_name
+from evenhand.policy.threshold_sheet import ThresholdSheet
 from evenhand.report import cells, tables
 from evenhand.report.audit import plots
 from evenhand.report.audit.second_score import second_score_sections, second_score_table
@@ -49,7 +50,7 @@ _THESIS = (
 def audit_document(shared: Shared[AuditResult]) -> Document:
     view = AuditView(result := shared.result)
     partitions = dict.fromkeys(key.attributes for key in view.groups if key.attributes)
-    sheets = [block for sheet in result.thresholds() for block in threshold_blocks(sheet, view.options.youden_slack)]
+    sheets = [block for sheet in result.thresholds() for block in _threshold_blocks(view, sheet)]
     evidence = {
         "Every finding, and why": _finding_blocks(view),
         "Impact ratios": _impact(view).blocks(most=_MOST_ROWS),
@@ -160,6 +161,25 @@ def _curve_blocks(view: AuditView, curves: Curves, shown: int) -> list[Block]:
         caption = "How each gap changes with the threshold. The upright line is the audited rule."
         blocks.append(Chart(f"sweep {column}", caption + rest, partial(plots.draw_sweep, view, curves, groups)))
     return blocks
+
+
+def _threshold_blocks(view: AuditView, sheet: ThresholdSheet) -> list[Block]:
+    """The candidates' gaps mean little without those of the rule in use, over the same groups."""
+    groups = [
+        view.groups[GroupKey(sheet.attributes, own.values)] for own in sheet.youden[1:] if own.threshold is not None
+    ]
+    gaps = [
+        f"{name} {max(rates) - min(rates):.3f}"
+        for candidate in sheet.candidates[:1]
+        for name in candidate.gaps or ()
+        if (rates := [rate for group in groups if (rate := group.metrics[name].value) is not None])
+    ]
+    in_use = [Paragraph(f"Under the audited rule, these groups' gaps are: {', '.join(gaps)}.")] * bool(gaps)
+    return [
+        Heading(f"By {cells.column_label(sheet.attributes)}"),
+        *in_use,
+        *threshold_blocks(sheet, view.options.youden_slack),
+    ]
 
 
 def _metric_table(view: AuditView, groups: Sequence[Group]) -> TableBlock:

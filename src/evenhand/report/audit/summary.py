@@ -1,5 +1,6 @@
 """The audit's first page and first screen: who is harmed, how surely, what to do, and what was not judged."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,15 +13,13 @@ from evenhand.report import cells
 from evenhand.report.audit.second_score import second_score_screen, second_score_summary
 from evenhand.report.audit.view import AuditView, reading_text
 from evenhand.report.blocks import Block, Bullets, Cell, Chart, Heading, Item, Paragraph, Row, TableBlock
-from evenhand.report.findings import people
+from evenhand.report.findings import limits_text, people
 from evenhand.report.left_out import hidden_sentence, omission_sentences, some_of
 from evenhand.report.tables import impact_table
 
-_MOST_PICTURED, _MOST_HARMED, _MOST_NAMED, _MOST_RATIOS = 16, 4, 4, 24
-_PICTURE = (
-    "GAP: this group is harmed, beyond chance and beyond the limits. OK: it is not. UNCLEAR: the sample cannot tell. "
-    "Lines are 95% intervals."
-)
+_MOST_PICTURED, _MOST_HARMED, _MOST_NAMED, _MOST_RATIOS = 20, 6, 4, 24
+# What a printed sheet holds under the title, at the style sheet's sizes: lines of text, and letters in a line.
+_LINES_ON_A_SHEET, _LETTERS_IN_A_LINE = 62, 130
 
 
 def audit_screen(result: AuditResult) -> list[Block]:
@@ -35,17 +34,44 @@ def audit_screen(result: AuditResult) -> list[Block]:
         Paragraph(f"{cohort_sentence(view)} {rule_sentence(view)}"),
         *_grid(view),
         *ratios,
-        *_conclusions(view),
+        *_conclusions(view, _MOST_HARMED),
         *second_score_screen(view),
     ]
 
 
 def first_page(view: AuditView) -> list[Block]:
+    """Return as much as fits on one sheet. The sections that follow hold every group and every finding."""
     from evenhand.report.audit import plots  # The screen draws nothing.
 
-    groups = view.pictured(_MOST_PICTURED)
-    picture = Chart("overview", _PICTURE + _unpictured(view, groups), partial(plots.draw_overview, view, groups))
-    return [*_opening(view), *[picture] * bool(groups), *_conclusions(view), *second_score_summary(view)]
+    for harmed, pictured in zip(range(_MOST_HARMED, 0, -1), (_MOST_PICTURED, 20, 20, 18, 14, 8), strict=True):
+        groups = view.pictured(pictured)
+        picture = Chart("overview", _key(view) + _unpictured(view, groups), partial(plots.draw_overview, view, groups))
+        page = [*_opening(view), *[picture] * bool(groups), *_conclusions(view, harmed), *second_score_summary(view)]
+        if sum(map(_lines, page)) + 0.9 * len(groups) <= _LINES_ON_A_SHEET:
+            break
+    return page
+
+
+def _lines(block: Block) -> float:
+    match block:
+        case Bullets(items):
+            return sum(math.ceil(len(item.lead + item.text) / _LETTERS_IN_A_LINE) + 0.2 for item in items)
+        case Paragraph(text, style):
+            return math.ceil(len(text) * (1.3 if style == "lead" else 1) / _LETTERS_IN_A_LINE) + 1
+        case Chart(_, caption, _):
+            return len(caption) / _LETTERS_IN_A_LINE + 6
+    return 1.8
+
+
+def _key(view: AuditView) -> str:
+    by_limit: dict[str, list[str]] = {}
+    for name, limits in view.result.criteria.judged.items():
+        by_limit.setdefault(limits_text(limits, view.metrics[name]), []).append(lower_first(view.metrics[name].label))
+    stated = "; ".join(f"{text} ({some_of(names, 2)})" for text, names in by_limit.items())
+    return (
+        "GAP: the group is harmed, by more than chance and more than the limit. OK: it is not. UNCLEAR: the sample "
+        f"cannot tell. Lines are 95% intervals. Limits: {stated}."
+    )
 
 
 def check_screen(result: AuditResult, allow_unclear: bool = False) -> list[Block]:
@@ -162,15 +188,15 @@ def _unpictured(view: AuditView, pictured: list[GroupKey]) -> str:
     return f" {cells.plural(rest, 'more group is', 'more groups are')} in the workbook." if rest else ""
 
 
-def _conclusions(view: AuditView) -> list[Block]:
+def _conclusions(view: AuditView, most_harmed: int) -> list[Block]:
     result = view.result
-    harmed = view.words.items(result.findings, _MOST_HARMED)
+    harmed = view.words.items(result.findings, most_harmed)
     lists = {
         "Who is harmed": harmed,
         "What to do next": _next_steps(view),
         "What else was checked": list(_checked(view)),
     }
-    notes = " ".join([*result.notes, *_left_out(view)])
+    notes = " ".join(f"{note.removesuffix('.')}." for note in (*result.notes, *_left_out(view)))
     return [
         *(block for title, items in lists.items() if items for block in (Heading(title), Bullets(items))),
         *[Paragraph(notes, "note")] * bool(notes),
@@ -206,20 +232,16 @@ def _verdicts_by_group(view: AuditView) -> dict[GroupKey, set[Verdict | None]]:
 def _checked(view: AuditView) -> Iterator[Item]:
     result, by_group = view.result, _verdicts_by_group(view)
 
-    def named(wanted: set[Verdict]) -> str:
-        keys = [key for key, own in by_group.items() if own - {"ok"} == wanted]
-        return people(*keys, most=2 * _MOST_NAMED) if keys else ""
-
-    fine = [question.title for question in view.questions if {r.verdict for r in question.readings.values()} == {"ok"}]
-    texts = [f"No harm on any question to {groups}." for groups in [named(set())] if groups]
-    if texts := texts + [f"No gap for any group: {' '.join(fine)}"] * (0 < len(fine) < len(view.questions)):
-        yield Item(" ".join(texts), "Fine.")
+    if fine := list(_fine(view, by_group)):
+        yield Item(" ".join(fine), "Fine.")
+    unclear = [key for key, own in by_group.items() if own - {"ok"} == {"unclear"}]
+    unclear.sort(key=lambda key: -(view.groups[key].n or 0))
     columns = [key.attributes for key in view.groups if len(key.attributes) == 1]
     lonely = [
         name for (name,) in dict.fromkeys(columns) if (name,) not in view.references and columns.count((name,)) > 1
     ]
     texts = [
-        *(f"The sample can neither show nor rule out a gap for {groups}." for groups in [named({"unclear"})] if groups),
+        _unclear_sentence(view, unclear),
         *result.doubts,
         f"Fewer than two groups of {in_words(lonely)} are large enough to compare." * bool(lonely),
         hidden_sentence(view.evaluation, view.options.min_group, result.omissions),
@@ -229,6 +251,39 @@ def _checked(view: AuditView) -> Iterator[Item]:
         yield Item(" ".join(filter(None, texts)), "Cannot be judged.")
     if text := " ".join(_low_ratios(view)):
         yield Item(text, "Stated, without a verdict.")
+
+
+def _fine(view: AuditView, by_group: dict[GroupKey, set[Verdict | None]]) -> Iterator[str]:
+    questions: dict[str, list[str]] = {}
+    for attributes in dict.fromkeys(key.attributes for key in by_group if len(key.attributes) == 1):
+        fine = [
+            q
+            for q in view.questions
+            if {r.verdict for k, r in q.readings.items() if k.attributes == attributes} == {"ok"}
+        ]
+        names = in_words(dict.fromkeys(f"the {lower_first(q.metric.label)}{q.rule}" for q in fine))
+        questions.setdefault("any question" if len(fine) == len(view.questions) else names, []).append(attributes[0])
+    yield from (f"By {in_words(columns)}, no gap on {names}." for names, columns in questions.items() if names)
+    clear = questions.get("any question", [])
+    if unharmed := [
+        k for k, own in by_group.items() if own == {"ok"} and k.attributes and k.attributes[0] not in clear
+    ]:
+        yield f"No harm to {people(*unharmed, most=_MOST_NAMED)}."
+
+
+def _unclear_sentence(view: AuditView, unclear: list[GroupKey]) -> str:
+    if not unclear:
+        return ""
+    named = set(unclear[: 2 * _MOST_NAMED])
+    sizes = [
+        round(100 * c.judgement.detectable)
+        for c in view.evaluation.comparisons
+        if c.judgement and c.judgement.detectable and (c.attributes, c.values) in named
+        if c.metric in view.result.criteria.judged and view.metrics[c.metric].scale == "share"
+    ]
+    span = " to ".join(map(str, dict.fromkeys([min(sizes), max(sizes)]))) if sizes else ""
+    missed = f" It could miss a gap of {span} points." * bool(span)
+    return f"The sample can neither show nor rule out a gap for {people(*unclear, most=len(named))}.{missed}"
 
 
 def _unasked(view: AuditView) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evenhand.inference.criteria import judgeable
 from evenhand.inference.results import Interval, Verdict
 from evenhand.jobs.audit.result import AuditResult, RuleAudit
-from evenhand.metrics.definitions import Metric, metrics_for
+from evenhand.metrics.definitions import Metric, ScoreMetric, metrics_for
 from evenhand.metrics.grouping import GroupKey
 from evenhand.report import cells
 from evenhand.report.findings import FindingWords
@@ -26,6 +26,7 @@ class QuestionColumn(NamedTuple):
     """A column of the picture of groups against questions."""
 
     title: str
+    rule: str  # Where several are judged, such as " at threshold 0.2".
     meaning: str
     metric: Metric
     is_relative: bool  # Its figures are differences from the reference group.
@@ -86,7 +87,7 @@ class AuditView:
         if not own:
             own = {GroupKey(c.attributes, c.values): c.difference for c in evaluation.comparisons if c.metric == name}
             own |= {GroupKey(*reference): Interval(0.0) for reference in self.references.items()}
-            meaning = "extra outcomes per 100, against the reference"
+            meaning = "more outcomes per 100 than the reference (ref.), at the same score"
         elif harm.is_complement:
             own = {
                 key: Interval(*(None if end is None else 1 - end for end in (v, high, low)))
@@ -97,10 +98,15 @@ class AuditView:
             key: Reading(own.get(key, Interval()), verdict, " if selected" * (key in scoped))
             for key, verdict in evaluation.verdicts[name].items()
         }
-        rule = f" At {self.rule_name(audit)}" if self.words.thresholds and metric.ideal is None else ""
+        rule = f" at {self.rule_name(audit)}" if self.words.thresholds and not isinstance(metric, ScoreMetric) else ""
         is_relative = name not in evaluation.whole.metrics
         return QuestionColumn(
-            harm.question + rule, meaning if harm.event else metric.label, metric, is_relative, readings
+            harm.question.removesuffix("?") + rule + "?" * harm.question.endswith("?"),
+            rule,
+            meaning if harm.event else metric.label,
+            metric,
+            is_relative,
+            readings,
         )
 
 
