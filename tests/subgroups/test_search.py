@@ -8,7 +8,7 @@ from scipy.special import expit
 from evenhand.subgroups.conditions import BinCondition, BinnedColumns
 from evenhand.subgroups.confirmation import Half, ProposedSubgroup, confirm, propose
 from evenhand.subgroups.residuals import Residuals
-from evenhand.subgroups.search import MOST_COLUMNS, best_rule, level_lens
+from evenhand.subgroups.search import MOST_COLUMNS, best_rule, level_statistic
 
 
 def half(seed, shift, columns=3, rows=8000):
@@ -44,12 +44,12 @@ def test_the_search_finds_the_rule_that_brute_force_does(seed):
         return abs(residuals.residual[inside].sum()) / np.sqrt(residuals.variance[inside].sum())
 
     best = max((rule(c0=a, c1=b, c2=c) for a, b, c in product(bands, sets, bands)), key=z)
-    assert best_rule(grid, level_lens(residuals)).rule == best == rule(c0=(2, 3), c1=(0, 3), c2=(1,))
+    assert best_rule(grid, level_statistic(residuals)).rule == best == rule(c0=(2, 3), c1=(0, 3), c2=(1,))
 
 
 def test_a_wide_table_keeps_its_columns_numbers():
     grid, residuals = half(0, lambda c: 1.5 * ((c[130] == 3) & (c[7] == 1)), columns=MOST_COLUMNS + 40)
-    assert best_rule(grid, level_lens(residuals)).rule == rule(c130=(3,), c7=(1,))
+    assert best_rule(grid, level_statistic(residuals)).rule == rule(c130=(3,), c7=(1,))
 
 
 def test_two_faults_are_each_found_once():

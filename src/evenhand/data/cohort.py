@@ -60,6 +60,16 @@ class Cohort:
         outcome = np.zeros(len(self.table), dtype=np.int8) if self.outcome is None else self.outcome
         return Sample.of(self.attributes, outcome, self.weight, self.cluster, self.intersect, len(self.classes))
 
+    def take(self, keep: Bools) -> Self:
+        """Return the cohort of some rows, with the whole one's bands, references and account of rows."""
+        arrays = {name: getattr(self, name) for name in ("outcome", "score", "decision", "weight", "cluster")}
+        return replace(
+            self,
+            table=self.table.filter(keep),
+            attributes=tuple(replace(attribute, codes=attribute.codes[keep]) for attribute in self.attributes),
+            **{name: values[keep] for name, values in arrays.items() if values is not None},
+        )
+
     def with_default_references(self, min_group: int) -> Self:
         """Where no reference is named, the recorded group with the most rows among those of `min_group` people."""
         largest = {}

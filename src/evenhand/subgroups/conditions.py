@@ -36,14 +36,14 @@ class BinnedColumns:
         return type(self)(self.codes[rows], self.sizes, self.ordered)
 
     def only(self, columns: Ints) -> Self:
-        sizes, ordered = (tuple(each[column] for column in columns) for each in (self.sizes, self.ordered))
+        sizes, ordered = (tuple(values[column] for column in columns) for values in (self.sizes, self.ordered))
         return type(self)(np.ascontiguousarray(self.codes[:, columns]), sizes, ordered)
 
     def inside(self, rule: Rule) -> Bools:
-        found = np.ones(len(self.codes), dtype=bool)
+        meets = np.ones(len(self.codes), dtype=bool)
         for column, codes in rule:
-            found &= np.isin(np.arange(self.sizes[column]), codes)[self.codes[:, column]]
-        return found
+            meets &= np.isin(np.arange(self.sizes[column]), codes)[self.codes[:, column]]
+        return meets
 
     def histogram(self, rows: Ints, terms: Floats) -> Floats:
         """The sums of `terms` [row, term] over `rows`, by term, column and code."""
@@ -58,9 +58,9 @@ class BinnedColumns:
     @cached_property
     def runs(self) -> tuple[Ints, Ints, Ints, Floats]:
         """Every condition as a run of codes: its column, start, end and cost. Levels are first put in order."""
-        each = [_runs(size, ordered) for size, ordered in zip(self.sizes, self.ordered, strict=True)]
-        start, end, cost = np.concatenate(each).T
-        return np.repeat(np.arange(len(each)), list(map(len, each))), start.astype(int), end.astype(int), cost
+        by_column = [_runs(size, ordered) for size, ordered in zip(self.sizes, self.ordered, strict=True)]
+        start, end, cost = np.concatenate(by_column).T
+        return np.repeat(np.arange(len(by_column)), list(map(len, by_column))), start.astype(int), end.astype(int), cost
 
 
 @cache

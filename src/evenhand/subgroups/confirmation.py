@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import logit
 
 from evenhand.core.arrays import Bools, Floats
+from evenhand.disclosure import count_people, is_large_enough
 from evenhand.inference.significance import ALPHA, holm
 from evenhand.metrics.ranking import auc_of_rows
 from evenhand.subgroups.conditions import BinnedColumns, Rule
 from evenhand.subgroups.residuals import Residuals
-from evenhand.subgroups.search import best_rule, level_lens, slope_lens
+from evenhand.subgroups.search import best_rule, level_statistic, slope_statistic
 
 Fault = Literal["underestimated", "overestimated", "poorly_ranked"]
 MOST_ROUNDS = 10
@@ -34,10 +35,9 @@ class ProposedSubgroup:
 
 
 @dataclass(frozen=True)
-class Tested:
+class SubgroupTest:
     proposal: ProposedSubgroup
     inside: Bools  # Among the confirming half.
-    people: int
     p_value: float | None  # Corrected over the proposals; `None` where too few people could be tested.
     confirmed: bool
 
@@ -46,12 +46,12 @@ def propose(half: Half) -> list[ProposedSubgroup]:
     """Each round allows for the rules before it, so that it finds something new."""
     (grid, now), proposals = half, list[ProposedSubgroup]()
     for _ in range(MOST_ROUNDS):
-        level, slope = best_rule(grid, level_lens(now)), best_rule(grid, slope_lens(now))
-        worth, rule = level if level.worth >= slope.worth else slope
-        if worth <= 0:
+        level, slope = best_rule(grid, level_statistic(now)), best_rule(grid, slope_statistic(now))
+        objective, rule = level if level.objective >= slope.objective else slope
+        if objective <= 0:
             break
         inside = grid.inside(rule)
-        fault = "poorly_ranked" if slope.worth > level.worth else _direction(now, inside)
+        fault = "poorly_ranked" if slope.objective > level.objective else _direction(now, inside)
         twin = next(_near_duplicates(proposals, fault, inside, grid), None)
         if twin is not None:
             proposals[twin] = replace(proposals[twin], merged=proposals[twin].merged + 1)
@@ -62,24 +62,24 @@ def propose(half: Half) -> list[ProposedSubgroup]:
     return proposals
 
 
-def confirm(proposals: Sequence[ProposedSubgroup], half: Half, min_group: int) -> list[Tested]:
+def confirm(proposals: Sequence[ProposedSubgroup], half: Half, min_group: int) -> list[SubgroupTest]:
     """A subgroup must hold as it stands, and also once those before it are allowed for, or it is only their echo."""
     (grid, first), now, tested = half, half.residuals, []
     for proposal in proposals:
         inside = grid.inside(proposal.rule)
         if (fault := proposal.fault) is not None:
-            people = int(inside.sum()) if first.cluster is None else len(np.unique(first.cluster[inside]))
-            p = max(_p_value(fault, each, inside) for each in (first, now)) if people >= min_group else None
-            tested.append(Tested(proposal, inside, people, p, confirmed=False))
+            can_test = is_large_enough(count_people(inside.view(np.uint8), 2, first.cluster)[1], min_group)
+            p = max(_p_value(fault, residuals, inside) for residuals in (first, now)) if can_test else None
+            tested.append(SubgroupTest(proposal, inside, p, confirmed=False))
         now = now.allowing_for(inside)
-    corrected = holm(np.array([1.0 if each.p_value is None else each.p_value for each in tested])).tolist()
+    corrected = holm(np.array([1.0 if test.p_value is None else test.p_value for test in tested])).tolist()
     return [
-        each if each.p_value is None else replace(each, p_value=p, confirmed=p <= ALPHA)
-        for each, p in zip(tested, corrected, strict=True)
+        test if test.p_value is None else replace(test, p_value=p, confirmed=p <= ALPHA)
+        for test, p in zip(tested, corrected, strict=True)
     ]
 
 
-def areas(residuals: Residuals, score: Floats, inside: Bools) -> tuple[float, float] | None:
+def observed_and_implied_auc(residuals: Residuals, score: Floats, inside: Bools) -> tuple[float, float] | None:
     """The AUC of these rows, and the AUC that they would have if their scores were right."""
     score, risk, weight = score[inside], residuals.risk[inside], residuals.weight[inside]
     seen = auc_of_rows(score, residuals.y_true[inside], weight)
@@ -94,8 +94,8 @@ def _direction(residuals: Residuals, inside: Bools) -> Fault:
 
 def _matters(fault: Fault, residuals: Residuals, inside: Bools) -> bool:
     if fault == "poorly_ranked":
-        found = areas(residuals, residuals.log_odds, inside)
-        return found is not None and found[1] - found[0] >= LEAST_AUC_SHORTFALL
+        aucs = observed_and_implied_auc(residuals, residuals.log_odds, inside)
+        return aucs is not None and aucs[1] - aucs[0] >= LEAST_AUC_SHORTFALL
     observed, expected, *_ = residuals.excess(inside.view(np.uint8), 2)
     apart = abs(logit(min(observed[1], 1)) - logit(expected[1]))
     return fault == _direction(residuals, inside) and bool(apart >= np.log(LEAST_ODDS_RATIO))
@@ -112,7 +112,7 @@ def _p_value(fault: Fault, residuals: Residuals, inside: Bools) -> float:
 def _near_duplicates(
     earlier: Sequence[ProposedSubgroup], fault: Fault, inside: Bools, grid: BinnedColumns
 ) -> Iterator[int]:
-    for index, each in enumerate(earlier):
-        other = grid.inside(each.rule)
-        if each.fault == fault and (inside & other).sum() >= NEAR_DUPLICATE * (inside | other).sum():
+    for index, proposal in enumerate(earlier):
+        other = grid.inside(proposal.rule)
+        if proposal.fault == fault and (inside & other).sum() >= NEAR_DUPLICATE * (inside | other).sum():
             yield index

@@ -62,7 +62,7 @@ class Residuals:
     def excess(self, category: Ints, categories: int) -> Excess:
         """An exact binomial test of each category, on as many trials as its variance is worth."""
         total, residual, variance = (
-            sums_by(category, each, categories) for each in (self.weight, self.residual, self.variance)
+            sums_by(category, terms, categories) for terms in (self.weight, self.residual, self.variance)
         )
         observed = divide(sums_by(category, self.weight * self.y_true, categories), total)
         expected = observed - divide(residual, total)
@@ -111,7 +111,7 @@ class Residuals:
         def cross_products(by_row: Floats, cluster: Ints) -> float:
             return float((np.bincount(cluster, by_row) ** 2).sum() - (by_row**2).sum())
 
-        seen, most = (cross_products(each, self.cluster) for each in (self.residual, np.sqrt(self.variance)))
+        seen, most = (cross_products(terms, self.cluster) for terms in (self.residual, np.sqrt(self.variance)))
         correlation = float(np.clip(seen / most, 0, 1)) if most > 1e-9 else 0.0
         return 1 + correlation * (np.bincount(self.cluster)[self.cluster] - 1)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress, product
 from typing import Self
 
 import numpy as np
@@ -144,7 +145,7 @@ def with_flags(columns: Sequence[ScannedColumn]) -> tuple[ScannedColumn, ...]:
 def reach_gaps(
     columns: Sequence[ScannedColumn],
     whole: Category,
-    attributes: Mapping[str, Attribute],
+    attributes: Sequence[Attribute],
     named: Mapping[str, str | None],
     scored: ScoredSample,
     criteria: Criteria,
@@ -154,7 +155,7 @@ def reach_gaps(
     `named` are the references that the user gave. A test is corrected for the categories that it was picked from.
     """
     protected, low_is_bad = [column for column in columns if column.protected], criteria.harm_sign(TPR) < 0
-    groups = []
+    by_name, groups = {attribute.name: attribute for attribute in attributes}, []
     for column in protected:
         wanted = named.get(column.column) or ()
         reference = next((i for i, c in enumerate(column.categories) if c.value == wanted and not c.hidden), None)
@@ -166,15 +167,15 @@ def reach_gaps(
         ]
     tests = sum(len(column.categories) for column in protected)
     for _, name, index, reference in sorted(groups, key=lambda group: -group[0])[:MOST_PROTECTED_GROUPS]:
-        yield from _gap(attributes[name], index, reference, scored, tests, criteria)
+        yield from _gap(by_name[name], index, reference, scored, tests, criteria)
     tests = sum(len(column.categories) for column in columns)
     leading = [c for c in ranked(columns, "tpr") if c.differences["tpr"].differs and not c.protected]
     for column in leading[:LEADING_COLUMNS]:
         worst = column.differences["tpr"].lowest if low_is_bad else column.differences["tpr"].highest
-        yield from _gap(attributes[column.column], worst, None, scored, tests, criteria)
+        yield from _gap(by_name[column.column], worst, None, scored, tests, criteria)
 
 
-def blanks_by_group(cuts: Sequence[Cut], protected: Sequence[Attribute], scored: ScoredSample) -> list[Blanks]:
+def blanks_by_group(cuts: Sequence[Cut], protected: Sequence[Attribute], scored: ScoredSample) -> tuple[Blanks, ...]:
     """Return one for each column that has blanks and each protected column. The most uneven come first."""
     pairs = [
         (cut, attribute)
@@ -186,21 +187,26 @@ def blanks_by_group(cuts: Sequence[Cut], protected: Sequence[Attribute], scored:
     def unevenness(blanks: Blanks) -> tuple[float, float]:
         return np.ptp(list(blanks.tested_shares().values())) if blanks.differs else 0, blanks.share or 0
 
-    return sorted((_blanks(*pair, scored, len(pairs)) for pair in pairs), key=unevenness, reverse=True)
+    return tuple(sorted((_blanks(*pair, scored, len(pairs)) for pair in pairs), key=unevenness, reverse=True))
 
 
-def shareable_blanks(blanks: Blanks, is_blank: Bools, groups: Attribute | None, scored: ScoredSample) -> list[Blanks]:
-    """Return it without the shares that leave few people blank, or few recorded; nothing if the whole's share does."""
-    cluster, hidden = scored.sample.cluster, set[str | None]()
-    if singles_out(is_blank.view(np.uint8), cluster, scored.min_group):
-        return []
-    for rows in (is_blank, ~is_blank):
-        if groups is not None:
-            side = occupied(replace(groups, codes=groups.codes[rows]))
-            people = None if cluster is None else cluster[rows]
-            joined = joined_categories(side.codes, len(side.levels), people, scored.min_group)
-            hidden |= {side.levels[level] for level in np.flatnonzero(joined)}
-    return [replace(blanks, by_group=tuple(pair for pair in blanks.by_group if pair[0] not in hidden))]
+def shareable_blanks(exact: Sequence[Blanks], cuts: Sequence[Cut], scored: ScoredSample) -> Iterator[Blanks]:
+    """Yield them without the shares that leave few people blank, or few recorded, also by subtraction."""
+    cut_of, cluster = {cut.fine.name: cut for cut in cuts}, scored.sample.cluster
+    for blanks in exact:
+        is_blank, hidden = cut_of[blanks.column].is_blank, set[str | None]()
+        if singles_out(is_blank.view(np.uint8), cluster, scored.min_group):
+            continue
+        for groups, rows in product(scored.sample.attributes, (is_blank, ~is_blank)):
+            if groups.name == blanks.protected:
+                side, people = (
+                    occupied(replace(groups, codes=groups.codes[rows])),
+                    None if cluster is None else cluster[rows],
+                )
+                hidden |= set(
+                    compress(side.levels, joined_categories(side.codes, len(side.levels), people, scored.min_group))
+                )
+        yield replace(blanks, by_group=tuple(pair for pair in blanks.by_group if pair[0] not in hidden))
 
 
 def _partition(attribute: Attribute) -> Partition:

@@ -23,7 +23,7 @@ from evenhand.metrics.grouping import Attribute
 
 FREE_TEXT, SUSPECT = "like an id or free text", "a possible leak of the outcome"
 POOLED = "(rare values)"
-MOST_LEVELS = 20
+MOST_LEVELS, FEWEST_OF_EACH_OUTCOME = 20, 10
 _SHOWN_BANDS = 5
 
 
@@ -78,8 +78,10 @@ class Inputs:
     unused: tuple[UnusedColumn, ...]
 
 
-def choose_inputs(cohort: Cohort, y_true: Bools, options: ScanOptions) -> Inputs:
-    table, people = cohort.table, total_people(len(y_true), cohort.cluster)
+def choose_inputs(cohort: Cohort, options: ScanOptions) -> Inputs:
+    table, y_true = cohort.table, np.asarray(cohort.outcome == 1)
+    _refuse_too_few(cohort, y_true, options)
+    people = total_people(len(y_true), cohort.cluster)
     fewest = max(options.min_group, min(max(people // 10, 5), 30), people // 500)
     groups = {table.column_name(attribute.name): attribute for attribute in cohort.attributes}
     named = {*groups, *map(table.column_name, options.features)}
@@ -146,6 +148,16 @@ def _impersonal_edge(edge: float, known: Floats, values: Floats, cluster: Ints |
         return edge
     half = float(known[end] - edge) / 2
     return round(float(edge) + half, -int(np.floor(np.log10(half))))
+
+
+def _refuse_too_few(cohort: Cohort, y_true: Bools, options: ScanOptions) -> None:
+    if count_people(y_true.view(np.uint8), 2, cohort.cluster).min() < FEWEST_OF_EACH_OUTCOME:
+        raise EvenhandError(
+            f"A scan needs at least {FEWEST_OF_EACH_OUTCOME} people whose {quoted(options.outcome)} is "
+            f"{quoted(cohort.classes[1])}, and as many whose is not. It finds little with fewer than some hundreds."
+        )
+    if not is_large_enough(total_people(len(y_true), cohort.cluster), options.min_group):
+        raise EvenhandError(f"The table has fewer people than --min-group, {options.min_group}. Lower it.")
 
 
 def _edges_between_enough(people: Ints, fewest: int) -> Ints:

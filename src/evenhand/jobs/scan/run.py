@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from evenhand.core.arrays import Bools, Floats
-from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.arrays import Bools
+from evenhand.core.errors import EvenhandError
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.reading import read_table
 from evenhand.data.splits import hold_out, strata_of
-from evenhand.disclosure import Shared, count_people, is_large_enough, printed_threshold, singles_out, total_people
+from evenhand.disclosure import Shared, printed_threshold, singles_out
 from evenhand.inference.criteria import Criteria, judged_metrics
 from evenhand.inference.evaluation import evaluate
 from evenhand.inference.explanations import Gap, Why
@@ -22,15 +22,14 @@ from evenhand.inference.sample import Sample
 from evenhand.jobs.audit.rule import cuts_for
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.scan import categories
-from evenhand.jobs.scan.inputs import choose_inputs
-from evenhand.jobs.scan.result import Proxies, ScannedColumn, ScanResult
+from evenhand.jobs.scan.inputs import Inputs, choose_inputs
+from evenhand.jobs.scan.result import ScannedColumn, ScanResult
 from evenhand.jobs.scan.subgroups import find_subgroups
 from evenhand.learn.execution import Progress
 from evenhand.metrics.definitions import AUC, BASE_RATE, FPR, PPV, SELECTION_RATE, TPR, Setting, metrics_for
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute, Partition, Values, group_name
 from evenhand.metrics.ranking import Ranking
 
-FEWEST_OF_EACH_OUTCOME = 10
 _AUDITED = (BASE_RATE, SELECTION_RATE, TPR, FPR, PPV, AUC)
 
 
@@ -48,161 +47,106 @@ class ScanRun:
             cohort.selection_is_favourable,
             errors_are_harms=options.favourable is None,
         )
-        self._scanner = scanner = _Scanner(cohort, options, progress)
-        score, folds = scanner.scores()
-        [(rule, threshold)] = cuts_for(score, Ranking.of_rows(score, scanner.y_true, cohort.weight)[0], options)
-        self._outline = ScanResult(
-            options,
-            table.file_name,
-            setting,
-            criteria,
-            cohort.person,
-            rule,
-            threshold,
-            folds,
-            cohort.rows,
-            cohort.notes,
+        inputs, folds = choose_inputs(cohort, options), None
+        if (score := cohort.score) is None:
+            # The learners take a second to load, which a scan that trains nothing is spared.
+            from evenhand.jobs.scan.models import default_scores
+
+            score, folds = default_scores(cohort, inputs.model_inputs, options, progress)
+        [(rule, cut)] = cuts_for(
+            score, Ranking.of_rows(score, np.asarray(cohort.outcome == 1), cohort.weight)[0], options
         )
-        self._search = _Search(scanner, score, threshold)
-        self.exact = self._search.result(self._outline, scanner.inputs.others)
+        self._outline = ScanResult(
+            options, table.file_name, setting, criteria, cohort.person, rule, cut, folds, cohort.rows, cohort.notes
+        )
+        self._scanner = _Scanner(replace(cohort, score=score), inputs, self._outline, progress)
+        self.exact = self._scanner.result(criteria, inputs.others)
 
     @cached_property
     def shared(self) -> Shared[ScanResult]:
         """The scores, the threshold, and the protected columns' bands and references are those of the exact run."""
-        exact, scored = self.exact, self._search.scored
-        redaction = scored.sample.redaction(scored.min_group)
-        outline = replace(self._outline, criteria=exact.criteria.after(redaction))
-        if (search := self._search_of(redaction.keep)) is None:
-            result = replace(outline, rows=outline.rows.showing((), scored.min_group))
+        exact, min_group = self.exact, self.exact.options.min_group
+        redaction = self._scanner.scored.sample.redaction(min_group)
+        criteria = exact.criteria.after(redaction)
+        if scanner := self._scanner.of_kept(redaction.keep):
+            result = scanner.shared_result(criteria, exact if criteria == exact.criteria else None)
         else:
-            result = search.shared_result(outline, exact if outline.criteria == exact.criteria else None)
-        if exact.rule.source != "given":
-            threshold = printed_threshold(scored.threshold, (search or self._search).scored.tally, scored.min_group)
-            result = replace(result, printed_threshold=threshold)
+            result = replace(self._outline, rows=exact.rows.showing((), min_group))
+        if scanner and exact.rule.source != "given":
+            result = replace(
+                result, printed_threshold=printed_threshold(scanner.scored.threshold, scanner.scored.tally, min_group)
+            )
         omissions = Omissions.of(redaction, exact.findings, result.findings)
         rows, omitted = result.rows.redacted(int(redaction.keep.sum())), tuple(dict.fromkeys(_omitted(exact, result)))
         return Shared(replace(result, rows=rows, omissions=omissions, omitted=omitted))
 
-    def _search_of(self, keep: Bools) -> "_Search | None":
-        """Return `None` where too few people or columns are left to scan."""
-        if keep.all():
-            return self._search
-        kept, cohort = self._search.scored.take(np.flatnonzero(keep)), self._scanner.cohort
-        cohort = replace(
-            cohort,
-            table=cohort.table.filter(keep),
-            outcome=kept.sample.outcome,
-            score=kept.score,
-            weight=kept.sample.weight,
-            cluster=kept.sample.cluster,
-            attributes=kept.sample.attributes,
-        )
-        try:
-            scanner = _Scanner(cohort, self.exact.options)
-        except EvenhandError:
-            return None
-        return _Search(scanner, kept.score, kept.threshold)
-
 
 class _Scanner:
-    """A cohort's columns and halves, and the models that are trained on them."""
-
-    def __init__(self, cohort: Cohort, options: ScanOptions, progress: Progress | None = None) -> None:
-        self.cohort, self.options, self._progress = cohort, options, progress
-        self.y_true = np.asarray(cohort.outcome == 1)
-        _refuse_too_few(cohort, self.y_true, options)
-        self.inputs = choose_inputs(cohort, self.y_true, options)
-        self.halves = hold_out(np.arange(len(self.y_true)), 0.5, strata_of(cohort), cohort.cluster, options.seed)
-
-    def scores(self) -> tuple[Floats, int | None]:
-        """Return the given scores, or else the default learner's and the number of its folds."""
-        if self.cohort.score is not None:
-            return self.cohort.score, None
-        # The learners take a second to load, which a scan that trains nothing is spared.
-        from evenhand.jobs.scan.models import default_scores
-
-        return default_scores(self.cohort, self.inputs.model_inputs, self.options, self._progress)
-
-    def proxies(self) -> tuple[Proxies, ...]:
-        if not self.cohort.attributes:
-            return ()
-        from evenhand.jobs.scan.models import find_proxies
-
-        return find_proxies(self.cohort, self.inputs.every, self.halves, self.options, self._progress)
-
-
-class _Search:
     """The slow parts of the scan of one set of rows, each worked out once for both its exact and its shared result."""
 
-    def __init__(self, scanner: _Scanner, score: Floats, threshold: float) -> None:
-        cohort, everybody = scanner.cohort, categories.everybody(len(score))
-        sample = (
-            cohort.sample
-            if cohort.attributes
-            else Sample.of([everybody], scanner.y_true.view(np.int8), cohort.weight, cohort.cluster).as_one_group()
-        )
-        self.scored = scored = categories.ScoredSample(sample, score, threshold, scanner.options.min_group)
-        self._cohort, self._inputs, self._proxies = cohort, scanner.inputs, scanner.proxies()
-        self._measurement = scored.measure(sample.cell, sample.grouping.partitions, _AUDITED)
-        [self._whole], _ = scored.categories(everybody)
-        self._protected = {
-            partition.attributes: _attribute(partition, sample) for partition in sample.grouping.partitions[1:]
-        }
-        self._subgroups = list(find_subgroups(self._inputs.cuts, scored, scanner.halves))
-        self._blanks = categories.blanks_by_group(self._inputs.cuts, cohort.attributes, scored)
+    def __init__(self, cohort: Cohort, inputs: Inputs, outline: ScanResult, progress: Progress | None = None) -> None:
+        options, everybody = outline.options, categories.everybody(len(cohort.table))
+        sample = (cohort if cohort.attributes else replace(cohort, attributes=(everybody,))).sample
+        sample = sample if cohort.attributes else sample.as_one_group()
+        score, partitions = np.asarray(cohort.score), sample.grouping.partitions
+        self.scored = scored = categories.ScoredSample(sample, score, outline.printed_threshold, options.min_group)
+        halves = hold_out(np.arange(len(sample)), 0.5, strata_of(cohort), cohort.cluster, options.seed)
+        self._cohort, self._inputs, self._outline = cohort, inputs, outline
+        self._measurement = scored.measure(sample.cell, partitions, _AUDITED)
+        self._protected = [_attribute(partition, sample) for partition in partitions[1:]]
+        self._subgroups = list(find_subgroups(inputs.cuts, scored, halves))
         self._columns: dict[tuple[str, Values, frozenset[str]], ScannedColumn] = {}
+        self._base = replace(
+            outline,
+            whole=scored.categories(everybody)[0][0],
+            subgroups=tuple(subgroup for subgroup, _ in self._subgroups),
+            blanks=categories.blanks_by_group(inputs.cuts, cohort.attributes, scored),
+            leaks=inputs.leaks,
+            unused=inputs.unused,
+        )
+        if cohort.attributes:
+            from evenhand.jobs.scan.models import find_proxies
 
-    def result(self, outline: ScanResult, others: Sequence[Attribute]) -> ScanResult:
-        """Return `outline` with its figures. `others` are the categories of the columns that are not protected."""
-        scored, criteria = self.scored, outline.criteria
+            self._base = replace(self._base, proxies=find_proxies(cohort, inputs.every, halves, options, progress))
+
+    def of_kept(self, keep: Bools) -> Self | None:
+        """Return the scanner of some of the rows, or `None` where too few people or columns are left to scan."""
+        if keep.all():
+            return self
+        kept = self._cohort.take(keep)
+        try:
+            inputs = choose_inputs(kept, self._outline.options)
+        except EvenhandError:
+            return None
+        return type(self)(kept, inputs, self._outline)
+
+    def result(self, criteria: Criteria, others: Sequence[Attribute]) -> ScanResult:
+        """Return the scan under these criteria. `others` are the categories of the columns that are not protected."""
+        base, scored, attributes = self._base, self.scored, [*self._protected, *others]
         evaluation = evaluate(self._measurement, criteria, threshold=scored.threshold)
         gaps = [Gap(f.attributes, f.values, f.metric, f.against, f.threshold) for f in evaluation.findings]
-        columns = categories.with_flags(
-            [
-                *(
-                    self._column(
-                        groups,
-                        True,
-                        frozenset(group_name(k.values) for k in criteria.withheld if k.attributes == names),
-                    )
-                    for names, groups in self._protected.items()
-                ),
-                *(self._column(attribute, False, frozenset()) for attribute in others),
-            ]
-        )
-        by_name = {attribute.name: attribute for attribute in (*self._protected.values(), *others)}
+        columns = categories.with_flags([self._column(attribute, criteria) for attribute in attributes])
         return replace(
-            outline,
-            rows=outline.rows.showing({group.key for group in evaluation.groups if not group.hidden}, scored.min_group),
-            warnings=tuple(input_warnings(evaluation.whole, outline.setting)),
-            whole=self._whole,
+            base,
+            criteria=criteria,
+            rows=base.rows.showing({group.key for group in evaluation.groups if not group.hidden}, scored.min_group),
+            warnings=tuple(input_warnings(evaluation.whole, base.setting)),
             evaluation=evaluation,
             explanations=Why.of(gaps, self._measurement, scored.threshold, scored.min_group).explanations(),
             columns=columns,
-            gaps=tuple(categories.reach_gaps(columns, self._whole, by_name, self._cohort.reference, scored, criteria)),
-            subgroups=tuple(subgroup for subgroup, _ in self._subgroups),
-            proxies=self._proxies,
-            blanks=tuple(self._blanks),
-            leaks=self._inputs.leaks,
-            unused=self._inputs.unused,
+            gaps=tuple(
+                categories.reach_gaps(columns, base.whole, attributes, self._cohort.reference, scored, criteria)
+            ),
         )
 
-    def shared_result(self, outline: ScanResult, known: ScanResult | None) -> ScanResult:
+    def shared_result(self, criteria: Criteria, known: ScanResult | None) -> ScanResult:
         """Return a result that singles out nobody. `known` is the exact one, where it has the same rows and groups."""
-        scored, cluster = self.scored, self.scored.sample.cluster
-        groups = {attribute.name: attribute for attribute in self._cohort.attributes}
-        pooled = [attribute for attribute in groups.values() if singles_out(attribute.codes, cluster, scored.min_group)]
+        scored, protected = self.scored, self._cohort.attributes
+        pooled = [groups for groups in protected if singles_out(groups.codes, scored.sample.cluster, scored.min_group)]
         others = [categories.shareable(attribute, scored, pooled) for attribute in self._inputs.others]
         is_same = all(new is old for new, old in zip(others, self._inputs.others, strict=True))
-        result = known if known and is_same else self.result(outline, others)
-        cuts = {cut.fine.name: cut for cut in self._inputs.cuts}
-        blanks = tuple(
-            safe
-            for own in result.blanks
-            for safe in categories.shareable_blanks(
-                own, cuts[own.column].is_blank, groups.get(own.protected or ""), scored
-            )
-        )
+        result = known if known and is_same else self.result(criteria, others)
+        blanks = tuple(categories.shareable_blanks(result.blanks, self._inputs.cuts, scored))
         # Of the categories that a leak can name, only the blank may be thin.
         has_many_blanks = {own.column for own in blanks}
         leaks = tuple(
@@ -211,8 +155,12 @@ class _Search:
         )
         return replace(result, subgroups=tuple(safe for _, safe in self._subgroups), blanks=blanks, leaks=leaks)
 
-    def _column(self, attribute: Attribute, is_protected: bool, withheld: frozenset[str]) -> ScannedColumn:
+    def _column(self, attribute: Attribute, criteria: Criteria) -> ScannedColumn:
+        withheld = frozenset(
+            group_name(k.values) for k in criteria.withheld if " & ".join(k.attributes) == attribute.name
+        )
         if (key := (attribute.name, attribute.levels, withheld)) not in self._columns:
+            is_protected = any(attribute is groups for groups in self._protected)
             count = len(self._protected) + len(self._inputs.others)
             self._columns[key] = categories.scan_column(attribute, is_protected, withheld, self.scored, count)
         return self._columns[key]
@@ -233,13 +181,3 @@ def _omitted(exact: ScanResult, shared: ScanResult) -> Iterator[str]:
     kept = {clause.column for subgroup in shared.confirmed for clause in subgroup.conditions}
     if any(kept.isdisjoint(clause.column for clause in subgroup.conditions) for subgroup in exact.confirmed):
         yield "a badly served subgroup"
-
-
-def _refuse_too_few(cohort: Cohort, y_true: Bools, options: ScanOptions) -> None:
-    if count_people(y_true.view(np.uint8), 2, cohort.cluster).min() < FEWEST_OF_EACH_OUTCOME:
-        raise EvenhandError(
-            f"A scan needs at least {FEWEST_OF_EACH_OUTCOME} people whose {quoted(options.outcome)} is "
-            f"{quoted(cohort.classes[1])}, and as many whose is not. It finds little with fewer than some hundreds."
-        )
-    if not is_large_enough(total_people(len(y_true), cohort.cluster), options.min_group):
-        raise EvenhandError(f"The table has fewer people than --min-group, {options.min_group}. Lower it.")

@@ -12,7 +12,7 @@ from evenhand.jobs.scan.inputs import Cut, number_text, occupied
 from evenhand.jobs.scan.result import Category, Clause, Subgroup
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute
 from evenhand.subgroups.conditions import BinnedColumns
-from evenhand.subgroups.confirmation import Half, Tested, areas, confirm, propose
+from evenhand.subgroups.confirmation import Half, SubgroupTest, confirm, observed_and_implied_auc, propose
 
 
 def find_subgroups(cuts: Sequence[Cut], scored: ScoredSample, halves: Split) -> Iterator[tuple[Subgroup, Subgroup]]:
@@ -44,10 +44,10 @@ def find_subgroups(cuts: Sequence[Cut], scored: ScoredSample, halves: Split) -> 
         yield subgroup, hidden if is_exposed else subgroup
 
 
-def _with_figures(rule: Subgroup, tested: Tested, confirming: ScoredSample) -> Subgroup:
+def _with_figures(rule: Subgroup, tested: SubgroupTest, confirming: ScoredSample) -> Subgroup:
     sides = occupied(Attribute("", (rule.figures.value, None), (~tested.inside).view(np.uint8)))
     figures, _ = confirming.categories(sides)
-    auc, proposal = areas(confirming.residuals, confirming.score, tested.inside), tested.proposal
+    auc, proposal = observed_and_implied_auc(confirming.residuals, confirming.score, tested.inside), tested.proposal
     return Subgroup(
         rule.conditions, tested.confirmed, figures[0], proposal.fault, tested.p_value, auc and auc[1], proposal.merged
     )

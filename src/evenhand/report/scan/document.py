@@ -50,7 +50,10 @@ def scan_sheets(shared: Shared[ScanResult]) -> list[Sheet]:
         "Categories": tables.categories_table(result).blocks(),
         "Differences": tables.differences_table(result).blocks(),
         "Subgroups": tables.subgroups_table(result).blocks(),
-        "Why": [*listed("Gaps in reach", gap_items(result), None), *tables.gap_parts_table(result).blocks()],
+        "Why": [
+            *listed("Gaps in reach", gap_items(result, result.gaps), None),
+            *tables.gap_parts_table(result).blocks(),
+        ],
         "Proxies": [*tables.proxies_table(result).blocks(), *tables.carriers_table(result).blocks()],
         "Missing": tables.blanks_table(result).blocks(),
         "Left out": left_out_table(result.rows),
@@ -68,7 +71,7 @@ def _reach(result: ScanResult) -> list[Block]:
     caption = "Each category's true positive rate, with its interval. The upright line is that of all rows."
     chart = Chart("reach", caption, partial(plots.draw_reach, drawn, result.whole))
     table = [*tables.ranked_blocks(result, "tpr", _MOST_ROWS), chart] if drawn else _none_differs(result)
-    return [Paragraph(caution), *table, *listed("Why", gap_items(result), None)] if table else []
+    return [Paragraph(caution), *table, *listed("Why", gap_items(result, result.gaps), None)] if table else []
 
 
 def _performance(result: ScanResult) -> list[Block]:

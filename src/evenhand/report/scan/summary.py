@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.core.errors import in_words
 from evenhand.inference.criteria import judgeable
-from evenhand.jobs.scan.result import Proxies, ScanResult, Subgroup
+from evenhand.jobs.scan.result import Proxies, ReachGap, ScanResult, Subgroup
 from evenhand.learn.leaks import Leak
 from evenhand.metrics.definitions import lower_first, metrics_for
 from evenhand.report import cells
@@ -30,24 +30,20 @@ def scan_screen(result: ScanResult) -> list[Block]:
         *tables.ranked_blocks(result, "auc", 3, "Where the ranking differs (AUC)"),
         *tables.uneven_blanks(result, 3),
     ]
-    return first_page(result, evidence)
+    # A screen has no room for the small print under an item.
+    page = first_page(result, evidence)
+    return [Bullets([Item(item.text, item.lead) for item in b.items]) if isinstance(b, Bullets) else b for b in page]
 
 
 def first_page(result: ScanResult, evidence: Sequence[Block] = ()) -> list[Block]:
-    words, protected = _words(result), {column.column for column in result.columns if column.protected}
-    gaps = [
-        Item(
-            f"{words.sentence(gap.finding)} Mainly: {main_reason(gap.why)}.", f"{cells.group_label(*gap.finding.key)}."
-        )
-        for gap in result.gaps
-        if gap.column not in protected
-    ]
+    protected = {column.column for column in result.columns if column.protected}
+    gaps = gap_items(result, [gap for gap in result.gaps if gap.column not in protected], is_short=True)
     subgroups = [_subgroup_item(subgroup, result) for subgroup in result.confirmed]
     return [
         *(Paragraph(text, "warning") for text in result.warnings),
         Paragraph(_headline(result), "lead"),
         *([] if result.whole.hidden else [Paragraph(f"{_cohort_sentence(result)} {_rule_sentence(result)}")]),
-        *listed("Who is harmed", words.items(result.findings, _MOST - 1)),
+        *listed("Who is harmed", _words(result).items(result.findings, _MOST - 1)),
         *listed("What to do next", _next_steps(result), None),
         *listed("Columns that may leak the outcome", list(map(_leak_item, result.leaks)), None),
         *listed("Subgroups found in one half of the people and confirmed in the other", subgroups, None),
@@ -59,12 +55,13 @@ def first_page(result: ScanResult, evidence: Sequence[Block] = ()) -> list[Block
     ]
 
 
-def gap_items(result: ScanResult) -> list[Item]:
-    words = _words(result)
-    return [
-        Item(words.sentence(gap.finding), f"{cells.group_label(*gap.finding.key)}.", reasons_text(gap.why, True))
-        for gap in result.gaps
-    ]
+def gap_items(result: ScanResult, gaps: Sequence[ReachGap], is_short: bool = False) -> list[Item]:
+    words, items = _words(result), []
+    for gap in gaps:
+        text, lead = words.sentence(gap.finding), f"{cells.group_label(*gap.finding.key)}."
+        short = Item(f"{text} Mainly: {main_reason(gap.why)}.", lead)
+        items.append(short if is_short else Item(text, lead, reasons_text(gap.why, in_points=True)))
+    return items
 
 
 def listed(title: str, items: Sequence[Item], most: int | None = _MOST) -> list[Block]:
