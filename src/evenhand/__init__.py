@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from evenhand.core.errors import EvenhandError
 from evenhand.core.version import __version__
 
-__all__ = ["Audit", "EvenhandError", "Mitigation", "Prediction", "SavedModel", "Scan", "Study", "__version__"]
-__all__ += ["audit", "demo", "load", "mitigate", "predict", "reproduce", "scan", "study"]
+__all__ = ["Audit", "CustomMetric", "EvenhandError", "Mitigation", "Prediction", "SavedModel", "Scan", "Study"]
+__all__ += ["__version__", "audit", "demo", "load", "mitigate", "predict", "reproduce", "scan", "scorer", "study"]
 
 # Each name is imported when it is first used, so that `import evenhand` loads nothing heavy.
 _NAMES_BY_MODULE = {
@@ -18,6 +18,8 @@ _NAMES_BY_MODULE = {
     "api.reproduce": ("reproduce",),
     "api.scan": ("Scan", "scan"),
     "api.study": ("Study", "study"),
+    "estimators.scoring": ("scorer",),
+    "metrics.custom": ("CustomMetric",),
 }
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from evenhand.api.reproduce import reproduce
     from evenhand.api.scan import Scan, scan
     from evenhand.api.study import Study, study
+    from evenhand.estimators.scoring import scorer
+    from evenhand.metrics.custom import CustomMetric
 else:  # A type checker that saw this would take any misspelt name for a lazy one.
 
     def __getattr__(name):

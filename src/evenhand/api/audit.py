@@ -1,21 +1,28 @@
 """`evenhand.audit`."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, Shares, parse_call, takes
 from evenhand.api.result import Result
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.audit import AuditOptions
 from evenhand.inference.results import Evaluation, Verdict
 from evenhand.jobs.audit.run import AuditRun
+from evenhand.metrics.custom import CustomMetric
+from evenhand.metrics.definitions import RowMetric
 from evenhand.report import tables
 from evenhand.report.audit.record import audit_record
 from evenhand.report.audit.second_score import second_score_table
 from evenhand.report.audit.summary import audit_screen, check_screen
 from evenhand.report.audit.view import AuditView
 from evenhand.report.blocks import Block, Document, Sheet
+
+OneMetric: TypeAlias = str | Callable[..., Any] | CustomMetric
+Metrics: TypeAlias = OneMetric | Mapping[str, OneMetric] | Iterable[OneMetric | Mapping[str, OneMetric]] | None
 
 
 class Audit(Result):
@@ -113,7 +120,7 @@ def audit(
     data: Any = None, *,
     outcome: Column = None, score: Column = None, decision: Column = None, protected: Column = None,
     threshold: Shares = None, capacity: Shares = None, selected: Label | Iterable[Label] = None, compare: Column = None,
-    metric: Names = None, tolerance: Share = None, min_ratio: Share = None, youden_slack: Share = None,
+    metric: Metrics = None, tolerance: Share = None, min_ratio: Share = None, youden_slack: Share = None,
     positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
     bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
@@ -127,6 +134,8 @@ def audit(
     score: The model's score, higher for the positive outcome; or one column per class, named after the classes.
     decision: The model's decision, in place of a score.
     protected: The columns whose groups are compared: one, or a list, a dict or a frame of several.
+    metric: What gets a verdict: names, functions of `(y_true, y_pred)`, or a dict that names such functions. See
+        `CustomMetric`. By default every question that the columns allow.
     out: A folder to save the result in.
     plan: A saved `plan.toml`, whose options apply unless they are given here.
 
@@ -137,6 +146,24 @@ def audit(
     >>> result.verdict, result.findings.filter(metric="tpr")["group"].to_list()
     ('gap', ['F'])
     """
-    table, options = parse_call(AuditOptions, locals())
+    names, custom = _metrics(metric)
+    table, options = parse_call(AuditOptions, locals() | {"metric": names})
+    options = replace(options, functions=tuple(own.name for own in custom))
     Audit._check_out(out, [data])
-    return Audit(AuditRun(table, options), [data]).saved_to(out)
+    return Audit(AuditRun(table, options, custom=custom), [data]).saved_to(out)
+
+
+def _metrics(given: Any) -> tuple[Any, list[RowMetric]]:
+    """The option `metric`, which holds only names, and the caller's own metrics among them."""
+    if given is None or isinstance(given, str):
+        return given, []
+    names, custom = [], dict[str, RowMetric]()
+    for item in given if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]:
+        for name, own in item.items() if isinstance(item, Mapping) else [(None, item)]:
+            if not isinstance(own, str):
+                wrapped = own if isinstance(own, CustomMetric) else CustomMetric(own)
+                if (own := wrapped.name if name is None else str(name).strip()) in custom:
+                    raise EvenhandError(f"Two metrics are called {quoted(own)}. Name them in a dict.")
+                custom[own] = wrapped.definition(own)
+            names.append(own)
+    return names, list(custom.values())

@@ -15,7 +15,7 @@ from evenhand.inference.intervals import LEVEL, ROUNDING, Bounds, Estimates
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval, finite
 from evenhand.metrics.counts import Counts
-from evenhand.metrics.definitions import CountMetric, ScoreMetric, Setting, metrics_for
+from evenhand.metrics.definitions import CountMetric, Setting, metrics_for
 
 
 class Inequalities(NamedTuple):
@@ -197,7 +197,7 @@ def _narrowed(condition: Condition, bounds: Bounds) -> Condition:
 
 
 def check_goal_names(goals: Iterable[Goal]) -> None:
-    metrics = [m for m in metrics_for(Setting(("0", "1"))) if not isinstance(m, ScoreMetric) and m.higher != "neither"]
+    metrics = [m for m in metrics_for(Setting(("0", "1"))) if isinstance(m, CountMetric) and m.higher != "neither"]
     # An error rate is zero for flawless decisions, so a floor under it would ask for mistakes.
     flawless = Counts.of(tp=1, fp=0, fn=0, tn=1)
     names = [*(f"{m.name}_gap" for m in metrics), *(f"min_{m.name}" for m in metrics if m(flawless) != 0), *SPECIAL]

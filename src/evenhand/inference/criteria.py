@@ -21,7 +21,7 @@ from evenhand.metrics.grouping import GroupKey
 
 # `ok` rests on two one-sided bounds. Wilson's can miss a point more often than it says, so each is set at 4%, not 5%.
 OK_LEVEL = 0.92
-_SELECTION_RATIO = "selection_ratio"
+SELECTION_RATIO = "selection_ratio"
 
 
 @dataclass(frozen=True)
@@ -64,20 +64,20 @@ def judged_metrics(
     """Return the limits of each metric that a user named, or else of every question that the columns allow."""
     available = judgeable(metrics, has_scores=any(isinstance(metric, ScoreMetric) for metric in metrics))
     if SELECTION_RATE.name in available:
-        available[_SELECTION_RATIO] = SELECTION_RATE
+        available[SELECTION_RATIO] = SELECTION_RATE
     aliases = METRIC_ALIASES | {"favourable_ratio": "favourable_rate"}
     known = {alias: name for alias, name in aliases.items() if name in available}
     known |= {name.casefold(): name for name in available}
     usual = [name for name in available if name.split("[")[0] in ("tpr", "fpr", OUTCOME_AT_SAME_SCORE.name)]
     judged: dict[str, Limits] = {}
     for typed in names or usual or ["favourable_rate"]:
-        if (name := known.get(typed.casefold())) is None:
+        if (name := typed if typed in available else known.get(typed.casefold())) is None:
             raise EvenhandError(
                 f"--metric {quoted(typed)} cannot be measured from these columns.{suggestion(typed, known)} "
                 f"The choices are {listing(available, most=30)}."
             )
         metric = available[name]
-        limits = _limits(metric, CHOICE_LIMITS if name == _SELECTION_RATIO else metric.limits, tolerance, min_ratio)
+        limits = _limits(metric, CHOICE_LIMITS if name == SELECTION_RATIO else metric.limits, tolerance, min_ratio)
         if judged.setdefault(metric.name, limits) != limits:
             raise EvenhandError(f"--metric names {metric.name} and its ratio. Keep one of the two.")
     return judged

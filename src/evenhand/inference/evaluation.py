@@ -25,7 +25,7 @@ from evenhand.inference.results import (
 )
 from evenhand.inference.verdicts import Answer, Question
 from evenhand.metrics.counts import Counts, divide
-from evenhand.metrics.definitions import OUTCOME_AT_SAME_SCORE, Metric, Rate, ScoreMetric
+from evenhand.metrics.definitions import OUTCOME_AT_SAME_SCORE, Metric, Rate, reads_scores
 from evenhand.metrics.grouping import GroupKey
 
 _SEVERITY: tuple[Verdict, ...] = ("ok", "unclear", "gap")
@@ -153,7 +153,9 @@ def _groups(measurement: Measurement, shown: Bools) -> tuple[Group, ...]:
             counts={name: _tidy(values[index]) for name, values in counts.items()},
             metrics={name: values[index] for name, values in figures.items()},
             among={name: round(values[index]) for name, values in among.items()},
-            undefined={each.name: each.undefined for each in metrics if figures[each.name][index].value is None},
+            undefined={
+                m.name: measurement.why_undefined(m, index) for m in metrics if figures[m.name][index].value is None
+            },
             weight=_tidy(float(weight[index])),
         )
         if shown[index]
@@ -194,7 +196,7 @@ def _questions(measurement: Measurement, criteria: Criteria) -> list[Question]:
 def _depends_on_rule(question: Question) -> bool:
     if question.metric is OUTCOME_AT_SAME_SCORE:
         return question.scope == "selected"
-    return not isinstance(question.metric, ScoreMetric) and question.metric.name != "base_rate"
+    return not reads_scores(question.metric) and question.metric.name != "base_rate"
 
 
 def _findings(answers: Sequence[Answer], references: Pairs, threshold: float | None) -> list[Finding]:

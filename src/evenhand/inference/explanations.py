@@ -15,7 +15,7 @@ from evenhand.inference.intervals import LEVEL
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval, finite
 from evenhand.metrics.counts import divide, sums_by
-from evenhand.metrics.definitions import CountMetric, ScoreMetric
+from evenhand.metrics.definitions import CountMetric
 from evenhand.metrics.grouping import GroupKey, Values
 from evenhand.metrics.tally import Tally
 
@@ -86,7 +86,7 @@ class Why:
         chosen = enough & np.array([key in wanted for key in measurement.keys])
         weights = _weights_by_bin(tally, bins.of_sorted(whole.score), len(bins.centres), measurement, chosen)
         groups = {measurement.keys[g]: _Histogram(weight, effective[g]) for g, weight in weights.items()}
-        metrics = {metric.name: metric for metric in measurement.metrics if not isinstance(metric, ScoreMetric)}
+        metrics = {metric.name: metric for metric in measurement.metrics if isinstance(metric, CountMetric)}
         return cls(gaps, metrics, bins, groups, None)
 
     def explanations(self) -> tuple[Explanation, ...]:
@@ -109,7 +109,9 @@ class Why:
             if gap.metric in _BY_DEFINITION:
                 return Explanation(*gap, reasons=(_BY_DEFINITION[gap.metric],))
             if gap.metric not in self.metrics:
-                return Explanation(*gap, unexplained=self.obstacle or "this measure has no threshold")
+                return Explanation(
+                    *gap, unexplained=self.obstacle or "this measure does not follow from the counts at a threshold"
+                )
             if key not in groups or reference not in groups:
                 return Explanation(*gap, unexplained="too few people have each outcome")
             if (steps := steps_between(key, reference)) is None:

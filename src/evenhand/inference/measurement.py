@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.limits import MOST_CLUSTERED_CELLS
 from evenhand.inference.confusion import Confusion, renumbered
 from evenhand.inference.intervals import Estimates
+from evenhand.inference.jackknife import MetricRows, jackknife
 from evenhand.inference.variance import ScoreEstimate, ScoreEstimator, estimate
-from evenhand.metrics.definitions import Metric, Scored, ScoreMetric
+from evenhand.metrics.definitions import Metric, RowMetric, Scored, ScoreMetric
 from evenhand.metrics.grouping import GroupKey, Partition
 from evenhand.metrics.ranking import Ranking
 from evenhand.metrics.tally import Tally
@@ -37,6 +38,7 @@ class Measurement:
     scored: tuple[Scored | None, ...]
     tally: Tally
     decide: Decide | None = None
+    reasons: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # Where a group has its own for no value.
 
     @cached_property
     def keys(self) -> tuple[GroupKey, ...]:
@@ -59,6 +61,9 @@ class Measurement:
     @property
     def rows(self) -> Floats:
         return self.confusion.rows.sum(axis=(1, 2))
+
+    def why_undefined(self, metric: Metric, group: int) -> str:
+        return self.reasons.get(metric.name, {}).get(group, metric.undefined)
 
     def selected(self) -> Tally:
         """Return the entries that the rule selects."""
@@ -96,16 +101,21 @@ def measure(
         measured = (pool.map if workers > 1 else map)(measure_partition, partitions)
         groups = [group for partition in measured for group in partition]
     confusion = Confusion.stacked([group.confusion for group in groups])
-    estimates = {
-        metric.name: (
-            Estimates(metric.scale, *np.array([group.scores[score_metrics.index(metric)] for group in groups]).T)
-            if isinstance(metric, ScoreMetric)
-            else estimate(metric, confusion)
-        )
-        for metric in metrics
-    }
+    estimates, reasons = {}, {}
+    for metric in metrics:
+        if isinstance(metric, ScoreMetric):
+            figures = np.array([group.scores[score_metrics.index(metric)] for group in groups])
+            estimates[metric.name] = Estimates(metric.scale, *figures.T)
+        elif isinstance(metric, RowMetric):
+            parts = (part for own in partitions for part in tally.split(own.group_of_cell, len(own.values)))
+            rows = (
+                MetricRows.of(p, np.asarray(p.score) if metric.reads_scores else _decisions(p, decide)) for p in parts
+            )
+            estimates[metric.name], reasons[metric.name] = jackknife(metric, list(rows), tally.classes)
+        else:
+            estimates[metric.name] = estimate(metric, confusion)
     scored = tuple(group.scored for group in groups)
-    return Measurement(tuple(partitions), tuple(metrics), confusion, estimates, scored, tally, decide)
+    return Measurement(tuple(partitions), tuple(metrics), confusion, estimates, scored, tally, decide, reasons)
 
 
 def _decisions(tally: Tally, decide: Decide | None) -> Ints:

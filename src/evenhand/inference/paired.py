@@ -60,6 +60,7 @@ def read(sample: Sample, metric: Metric, output: Floats | Ints, cautious: bool =
     """
     if isinstance(metric, ScoreMetric):
         return _read_scores(sample, metric, np.asarray(output, dtype=float), cautious)
+    assert isinstance(metric, CountMetric), "A function of the rows has no influence values to pair."
     return _read_decisions(sample, metric, np.asarray(output, dtype=float), cautious)
 
 

@@ -11,7 +11,7 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.disclosure import Redaction
 from evenhand.inference.measurement import Measurement, measure
 from evenhand.metrics.counts import Counts, sums_by
-from evenhand.metrics.definitions import Metric
+from evenhand.metrics.definitions import Metric, RowMetric
 from evenhand.metrics.grouping import Attribute, Grouping, GroupKey, numbered
 from evenhand.metrics.tally import Tally
 
@@ -110,10 +110,11 @@ class Sample:
         fp, tp = np.concatenate(parts, axis=1).cumsum(axis=-1)
         return Counts.of(tp[:, :-1], fp[:, :-1], tp[:, -1:] - tp[:, :-1], fp[:, -1:] - fp[:, :-1])
 
-    def tally(self, score: Floats | None = None, decision: Ints | None = None) -> Tally:
+    def tally(self, score: Floats | None = None, decision: Ints | None = None, pool: bool = True) -> Tally:
         """Return the rows with one model's scores or decisions, sorted and pooled for measuring."""
         design: dict[str, Any] = {"weight": self.weight, "cluster": self.cluster, "classes": self.classes}
-        return Tally.of_rows(self.grouping.cell, self.outcome, score=score, decision=decision, **design)
+        return Tally.of_rows(self.grouping.cell, self.outcome, score=score, decision=decision, pool=pool, **design)
 
     def measure(self, decision: Ints | None, metrics: Sequence[Metric], score: Floats | None = None) -> Measurement:
-        return measure(self.tally(score, decision), self.grouping.partitions, metrics)
+        pool = not any(isinstance(metric, RowMetric) for metric in metrics)
+        return measure(self.tally(score, decision, pool), self.grouping.partitions, metrics)

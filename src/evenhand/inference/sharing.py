@@ -21,7 +21,7 @@ from evenhand.inference.results import Evaluation, Group
 from evenhand.inference.subtraction import hidden_person_size
 from evenhand.inference.variance import estimate
 from evenhand.metrics.counts import Counts, divide
-from evenhand.metrics.definitions import Rate, ScoreMetric
+from evenhand.metrics.definitions import CountMetric, Rate
 
 STEP = 5
 # Below this many rows, rounding could move a rate by more than 10 points, so the rate is withheld.
@@ -101,7 +101,7 @@ def from_rounded_counts(measurement: Measurement, blur: Blur) -> Measurement:
     confusion = Confusion(weight, rows, exact.square * change, cross, exact.people, exact.is_plain)
     estimates = {}
     for metric in measurement.metrics:
-        if isinstance(metric, ScoreMetric):
+        if not isinstance(metric, CountMetric):
             found = measurement.estimates[metric.name]
             # At full precision an AUC gives away the product of the two classes' sizes.
             found = replace(found, value=np.where(blur.groups, found.value.round(3), found.value))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -113,8 +113,25 @@ class ScoreMetric(_Described):
     undefined: str = "only one outcome occurs"
 
 
+@dataclass(frozen=True)
+class RowMetric(_Described):
+    """Any function of the rows' outcomes and their decisions or scores. Its variance comes from resampling."""
+
+    function: Callable[..., Any]
+    reads_scores: bool
+    takes_weights: bool
+    higher: Higher
+    undefined: str = "its function gives no value"
+    scale: Scale = "linear"
+
+
 CountMetric = Rate | Formula
-Metric = Rate | Formula | ScoreMetric
+Metric = Rate | Formula | ScoreMetric | RowMetric
+
+
+def reads_scores(metric: Metric) -> bool:
+    """Return whether it is the same under every threshold."""
+    return isinstance(metric, ScoreMetric) or (isinstance(metric, RowMetric) and metric.reads_scores)
 
 
 def _by_class_size(per_class: Floats, c: Counts) -> Floats:
@@ -253,6 +270,7 @@ class Setting:
     probabilities: bool = False
     threshold: float | None = None
     selection_is_favourable: bool = True
+    custom: tuple[RowMetric, ...] = ()  # The user's own.
 
 
 def metrics_for(setting: Setting) -> tuple[Metric, ...]:
@@ -267,7 +285,7 @@ def metrics_for(setting: Setting) -> tuple[Metric, ...]:
         found = [ACCURACY, BALANCED_ACCURACY, *PERFORMANCE]
         found += [CLASS_WEIGHTED_AUC, MICRO_AUC] if setting.scores else []
         by_class = [class_rates(index, name) for index, name in enumerate(setting.classes)]
-        return (*found, *(rate for kind in zip(*by_class, strict=True) for rate in kind))
+        return (*found, *(rate for kind in zip(*by_class, strict=True) for rate in kind), *setting.custom)
     found = [BASE_RATE, SELECTION_RATE, favourable, TPR, FPR, FNR, TNR, PPV, NPV]
     found += [ACCURACY, BALANCED_ACCURACY, F1, *PERFORMANCE]
     found += [AUC, AUPRC] if setting.scores else []
@@ -275,7 +293,7 @@ def metrics_for(setting: Setting) -> tuple[Metric, ...]:
         found += [BRIER, OBSERVED_OVER_EXPECTED, CALIBRATION_SLOPE]
         if setting.threshold is not None and 0 <= setting.threshold < 1:
             found.append(net_benefit(setting.threshold))
-    return tuple(found)
+    return (*found, *setting.custom)
 
 
 def are_probabilities(score: Floats) -> bool:

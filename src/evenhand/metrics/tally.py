@@ -45,11 +45,12 @@ class Tally:
         weight: Floats | None = None,
         cluster: Ints | None = None,
         classes: int = 2,
+        pool: bool = True,
     ) -> Self:
         ones = np.ones(len(cell))
         weights = (ones, ones) if weight is None else (weight, weight**2)
         score = None if score is None else np.asarray(score, dtype=np.float64)
-        return cls(classes, cell, outcome, decision, score, cluster, ones, *weights)._arranged()
+        return cls(classes, cell, outcome, decision, score, cluster, ones, *weights)._arranged(pool)
 
     def __len__(self) -> int:
         return len(self.cell)
@@ -90,10 +91,11 @@ class Tally:
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {name: array for name in _KEYS + _SUMS if (array := getattr(self, name)) is not None}
 
-    def _arranged(self) -> Self:
+    def _arranged(self, pool: bool = True) -> Self:
         if not len(self) or (self.score is not None and self.score.ndim > 1):
             return self
-        return (self if self.score is None else self.take(np.argsort(-self.score)))._pooled()
+        ordered = self if self.score is None else self.take(np.argsort(-self.score))
+        return ordered._pooled() if pool else ordered
 
     def _pooled(self) -> Self:
         if self.cluster is not None or self.mean_score is not None:

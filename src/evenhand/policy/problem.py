@@ -22,7 +22,6 @@ from evenhand.metrics.definitions import (
     TPR,
     CountMetric,
     Rate,
-    ScoreMetric,
     Setting,
     metrics_for,
     net_benefit,
@@ -73,7 +72,7 @@ class Problem:
     def metrics(self) -> Mapping[str, CountMetric]:
         setting = Setting(("0", "1"), selection_is_favourable=self.criteria.selection_is_favourable)
         every = (*metrics_for(setting), self.objective.metric)
-        return {metric.name: metric for metric in every if not isinstance(metric, ScoreMetric)}
+        return {metric.name: metric for metric in every if isinstance(metric, CountMetric)}
 
     @cached_property
     def census(self) -> Measurement:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options import parsers
@@ -42,6 +42,22 @@ class AuditOptions(ScoreOptions):
     youden_slack: float = option(
         parsers.share, "X", "How far below the best Youden J the search for a fairer threshold may go.", 0.02
     )
+
+    # Those of `metric` that are the caller's functions. A plan keeps only their names.
+    functions: tuple[str, ...] = ()
+
+    @classmethod
+    def parsed(cls, given: Mapping[str, Any], planned: Mapping[str, Any] | None = None) -> Self:
+        planned = dict(planned or {})
+        if (functions := planned.pop("functions", None)) and given.get("metric") is None:
+            raise EvenhandError(
+                f"The plan judges {listing(parsers.names(functions))}, but cannot hold a function. In Python give it "
+                "again, as metric={name: function}; or name other metrics with --metric."
+            )
+        return super().parsed(given, planned)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | ({"functions": self.functions} if self.functions else {})
 
     def columns(self) -> tuple[str, ...]:
         return (*super().columns(), *as_tuple(self.decision), *as_tuple(self.compare))

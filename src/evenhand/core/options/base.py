@@ -56,7 +56,7 @@ class Options:
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
-        return {declared.name: declared.metadata["declaration"] for declared in fields(cls)}
+        return {declared.name: declared.metadata["declaration"] for declared in fields(cls) if declared.metadata}
 
     @classmethod
     def help_of(cls, name: str) -> str:

@@ -47,8 +47,9 @@ class Gathered(NamedTuple):
 
 
 def gather(data: Any, options: AuditOptions) -> Gathered:
-    # A person's rows, a row's several scores and a pair of models cannot be pooled.
+    # A person's rows, a row's several scores, a pair of models and a user's function cannot be pooled.
     needs_rows = bool((options.cluster and not options.cluster_is_none) or len(options.score) > 1 or options.compare)
+    needs_rows |= bool(options.functions)
     # A histogram is exact at one cut only.
     needs_rows |= len(options.thresholds) + len(options.capacities) > 1
     also = partial(_is_called, options.cluster) if options.cluster else may_be_person
@@ -63,7 +64,8 @@ def gather(data: Any, options: AuditOptions) -> Gathered:
                 if not (needs_rows := stream.has_people(options)):
                     return _summarised(stream, options)
     cohort = _cohort(with_rows(Table.joined(_with_common_columns(head))), options)
-    return Gathered(cohort, cohort.sample.grouping, cohort.sample.tally(cohort.score, cohort.decision))
+    tally = cohort.sample.tally(cohort.score, cohort.decision, pool=not options.functions)
+    return Gathered(cohort, cohort.sample.grouping, tally)
 
 
 def _is_called(typed: str, name: str) -> bool:

@@ -18,12 +18,21 @@ from evenhand.inference.explanations import Explanation, Gap, Why
 from evenhand.inference.measurement import Measurement, measure
 from evenhand.inference.results import Evaluation, Omissions, Verdict
 from evenhand.jobs.audit.compare import compare_scores
+from evenhand.jobs.audit.custom import custom_notes, with_custom
 from evenhand.jobs.audit.gathering import gather
 from evenhand.jobs.audit.labelling import labelled
 from evenhand.jobs.audit.result import AuditResult, RuleAudit
 from evenhand.jobs.audit.rule import rules_for
 from evenhand.jobs.audit.warnings import binning_notes, calibration_notes, input_warnings
-from evenhand.metrics.definitions import Metric, ScoreMetric, Setting, are_probabilities, metrics_for
+from evenhand.metrics.definitions import (
+    CountMetric,
+    Metric,
+    RowMetric,
+    Setting,
+    are_probabilities,
+    metrics_for,
+    reads_scores,
+)
 from evenhand.metrics.grouping import group_name
 from evenhand.metrics.tally import Tally
 from evenhand.policy.threshold_sheet import ThresholdSheet, ThresholdSheets, common_cuts
@@ -32,13 +41,16 @@ from evenhand.policy.threshold_sheet import ThresholdSheet, ThresholdSheets, com
 class AuditRun:
     """Holds the rows. `exact` is the analyst's result, and `shared` the same audit of the rows that may be shared."""
 
-    def __init__(self, data: Any, options: AuditOptions, notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, data: Any, options: AuditOptions, notes: Sequence[str] = (), custom: Sequence[RowMetric] = ()
+    ) -> None:
         gathered = gather(data, options)
         self._options = gathered.cohort.pinned(options)
         self._cohort, self._grouping, self._tally, self._binning = labelled(gathered, options)
-        self._notes = (*notes, *self._cohort.notes)
         self._rules = rules_for(self._tally, options)
-        self._setting = self._setting_of(self._tally)
+        self._setting = with_custom(
+            self._setting_of(self._tally), custom, self._tally, self._grouping.partitions, self._rules[0][1]
+        )
         self._criteria = Criteria(
             options.min_group,
             self._cohort.reference,
@@ -47,6 +59,7 @@ class AuditRun:
             errors_are_harms=options.favourable is None,
         )
         self._measurements = self._measure(self._tally)
+        self._notes = (*notes, *custom_notes(self._setting, self._measurements[0]), *self._cohort.notes)
         self.exact = self._result(self._measurements, self._criteria)
 
     @cached_property
@@ -100,7 +113,7 @@ class AuditRun:
 
         def metrics(index: int, threshold: float | None) -> list[Metric]:
             every = metrics_for(replace(self._setting, threshold=threshold))
-            return [metric for metric in every if not (index and isinstance(metric, ScoreMetric))]
+            return [metric for metric in every if not (index and reads_scores(metric))]
 
         return [
             measure(tally, self._grouping.partitions, metrics(index, rule.threshold), decide)
@@ -179,7 +192,7 @@ class AuditRun:
         if common is None or len(self._setting.classes) > 2:
             return ()
         names = {*self._criteria.judged, "tpr", "fpr"} - {"net_benefit"}
-        metrics = [m for m in measurement.metrics if m.name in names and not isinstance(m, ScoreMetric)]
+        metrics = [m for m in measurement.metrics if m.name in names and isinstance(m, CountMetric)]
         return curves_by_column(measurement, metrics, common)
 
 

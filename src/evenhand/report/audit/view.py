@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evenhand.inference.criteria import judgeable
 from evenhand.inference.results import Interval, Verdict
 from evenhand.jobs.audit.result import AuditResult, RuleAudit
-from evenhand.metrics.definitions import Metric, ScoreMetric, metrics_for
+from evenhand.metrics.definitions import Metric, metrics_for, reads_scores
 from evenhand.metrics.grouping import GroupKey
 from evenhand.report import cells
 from evenhand.report.findings import FindingWords
@@ -98,7 +98,7 @@ class AuditView:
             key: Reading(own.get(key, Interval()), verdict, " if selected" * (key in scoped))
             for key, verdict in evaluation.verdicts[name].items()
         }
-        rule = f" at {self.rule_name(audit)}" if self.words.thresholds and not isinstance(metric, ScoreMetric) else ""
+        rule = f" at {self.rule_name(audit)}" if self.words.thresholds and not reads_scores(metric) else ""
         is_relative = name not in evaluation.whole.metrics
         return QuestionColumn(
             harm.question.removesuffix("?") + rule + "?" * harm.question.endswith("?"),
