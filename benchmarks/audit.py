@@ -15,6 +15,8 @@ from benchmarks.tables import scored_table
 from benchmarks.timing import EVENHAND, Timing, best_of, flags, process
 
 OPTIONS = {"outcome": "outcome", "score": "score", "protected": "race,sex", "intersect": True, "threshold": 0.3}
+# The table's people have several rows, which the peers ignore.
+OPTIONS |= {"cluster": "none"}
 RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "true_negative_rate", "false_negative_rate")
 FAIRLEARN = {name: getattr(fairlearn, name) for name in RATES} | {"ppv": precision_score, "accuracy": accuracy_score}
 OXONFAIR = {

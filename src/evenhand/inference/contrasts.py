@@ -1,6 +1,6 @@
 """One metric in pairs of independent groups: their difference, their ratio, and how far these pass the limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ class Contrast:
 
     first: Estimates
     second: Estimates
+    _bounds: dict[float, tuple[Bounds, Bounds]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def between(cls, estimates: Estimates, pairs: Pairs) -> Self:
@@ -37,7 +38,9 @@ class Contrast:
         )
 
     def bounds(self, level: float = LEVEL) -> tuple[Bounds, Bounds]:
-        return self.first.bounds(level), self.second.bounds(level)
+        if level not in self._bounds:
+            self._bounds[level] = self.first.bounds(level), self.second.bounds(level)
+        return self._bounds[level]
 
     def difference(self, level: float = LEVEL) -> Bounds:
         return intervals.difference(*self.bounds(level))

@@ -46,10 +46,10 @@ class Estimates:
     def quantile(self, level: float) -> Floats:
         tail = (1 + level) / 2
         quantile = np.full(self.dof.shape, special.ndtri(tail))
-        finite = np.isfinite(self.dof)
-        # Pairs repeat their groups, and Student's quantile is slow.
-        distinct, position = np.unique(self.dof[finite], return_inverse=True)
-        quantile[finite] = special.stdtrit(distinct, tail)[position]
+        if (finite := np.isfinite(self.dof)).any():
+            # Pairs repeat their groups, and Student's quantile is slow.
+            distinct, position = np.unique(self.dof[finite], return_inverse=True)
+            quantile[finite] = special.stdtrit(distinct, tail)[position]
         return quantile
 
     def bounds(self, level: float = LEVEL) -> Bounds:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
+import numpy as np
+
 from evenhand.disclosure import Redaction
 from evenhand.inference.intervals import Bounds
 from evenhand.metrics.grouping import GroupKey, Values
@@ -25,8 +27,8 @@ def finite(number: float) -> float | None:
 
 
 def intervals(bounds: Bounds) -> list[Interval]:
-    ends = ([number if math.isfinite(number) else None for number in each.tolist()] for each in bounds)
-    return list(map(Interval, *ends))
+    ends = np.array(bounds)
+    return list(map(Interval, *np.where(np.isfinite(ends), ends, None).tolist()))  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

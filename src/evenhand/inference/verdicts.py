@@ -202,8 +202,9 @@ class Answer:
         question, leading = self.question, np.arange(count)
         group, reference = (side[leading] for side in (self.contrast.first, self.contrast.second))
         parity, levels = float(question.limits.points is None), (LEVEL, self._criteria.ok_level, self._corrected_level)
-        contrast = Contrast(group.complement(), reference.complement()) if mirrored else Contrast(group, reference)
-        usual, narrow, wide = (contrast.ratio(level) if parity else contrast.difference(level) for level in levels)
+        contrast = Contrast(group.complement(), reference.complement()) if mirrored else self.contrast
+        compared = contrast.ratio if parity else contrast.difference
+        usual, narrow, wide = (Bounds(*np.array(compared(level))[:, :count]) for level in levels)
         # Where the exact test finds nothing, "no difference" is among the values that the sample allows.
         wide = Bounds(wide.value, np.minimum(wide.low, parity), np.maximum(wide.high, parity))
         is_unproven = self._looks_like_gap & ~self.is_gap & ~self._lacks_yardstick
