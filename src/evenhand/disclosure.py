@@ -248,6 +248,22 @@ class CommonCuts:
         starts = [first + s for first, end in pairwise(edges) for s in _safe_starts(by_step[..., first:end], min_group)]
         return cls(candidates[starts], drawn)
 
+    def clear_of(self, shown: Sequence[float], tally: Tally, partitions: Sequence[Partition], min_group: int) -> Self:
+        """Return these cuts, less those with too few people between them and a threshold that is `shown`."""
+        if not shown:
+            return self
+        edges = np.union1d(self.cuts, shown)
+        step, series, start = np.searchsorted(edges, np.asarray(tally.score), side="right"), [], 0
+        for partition in partitions:
+            drawn = self.drawn[start : (start := start + len(partition.values))]
+            if len(partition.attributes) < 2:
+                counts = _people_by_step(tally, partition, step, len(edges) + 1)
+                series += [counts[:, drawn], counts[:, ~drawn].sum(axis=1, keepdims=True)]
+        below = np.concatenate(series, axis=1).cumsum(axis=-1)
+        between = below[..., edges.searchsorted(self.cuts), None] - below[..., None, edges.searchsorted(shown)]
+        is_clear = _is_safe(np.abs(between), min_group).all(axis=(0, 2))
+        return type(self)(self.cuts[is_clear | (self.cuts == self.cuts[0])], self.drawn)
+
 
 def printed_threshold(threshold: float, tally: Tally, min_group: int) -> float:
     """Return a threshold that was taken from the scores, rounded unless enough people have that very score."""

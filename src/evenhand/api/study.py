@@ -5,76 +5,82 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api import study_tables
 from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, takes
 from evenhand.api.learners import parse_training_call
 from evenhand.api.result import Result
 from evenhand.core.options.study import StudyOptions
-from evenhand.jobs.study.result import StudyResult
-from evenhand.jobs.study.run import run_study
+from evenhand.jobs.study.run import StudyRun
 from evenhand.learn.execution import open_fitter
+from evenhand.report import tables
 from evenhand.report.blocks import Block, Document, Sheet
 from evenhand.report.progress import progress_bar
-from evenhand.report.study.record import study_record
-from evenhand.report.study.screen import study_screen
-from evenhand.report.study.sheets import study_sheets
+from evenhand.report.study import record
+from evenhand.report.study.summary import study_screen
 
 
 class Study(Result):
     """What a study found. Its tables and `to_dict` are exact; the report and the workbook are made for sharing."""
 
-    def __init__(self, found: StudyResult, inputs: Sequence[Any] = ()) -> None:
-        super().__init__(found.options, inputs)
-        self._found = found
+    def __init__(self, run: StudyRun, inputs: Sequence[Any] = ()) -> None:
+        super().__init__(run.exact.options, inputs)
+        self._run, self._exact = run, run.exact
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._found.warnings
+        return self._exact.warnings
+
+    @property
+    def gaps(self) -> pl.DataFrame:
+        """An audit's findings for the most accurate learner with no remedy, on the test rows."""
+        return tables.findings_table(self._exact.audit.findings).frame()
 
     @property
     def groups(self) -> pl.DataFrame:
         """Each metric in each group of each experiment, with its 95% interval."""
-        return study_tables.by_experiment(self._found, study_tables.group_frame)
+        return record.by_experiment(self._exact, lambda own: tables.groups_table(own.evaluation)).frame()
 
     @property
     def spread(self) -> pl.DataFrame:
         """Each metric's range and variance over the groups, in each experiment."""
-        return study_tables.by_experiment(self._found, study_tables.spread_frame)
+        return record.by_experiment(self._exact, lambda own: tables.spread_table(own.evaluation)).frame()
 
     @property
     def changes(self) -> pl.DataFrame:
         """What sampling and removal changed, with paired 95% intervals. `group` is null for the variance."""
-        return study_tables.by_experiment(self._found, study_tables.change_frame)
+        return record.by_experiment(self._exact, record.changes_table).frame()
 
     @property
     def thresholds(self) -> pl.DataFrame:
         """The candidate thresholds, with their differences out of fold and on the test rows."""
-        return study_tables.threshold_frame(self._found)
+        return record.candidates_table(self._exact).frame()
 
     @property
     def findings(self) -> pl.DataFrame:
         """Each remedy's verdict, with its median relative change in variance and in performance."""
-        return study_tables.finding_frame(self._found)
+        return record.remedies_table(self._exact).frame()
 
     def to_dict(self) -> dict[str, Any]:
-        return study_record(self._found)
+        return record.study_record(self._exact)
 
     def screen(self) -> list[Block]:
-        return study_screen(self._found)
+        return study_screen(self._exact)
 
     def _document(self) -> Document:
         from evenhand.report.study.document import study_document
 
-        return study_document(self._found)
+        return study_document(self._run.shared)
 
     def _sheets(self) -> list[Sheet]:
-        return study_sheets(self._found)
+        from evenhand.report.study.document import study_sheets
+
+        return study_sheets(self._run.shared)
 
 
 @takes(StudyOptions)
 def study(
     data: Any = None, *, outcome: Column = None, protected: Column = None, test: Any = None, learners: Any = None,
     trees: int | None = None, folds: int | None = None, test_share: Share = None, youden_slack: Share = None,
+    tolerance: Share = None, min_ratio: Share = None,
     positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
     bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
@@ -100,4 +106,4 @@ def study(
     table, parsed, chosen = parse_training_call(StudyOptions, locals())
     Study._check_out(out, [data, test])
     with progress_bar("Fits") as progress, open_fitter(parsed, out, progress) as fitter:
-        return Study(run_study(table, test, parsed, chosen, fitter), [data, test]).saved_to(out)
+        return Study(StudyRun(table, test, parsed, chosen, fitter), [data, test]).saved_to(out)

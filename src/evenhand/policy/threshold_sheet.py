@@ -16,6 +16,7 @@ from evenhand.metrics.counts import divide
 from evenhand.metrics.definitions import PERFORMANCE, Rate
 from evenhand.metrics.grouping import Values, group_name
 from evenhand.metrics.ranking import Ranking
+from evenhand.metrics.tally import Tally
 from evenhand.policy.fairness_threshold import (
     Sweep,
     boundaries,
@@ -73,17 +74,14 @@ class ThresholdSheet:
 
 def common_cuts(measurement: Measurement, eligible: Bools, fixed: Iterable[float], min_group: int) -> CommonCuts:
     """Return the thresholds and the groups that a shared copy's sheets and curves may use."""
-    tally, score = measurement.tally, np.asarray(measurement.tally.score)
-    if score.ndim > 1:
-        tally = replace(tally, score=np.delete(score, _commonest(measurement), axis=1).max(axis=1))
-    return CommonCuts.of(tally, measurement.partitions, eligible, fixed, min_group)
+    return CommonCuts.of(_by_cut_score(measurement), measurement.partitions, eligible, fixed, min_group)
 
 
 class ThresholdSheets:
     """Builds the sheets from a measurement of scores and outcomes: at any score, or only at the `common` cuts."""
 
     def __init__(self, measurement: Measurement, min_group: int, common: CommonCuts | None = None) -> None:
-        self._measurement, self._common = measurement, common
+        self._measurement, self._min_group, self._common = measurement, min_group, common
         self._scored = {group: scored for group, scored in enumerate(measurement.scored) if scored is not None}
         self._shown = disclosure.is_large_enough(measurement.people, min_group) if common is None else common.drawn
         self._has_events = has_events(measurement, min_group) & self._shown
@@ -102,19 +100,41 @@ class ThresholdSheets:
         metrics = [m for m in self._measurement.metrics if m.name in judged and isinstance(m, Rate)]
         return tuple(self._sheet(attributes, whole, slack, metrics) for attributes in self._members)
 
-    def applied(self, sheet: ThresholdSheet) -> ThresholdSheet:
-        """Return the same thresholds and winner, with their performance on these rows."""
-        if sheet.search is None:
-            return sheet
-        *candidates, search = self._measured(sheet.with_search, self._members[sheet.attributes], ())
+    def applied(self, sheet: ThresholdSheet, among: Ints | None = None) -> ThresholdSheet | None:
+        """Return the same thresholds and winner with their performance on these rows, if two groups can be compared."""
+        members = self._members[sheet.attributes] if among is None else among
+        if sheet.search is None or self._shown[members].sum() < 2:
+            return None
+        *candidates, search = self._measured(sheet.with_search, members, ())
         return replace(sheet, candidates=tuple(candidates), search=search)
+
+    def applied_safely(self, sheet: ThresholdSheet, shown: Sequence[float]) -> ThresholdSheet | None:
+        """For a shared copy: apply the whole file's threshold and the winner alone, to the groups that chose them.
+
+        Return `None` if they would single out people, with each other or with the thresholds whose counts are `shown`.
+        """
+        keys, members = self._measurement.keys, self._members[sheet.attributes]
+        chose = {own.values for own in sheet.youden[1:] if own.threshold is not None}
+        among = members[[keys[group].values in chose for group in members]]
+        if sheet.winner is None or len(among) < len(chose) or not self._shown[among].all():
+            return None
+        pair = sheet.candidates[0], sheet.candidates[sheet.winner]
+        cuts = [candidate.threshold for candidate in pair]
+        partition = next(own for own in self._measurement.partitions if own.attributes == sheet.attributes)
+        tally = _by_cut_score(self._measurement)
+        tally = tally.take(np.isin(members[partition.group_of_cell], among)[tally.cell])
+        common = CommonCuts(np.unique([-np.inf, *cuts]), np.isin(members, among))
+        clear = common.clear_of([-np.inf, *cuts, *shown, np.inf], tally, [partition], self._min_group)
+        if len(clear.cuts) < len(common.cuts):
+            return None
+        return self.applied(replace(sheet, candidates=pair, winner=1, search=pair[1]), among)
 
     def _sheet(
         self, attributes: tuple[str, ...], whole: Youden, slack: float, judged: Sequence[Rate]
     ) -> ThresholdSheet:
         members, ranking = self._members[attributes], self._ranking(0)
         youden = (whole, *(self._youden(group) for group in members))
-        own = {group_name(each.values): each.threshold for each in youden[1:] if each.threshold is not None}
+        own = {group_name(y.values): y.threshold for y in youden[1:] if y.threshold is not None}
         variance = sample_variance(np.array([whole.threshold, *own.values()])) if len(own) > 1 else None
         if whole.threshold is None or self._shown[members].sum() < 2:
             return ThresholdSheet(attributes, youden, variance)
@@ -123,7 +143,7 @@ class ThresholdSheets:
         if self._common or self._scored[0].tally.mean_score is not None:
             # Counts are allowed only at the common cuts, and in a histogram are exact only at the edges of the bins.
             named = [(name, float(ranking.levels[ranking.depth(threshold) - 1])) for name, threshold in named]
-        *candidates, searched = self._measured([ThresholdCandidate(*each) for each in named], members, judged)
+        *candidates, searched = self._measured([ThresholdCandidate(*pair) for pair in named], members, judged)
         winner = fairest(np.array([candidate.difference for candidate in candidates]))
         return ThresholdSheet(
             attributes, youden, variance, tuple(candidates), winner, searched, search.searched, search.exact
@@ -171,6 +191,14 @@ class ThresholdSheets:
             )
             for index, candidate in zip(position, candidates, strict=True)
         ]
+
+
+def _by_cut_score(measurement: Measurement) -> Tally:
+    """Return the tally with the one score of each entry that a threshold cuts."""
+    tally, score = measurement.tally, np.asarray(measurement.tally.score)
+    if score.ndim == 1:
+        return tally
+    return replace(tally, score=np.delete(score, _commonest(measurement), axis=1).max(axis=1))
 
 
 def _commonest(measurement: Measurement) -> int:

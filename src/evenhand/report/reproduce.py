@@ -7,19 +7,19 @@ from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Paragrap
 from evenhand.report.records import RESULT_FORMAT, Record, plain
 
 
-def reproduction_record(name: str, found: Reproduction, options: ReproduceOptions) -> Record:
+def reproduction_record(name: str, result: Reproduction, options: ReproduceOptions) -> Record:
     head = {"format": RESULT_FORMAT, "command": "reproduce", "name": name}
-    return {**head, **plain(found), "options": plain(options.to_dict())}
+    return {**head, **plain(result), "options": plain(options.to_dict())}
 
 
-def reproduction_blocks(found: Reproduction) -> list[Block]:
-    claims: list[Block] = [Heading("The paper's findings"), Bullets([_claim_item(each) for each in found.claims])]
+def reproduction_blocks(result: Reproduction) -> list[Block]:
+    claims: list[Block] = [Heading("The paper's findings"), Bullets([_claim_item(claim) for claim in result.claims])]
     return [
-        Paragraph(found.protocol),
-        *(Paragraph(note, "note") for note in found.notes),
-        _figure_table(found.figures),
-        *(claims if found.claims else []),
-        Paragraph(found.credit, "note"),
+        Paragraph(result.protocol),
+        *(Paragraph(note, "note") for note in result.notes),
+        _figure_table(result.figures),
+        *(claims if result.claims else []),
+        Paragraph(result.credit, "note"),
     ]
 
 
@@ -32,12 +32,12 @@ def _figure_table(figures: tuple[Figure, ...]) -> TableBlock:
     header = ["Figure", "Published", "Ours", *(["Lowest", "Highest"] if repeated else [])]
     rows = [
         [
-            each.name,
-            _published(each),
-            _number(each.ours, each.digits),
-            *("" if end is None else _number(end, each.digits) for end in (each.lowest, each.highest)),
+            figure.name,
+            _published(figure),
+            _number(figure.ours, figure.digits),
+            *("" if end is None else _number(end, figure.digits) for end in (figure.lowest, figure.highest)),
         ][: len(header)]
-        for each in figures
+        for figure in figures
     ]
     return TableBlock(
         "", header, rows, "Where a range is given, ours is the mean over the repeats." if repeated else ""

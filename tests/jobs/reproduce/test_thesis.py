@@ -9,8 +9,8 @@ import evenhand
 from evenhand.data.splits import hold_out
 from evenhand.datasets.pima import load_pima
 from evenhand.datasets.thyroid import load_thyroid
-from evenhand.jobs.reproduce.experiments import los, pima, thyroid
-from evenhand.jobs.reproduce.thesis.claims import Check, claim
+from evenhand.jobs.reproduce import thesis
+from evenhand.jobs.reproduce.thesis_claims import Check, claim
 from evenhand.learn.execution import Fitter
 from evenhand.learn.learners import built_in
 from tests.jobs.study.studies import experiment, value
@@ -48,8 +48,8 @@ def test_pimas_mean_auc_over_30_splits_is_near_the_published_one(data_dir, learn
 
 @pytest.fixture
 def quick(monkeypatch):
-    for module, fewer in ((pima, {}), (thyroid, {"learners": "logistic"}), (los, {"protected": "age"})):
-        monkeypatch.setattr(module, "STUDY", module.STUDY | {"trees": 1, "folds": 2} | fewer)
+    for name, fewer in (("PIMA", {}), ("THYROID", {"learners": "logistic"}), ("LOS", {"protected": "age"})):
+        monkeypatch.setattr(thesis, name, getattr(thesis, name) | {"trees": 1, "folds": 2} | fewer)
 
 
 @pytest.mark.usefixtures("quick")
@@ -70,8 +70,8 @@ def test_length_of_stay_says_which_data_it_ran_on(data_dir, monkeypatch):
     own = evenhand.reproduce("los", mimic_dir=data_dir / "mimic3-demo", repeats=1)
     assert "on MIMIC-III" in repr(own)
     assert set(own.claims["outcome"]) == {"cannot tell"}
-    load = los.load_length_of_stay
-    monkeypatch.setattr(los, "load_length_of_stay", lambda *given, **options: load(*given, **options)[:1500])
+    load = thesis.load_length_of_stay
+    monkeypatch.setattr(thesis, "load_length_of_stay", lambda *given, **options: load(*given, **options)[:1500])
     assert "No --mimic-dir was given" in run("reproduce", "los", "--data-dir", data_dir, "--repeats=1").out
 
 

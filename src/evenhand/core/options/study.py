@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
+from evenhand.core.options.cohort import LimitOptions
 from evenhand.core.options.training import LearnerOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudyOptions(LearnerOptions):
+class StudyOptions(LimitOptions, LearnerOptions):
     command = "study"
 
     folds: int = option(parsers.whole(2, 100), "N", "Folds of the training rows, for validation.", 10)

@@ -12,9 +12,11 @@ from evenhand.jobs.reproduce import experiments
 if TYPE_CHECKING:
     from evenhand.jobs.reproduce.result import Reproduction
 
+_OF_THE_THESIS = ("compas", "los", "pima", "thyroid")
+
 
 def experiment_names() -> list[str]:
-    return sorted(module.name for module in iter_modules(experiments.__path__))
+    return sorted([*_OF_THE_THESIS, *(module.name for module in iter_modules(experiments.__path__))])
 
 
 def run_reproduction(name: str, options: ReproduceOptions, progress: Callable[[int, int], None]) -> "Reproduction":
@@ -24,4 +26,6 @@ def run_reproduction(name: str, options: ReproduceOptions, progress: Callable[[i
         raise EvenhandError(
             f"There is no experiment {quoted(name)}.{suggestion(name, names)} The choices are {listing(names)}."
         )
+    if name in _OF_THE_THESIS:
+        return getattr(import_module("evenhand.jobs.reproduce.thesis"), name)(options, progress)
     return import_module(f"{experiments.__name__}.{name}").run(options, progress)

@@ -1,4 +1,4 @@
-"""The study's fits: every candidate, for every protected column, on each fold and on all the training rows."""
+"""The study's fits: every model, for every protected column, on each fold and on all the training rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,18 +6,18 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Ints
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split, folds, strata_of
-from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, FeatureSet, Sampling, SplitName, StudyModel
+from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, FeatureSet, Sampling, StudyModel
 from evenhand.learn.cross_fit import CrossFit, FitSpec, Prepared, cross_fit
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
 from evenhand.learn.learners import Learner, built_in
 from evenhand.learn.proxies import Proxy, importances, related_features
 from evenhand.learn.sampling import balanced_rows
-from evenhand.metrics.grouping import Grouping, Partition
+from evenhand.metrics.grouping import Partition
 
 
 class Round(NamedTuple):
@@ -35,6 +35,17 @@ class ColumnFits:
     group: Ints  # For each row of the cohort.
     rounds: Sequence[Round]  # The folds, and last the test.
     fits: Mapping[StudyModel, CrossFit]
+
+    @property
+    def learners(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(model.learner for model in self.fits))
+
+    def twins(self, learner: str) -> list[list[StudyModel]]:
+        """Return a learner's models, with those together that are one and the same."""
+        by_keys: dict[tuple[str, ...], list[StudyModel]] = {}
+        for model in (model for model in self.fits if model.learner == learner):
+            by_keys.setdefault(self.fits[model].keys, []).append(model)
+        return list(by_keys.values())
 
 
 @dataclass(frozen=True)
@@ -54,8 +65,7 @@ class StudyGrid:
         # These are the grid's own XGBoost fits, where it has that learner.
         [boosted] = fit([replace(self._spec(built_in("xgboost", options.trees)), keep_predictor=True)])
         importance = dict(zip([*by_fold, split], map(importances, boosted.predictors), strict=True))
-        grouping = Grouping.of(cohort.attributes, options.intersect)
-        columns = []
+        grouping, columns = cohort.sample.grouping, []
         for partition in grouping.partitions[1:]:
             group = partition.group_of_cell[grouping.cell]
             rounds = {fold: self._round(partition, group, fold, importance[fold]) for fold in importance}
@@ -63,11 +73,6 @@ class StudyGrid:
         fits = iter(fit([spec for *_, models in columns for spec in models.values()]))
         fitted = [ColumnFits(*column[:3], dict(zip(column[3], fits, strict=False))) for column in columns]
         return fitted, importance[split]
-
-    def scores(self, fit: CrossFit) -> dict[SplitName, Floats]:
-        """Return the scores in the order of the rows: with two classes, the positive one's alone."""
-        classes = 1 if len(self.cohort.classes) == 2 else slice(None)
-        return {"cv": fit.out_of_fold[:, classes], "test": fit.test[:, classes]}
 
     def _spec(self, learner: Learner) -> FitSpec:
         cohort = self.cohort

@@ -1,16 +1,18 @@
-"""What a study found."""
+"""What a study found in one set of rows: all of them, or those of a shared copy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from evenhand.core.options.study import StudyOptions
 from evenhand.data.rows import Rows
-from evenhand.inference.results import Evaluation, Group, Interval
+from evenhand.inference.criteria import Criteria
+from evenhand.inference.explanations import Explanation
+from evenhand.inference.results import Evaluation, Finding, Group, Interval, Omissions, Verdict
 from evenhand.learn.choosing import UnusedColumn
 from evenhand.learn.proxies import Proxy
-from evenhand.metrics.definitions import AUC, PERFORMANCE
+from evenhand.metrics.definitions import AUC, PERFORMANCE, Setting
 from evenhand.metrics.grouping import Values
 from evenhand.policy.threshold_sheet import ThresholdSheet
 
@@ -20,11 +22,14 @@ SplitName = Literal["cv", "test"]
 Axis = Literal["sampling", "features"]
 Remedy = Literal["without_attribute", "without_protected", "without_proxies", "balanced", "fairness_threshold"]
 Direction = Literal["up", "down", "noise", "untested"]
-Verdict = Literal["helped", "levelled_down", "hurt", "mixed", "only_cost", "noise", "untested", "nothing_to_change"]
+RemedyVerdict = Literal[
+    "helped", "levelled_down", "hurt", "mixed", "only_cost", "noise", "untested", "nothing_to_change"
+]
 
 FEATURE_SETS: tuple[FeatureSet, ...] = ("all", "without_attribute", "without_protected", "without_proxies")
 SAMPLINGS: tuple[Sampling, ...] = ("none", "balanced")
 SPLITS: tuple[SplitName, ...] = ("cv", "test")
+HARMFUL: frozenset[RemedyVerdict] = frozenset({"hurt", "mixed", "levelled_down", "only_cost"})
 SHEET_METRICS = tuple(metric.name for metric in (AUC, *PERFORMANCE))
 
 
@@ -34,7 +39,7 @@ class StudyModel(NamedTuple):
     sampling: Sampling = "none"
 
     def baselines(self) -> dict[Axis, "StudyModel"]:
-        """For each remedy that this candidate uses, the same candidate without it."""
+        """For each remedy that this model uses, the same model without it."""
         without: dict[Axis, StudyModel] = {
             "sampling": self._replace(sampling="none"),
             "features": self._replace(features="all"),
@@ -65,9 +70,9 @@ class Experiment:
         return {group.values: group for group in self.evaluation.groups}
 
     def figure(self, metric: str, values: Values | None) -> float | None:
-        """As in `ChangeKey`."""
+        """Return a group's value, the whole set's or the variance; `values` is as in `ChangeKey`."""
         if values is None:
-            return next(each.variance for each in self.evaluation.spread if each.metric == metric)
+            return next(spread.variance for spread in self.evaluation.spread if spread.metric == metric)
         return self.groups[values].metrics.get(metric, Interval()).value
 
 
@@ -79,19 +84,12 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Sizes:
-    """A group's rows in each outcome class; `None` where it has too few people to show."""
+    """A group's rows in each outcome class; `None` where they may not be shown."""
 
     values: Values
     test: tuple[int, ...] | None
     train: tuple[int, ...] | None
     balanced: tuple[int, ...] | None
-
-
-@dataclass(frozen=True)
-class StudyFigures:
-    sizes: tuple[Sizes, ...]  # The first is the whole set.
-    experiments: Mapping[tuple[StudyModel, SplitName], Experiment]
-    thresholds: Mapping[StudyModel, Thresholds]
 
 
 @dataclass(frozen=True)
@@ -108,9 +106,9 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Finding:
+class RemedyFinding:
     remedy: Remedy
-    verdict: Verdict
+    verdict: RemedyVerdict
     variance: float | None  # The median of the effects, as is `performance`.
     performance: float | None
     effects: tuple[Effect, ...]
@@ -131,11 +129,30 @@ class ColumnStudy:
     attributes: tuple[str, ...]
     removed: Mapping[FeatureSet, tuple[str, ...]]  # From the models that are tested.
     proxies: tuple[Proxy, ...]
-    exact: StudyFigures
-    shared: StudyFigures  # For the outputs that are made for sharing.
-    findings: tuple[Finding, ...]
+    sizes: tuple[Sizes, ...]  # The first is the whole set.
+    experiments: Mapping[tuple[StudyModel, SplitName], Experiment]
+    thresholds: Mapping[StudyModel, Thresholds]
+    findings: tuple[RemedyFinding, ...]
     by_auc: LearnerRanking
     by_variance: LearnerRanking
+
+    def leading(self, split: SplitName) -> Experiment:
+        """Return the most accurate learner's experiment with no remedy."""
+        return self.experiments[StudyModel(self.by_auc.learners[0]), split]
+
+
+@dataclass(frozen=True)
+class BaselineAudit:
+    """The audit's questions, put to the most accurate learner with no remedy, on the test rows."""
+
+    learner: str
+    threshold: float | None  # Youden's, chosen out of fold. Several classes go by the likeliest.
+    setting: Setting
+    criteria: Criteria
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    why: tuple[Explanation, ...]  # One for each finding.
+    doubts: tuple[str, ...]  # What stands in the way of `ok`, other than the sample's size.
 
 
 @dataclass(frozen=True)
@@ -145,9 +162,13 @@ class StudyResult:
     classes: tuple[str, ...]
     learners: tuple[str, ...]
     rows: Rows
-    shared_rows: Rows
+    person: str | None  # The column that says whose each row is.
     features: tuple[str, ...]
     unused: tuple[UnusedColumn, ...]
-    columns: tuple[ColumnStudy, ...]
+    columns: tuple[ColumnStudy, ...]  # Empty in a shared copy that has no row left of a split.
+    audit: BaselineAudit
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    omissions: Mapping[SplitName, Omissions] = field(default_factory=dict)
+    # The verdicts of a shared copy that would mislead, beside the exact run's. Each by its column and remedy.
+    disputed: frozenset[tuple[tuple[str, ...], Remedy]] = frozenset()

@@ -1,1 +1,1 @@
-"""One module for each name that `reproduce` takes, with `run(options, progress) -> Reproduction`."""
+"""One module for each experiment on networks, with `run(options, progress) -> Reproduction`."""

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.jobs.reproduce.result import Claim, Outcome
-from evenhand.jobs.study.changes import relative
-from evenhand.jobs.study.findings import median
+from evenhand.jobs.study.remedies import median, relative
 from evenhand.jobs.study.result import SAMPLINGS, SHEET_METRICS, Effect, Remedy, StudyModel, StudyResult
 from evenhand.policy.threshold_sheet import ThresholdSheet
 
@@ -37,7 +36,7 @@ def claim(check: Check, figures: Sequence[float | None]) -> Claim:
     met = sum(map(check.holds, known))
     outcome: Outcome = "held" if met >= MOST_SPLITS * len(known) else "partly held"
     outcome = "cannot tell" if len(known) < FEWEST_SPLITS else outcome if 2 * met > len(known) else "did not hold"
-    middle, low, high = (f"{each:{check.form}}" for each in np.quantile(known, [0.5, 0, 1]))
+    middle, low, high = (f"{end:{check.form}}" for end in np.quantile(known, [0.5, 0, 1]))
     return Claim(
         check.statement, outcome, f"In {met} of {len(known)} splits. {check.measure}: {middle} ({low} to {high})."
     )
@@ -47,26 +46,26 @@ def _checks(is_small: bool) -> list[Check]:
     small = Check(
         "On small data, balancing improves logistic regression and the forest.",
         "Change in performance",
-        lambda s: median(each.performance for each in _effects(s, "balanced") if each.learner != "xgboost"),
+        lambda s: median(e.performance for e in _effects(s, "balanced") if e.learner != "xgboost"),
         lambda change: change > 0,
     )
     big = Check(
         "On big data, balancing lowers performance, by under 5%.",
         "Change in performance",
-        lambda s: median(each.performance for each in _effects(s, "balanced")),
+        lambda s: median(e.performance for e in _effects(s, "balanced")),
         lambda change: -SLIGHT < change < 0,
     )
     return [
         Check(
             "Removing the protected column lowers the variance by 10% or more.",
             "Change in variance",
-            lambda s: median(each.variance for each in _effects(s, "without_attribute")),
+            lambda s: median(e.variance for e in _effects(s, "without_attribute")),
             lambda change: change <= FALL,
         ),
         Check(
             "Removing it changes performance by under 5%.",
             "Change in performance",
-            lambda s: median(each.performance for each in _effects(s, "without_attribute")),
+            lambda s: median(e.performance for e in _effects(s, "without_attribute")),
             lambda change: abs(change) < SLIGHT,
         ),
         Check(
@@ -75,13 +74,13 @@ def _checks(is_small: bool) -> list[Check]:
         Check(
             "Balancing lowers the variance by 10% or more.",
             "Change in variance",
-            lambda s: median(each.variance for each in _effects(s, "balanced")),
+            lambda s: median(e.variance for e in _effects(s, "balanced")),
             lambda change: change <= FALL,
         ),
         Check(
             "Balancing raises the variance of AUC, as in Table 4.2.",
             "Change in variance",
-            lambda s: median(each.variance for each in _effects(s, "balanced") if each.metric == "auc"),
+            lambda s: median(e.variance for e in _effects(s, "balanced") if e.metric == "auc"),
             lambda change: change > 0,
         ),
         Check("Balancing narrows the performance boundaries.", "Change in width", _boundaries, lambda c: c < 0),
@@ -96,7 +95,7 @@ def _checks(is_small: bool) -> list[Check]:
         Check(
             "The fairness threshold costs under 5% of performance.",
             "Change in performance",
-            lambda s: median(each.performance for each in _effects(s, "fairness_threshold")),
+            lambda s: median(e.performance for e in _effects(s, "fairness_threshold")),
             lambda change: change > -SLIGHT,
         ),
         Check("The most precise threshold can be the least fair.", "Share of sheets", _best_is_worst, bool, ".0%"),
@@ -107,14 +106,14 @@ def _checks(is_small: bool) -> list[Check]:
 
 
 def _effects(study: StudyResult, remedy: Remedy) -> list[Effect]:
-    return [e for column in study.columns for each in column.findings if each.remedy == remedy for e in each.effects]
+    return [e for column in study.columns for own in column.findings if own.remedy == remedy for e in own.effects]
 
 
 def _without_proxies(study: StudyResult) -> float | None:
     return median(
         relative(
-            column.exact.experiments[StudyModel(learner, "without_proxies"), "test"].figure(metric, None),
-            column.exact.experiments[StudyModel(learner, "without_protected"), "test"].figure(metric, None),
+            column.experiments[StudyModel(learner, "without_proxies"), "test"].figure(metric, None),
+            column.experiments[StudyModel(learner, "without_protected"), "test"].figure(metric, None),
         )
         for column in study.columns
         for learner in study.learners
@@ -125,16 +124,16 @@ def _without_proxies(study: StudyResult) -> float | None:
 
 def _logistic_lead(study: StudyResult) -> float | None:
     effects = _effects(study, "balanced")
-    change = {name: median(each.variance for each in effects if each.learner == name) for name in study.learners}
+    change = {name: median(e.variance for e in effects if e.learner == name) for name in study.learners}
     own = change.pop("logistic")
-    return None if own is None else own - min([0, *(each for each in change.values() if each is not None)])
+    return None if own is None else own - min([0, *(other for other in change.values() if other is not None)])
 
 
 def _tested_sheets(study: StudyResult) -> Iterator[tuple[ThresholdSheet, ThresholdSheet]]:
     """With all features, before and after sampling."""
     for column in study.columns:
         for learner in study.learners:
-            before, after = (column.exact.thresholds.get(StudyModel(learner, "all", each)) for each in SAMPLINGS)
+            before, after = (column.thresholds.get(StudyModel(learner, "all", stage)) for stage in SAMPLINGS)
             if before and after and before.tested and after.tested:
                 yield before.tested, after.tested
 
@@ -157,13 +156,13 @@ def _narrowing(study: StudyResult) -> float | None:
 
 def _best_is_worst(study: StudyResult) -> float | None:
     """Out of fold, as in the thesis's Figure 4.4."""
-    found = []
+    coincide = []
     for column in study.columns:
-        for sheet in (each.chosen for each in column.exact.thresholds.values()):
+        for sheet in (sheets.chosen for sheets in column.thresholds.values()):
             if len(set(differences := _differences(sheet))) > 1:
-                precision = [(each.boundaries or {})["precision_weighted"].whole or 0 for each in sheet.candidates]
-                found.append(differences[int(np.argmax(precision))] == max(differences))
-    return float(np.mean(found)) if found else None
+                precision = [(c.boundaries or {})["precision_weighted"].whole or 0 for c in sheet.candidates]
+                coincide.append(differences[int(np.argmax(precision))] == max(differences))
+    return float(np.mean(coincide)) if coincide else None
 
 
 def _not_fairest(study: StudyResult) -> float | None:
