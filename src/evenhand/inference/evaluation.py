@@ -60,7 +60,7 @@ def evaluate_together(
         evaluations.append(
             Evaluation(
                 groups=_groups(measurement, shown),
-                comparisons=_comparisons(measurement, references, answers),
+                comparisons=_comparisons(measurement, references, answers) if len(references.group) else (),
                 spread=_spreads(measurement, shown),
                 labels={name: metric.label for name, metric in _judgeable(measurement).items()},
                 findings=_with_same_score(findings, measurements[0], by_rule[0], tests, criteria),

@@ -74,7 +74,7 @@ def test_the_test_outcomes_of_too_few_people_leave_the_shared_files_unchanged(tm
 
 def test_each_split_loses_its_own_small_groups_and_no_model_is_fitted_again(tmp_path, monkeypatch):
     train, test = people(600, 1, small=40), people(300, 2, small=7)
-    result = study(train, test=test, protected="g,h", features="x", learners=FirstColumn())
+    result = study(train, test=test, protected="g,h", features="x", drop="g,h", learners=FirstColumn())
     monkeypatch.setattr(Fit, "run", None)
     result.save(tmp_path)
     workbook, kept = openpyxl.load_workbook(tmp_path / "tables.xlsx"), test.filter(pl.col("g") != "t")
@@ -105,7 +105,7 @@ def test_no_two_thresholds_of_a_shared_sheet_have_only_a_few_people_between_them
             return super().predict_proba(matrix + shift)
 
     train, test = frame[: rows // 2], frame[rows // 2 :]
-    run = study(train, test=test, features="x", learners=Shifted())._run
+    run = study(train, test=test, features="x", drop="g", learners=Shifted())._run
     [column], [fits] = run.shared.result.columns, run._fitted
     assert len(column.thresholds) == 8
     for model, sheets in column.thresholds.items():
@@ -141,7 +141,7 @@ def test_a_finding_that_rests_on_the_people_left_out_is_named_without_figures():
     test = test.with_columns(
         x=pl.when(h="z").then(pl.col("x") / 10 - 3).otherwise("x"), y=pl.col("y") | (pl.col("h") == "z")
     )
-    result = study(train, test=test, protected="g,h", features="x", learners=FirstColumn())
+    result = study(train, test=test, protected="g,h", features="x", drop="g,h", learners=FirstColumn())
     assert "z" in result.gaps["group"]
     html = result.to_html()
     assert "A gap was found that this copy cannot show" in html

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from math import comb
 from typing import NamedTuple, get_args
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,14 +28,33 @@ from evenhand.jobs.study.result import (
     StudyChange,
 )
 
-# By metric. A reading has the whole set first, and then one column's groups; so has `shown`.
-Readings = Mapping[str, Reading]
-
 
 class _Summary(NamedTuple):
     whole: float | None
     variance: float | None
     worst: float
+
+
+class Readings:
+    """One model's metrics. A reading has the whole set first, and then one column's groups; so has `shown`."""
+
+    def __init__(self, by_metric: Mapping[str, Reading], shown: Bools) -> None:
+        self.by_metric, self._groups = by_metric, np.append(False, shown[1:])
+        self._shifts: WeakKeyDictionary[Readings, dict[str, tuple[Shift, Shift]]] = WeakKeyDictionary()
+
+    def shifts(self, old: "Readings") -> dict[str, tuple[Shift, Shift]]:
+        """Return each metric's shift in the whole set and the groups, and that of its variance across those shown."""
+        if old not in self._shifts:
+            self._shifts[old] = {
+                name: (shift(new, old.by_metric[name]), variance_shift(new, old.by_metric[name], self._groups))
+                for name, new in self.by_metric.items()
+            }
+        return self._shifts[old]
+
+    def summary(self, metric: str) -> _Summary:
+        value = self.by_metric[metric].value
+        of_groups = value[self._groups & np.isfinite(value)]
+        return _Summary(finite(value[0]), sample_variance(of_groups), float(of_groups.min(initial=np.inf)))
 
 
 class Trial(NamedTuple):
@@ -61,13 +81,14 @@ def median(values: Iterable[float | None]) -> float | None:
 
 
 def changes(
-    axis: Axis, after: Experiment, before: Experiment, new: Readings, old: Readings, shown: Bools
+    axis: Axis, after: Experiment, before: Experiment, new: Readings, old: Readings
 ) -> dict[ChangeKey, StudyChange]:
     """Return the change in each figure of a performance sheet."""
     changed = {}
-    for metric in new:
-        shifts = np.hstack(_shifts(new[metric], old[metric], shown)).T.tolist()
-        for values, (value, low, high, p_value) in zip([*after.groups, None], shifts, strict=True):
+    for metric, shifts in new.shifts(old).items():
+        for values, (value, low, high, p_value) in zip(
+            [*after.groups, None], np.hstack(shifts).T.tolist(), strict=True
+        ):
             figures = after.figure(metric, values), before.figure(metric, values)
             if None not in figures:
                 difference = Interval(value, finite(low), finite(high))
@@ -77,11 +98,8 @@ def changes(
     return changed
 
 
-def trials(remedy: Remedy, learner: str, new: Readings, old: Readings, shown: Bools) -> list[Trial]:
-    return [
-        Trial(remedy, learner, m, _summary(new[m], shown), _summary(old[m], shown), *_shifts(new[m], old[m], shown))
-        for m in new
-    ]
+def trials(remedy: Remedy, learner: str, new: Readings, old: Readings) -> list[Trial]:
+    return [Trial(remedy, learner, m, new.summary(m), old.summary(m), *shifts) for m, shifts in new.shifts(old).items()]
 
 
 def judge_remedies(tried: Sequence[Trial]) -> tuple[RemedyFinding, ...]:
@@ -115,29 +133,19 @@ def disputed_verdicts(
     )
 
 
-def rank_learners(auc: Mapping[str, Reading], shown: Bools) -> tuple[LearnerRanking, LearnerRanking]:
+def rank_learners(auc: Mapping[str, Readings]) -> tuple[LearnerRanking, LearnerRanking]:
     """Return them by AUC, and by its variance across the groups."""
-    summaries = {learner: _summary(reading, shown) for learner, reading in auc.items()}
+    summaries = {learner: readings.summary("auc") for learner, readings in auc.items()}
     by_auc = sorted(auc, key=lambda learner: -(summaries[learner].whole or 0))
     by_variance = sorted(auc, key=lambda learner: summaries[learner].variance or 0)
     # The first and the last were picked from all the pairs.
     level = (1 - LEVEL) / max(comb(len(auc), 2), 1)
-    (performance, _), (_, variance) = (_shifts(auc[order[0]], auc[order[-1]], shown) for order in (by_auc, by_variance))
+    (performance, _), (_, variance) = (auc[order[0]].shifts(auc[order[-1]])["auc"] for order in (by_auc, by_variance))
     is_defined = summaries[by_variance[0]].variance is not None
     return (
         LearnerRanking(tuple(by_auc), bool(performance.p_value[0] < level)),
         LearnerRanking(tuple(by_variance) if is_defined else (), bool(variance.p_value[0] < level)),
     )
-
-
-def _shifts(new: Reading, old: Reading, shown: Bools) -> tuple[Shift, Shift]:
-    """Return those of the whole set and each group, and that of the variance across the shown groups."""
-    return shift(new, old), variance_shift(new, old, np.append(False, shown[1:]))
-
-
-def _summary(reading: Reading, shown: Bools) -> _Summary:
-    values = reading.value[1:][(shown & np.isfinite(reading.value))[1:]]
-    return _Summary(finite(reading.value[0]), sample_variance(values), float(values.min(initial=np.inf)))
 
 
 def _direction(difference: float, p_value: float) -> Direction:

@@ -15,12 +15,13 @@ from evenhand.inference.contrasts import Pairs
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate, has_events, shown_groups
 from evenhand.inference.measurement import Decide, Measurement, measure
-from evenhand.inference.paired import Reading, read
+from evenhand.inference.paired import read
 from evenhand.inference.sample import Sample
 from evenhand.jobs.study.grid import ColumnFits
 from evenhand.jobs.study.remedies import Readings, Trial, changes, judge_remedies, rank_learners, trials
 from evenhand.jobs.study.result import (
     FEATURE_SETS,
+    SHEET_METRICS,
     SPLITS,
     ChangeKey,
     ColumnStudy,
@@ -32,12 +33,13 @@ from evenhand.jobs.study.result import (
     StudyModel,
     Thresholds,
 )
-from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC, PERFORMANCE, Setting, metrics_for
+from evenhand.metrics.definitions import AUC, CLASS_WEIGHTED_AUC, PERFORMANCE, Metric, Setting, metrics_for
 from evenhand.metrics.grouping import Grouping, GroupKey
 from evenhand.policy.rules import Threshold, likeliest
 from evenhand.policy.threshold_sheet import ThresholdSheet, ThresholdSheets, common_cuts
 
 EVEN_ODDS = 0.5
+_SHARED_METRICS = (*SHEET_METRICS, "base_rate", "selection_rate")  # The sheets', and the warnings'.
 _NO_PAIRS = Pairs(*np.empty((2, 0), dtype=np.intp))
 
 
@@ -87,8 +89,12 @@ class EvaluationSet:
         score = (fit.out_of_fold if self.split == "cv" else fit.test)[self.keep]
         return score[:, 1] if self.sample.classes == 2 else score
 
-    def read_decisions(self, decision: Ints) -> dict[str, Reading]:
-        return {metric.name: read(self.sample, metric, decision, cautious=True) for metric in PERFORMANCE}
+    def read(self, decision: Ints, score: Floats | None = None) -> Readings:
+        """Return the performance of decisions, after the AUC where there are scores."""
+        auc = AUC if self.sample.classes == 2 else CLASS_WEIGHTED_AUC
+        readings = {} if score is None else {auc.name: read(self.sample, auc, score, cautious=True)}
+        readings |= {metric.name: read(self.sample, metric, decision, cautious=True) for metric in PERFORMANCE}
+        return Readings(readings, self.shown)
 
 
 Splits = Mapping[SplitName, EvaluationSet]
@@ -112,19 +118,21 @@ class ColumnScorer:
         """Return the column's figures. A shared copy takes the `exact` run's thresholds, as it does its models."""
         experiments, thresholds = (dict(exact.experiments), dict(exact.thresholds)) if exact else ({}, {})
         measured = SPLITS if exact is None or self._own["cv"].is_redacted_in(exact.attributes) else SPLITS[1:]
+        metrics = [metric for metric in self._metrics if exact is None or metric.name in _SHARED_METRICS]
         tried: list[Trial] = []
-        auc: dict[str, Reading] = {}
+        auc: dict[str, Readings] = {}
         # One learner at a time, as readings hold several numbers for every row.
         for learner in self._fits.learners:
             scored: dict[tuple[StudyModel, SplitName], _Scored] = {}
             for twins in self._fits.twins(learner):
-                by_split = {split: self._score(twins[0], self._own[split]) for split in measured}
+                by_split = {split: self._score(twins[0], self._own[split], metrics) for split in measured}
                 scored |= {(model, split): by_split[split] for model in twins for split in measured}
                 if exact is None and (sheets := self._thresholds(by_split["cv"], by_split["test"])):
                     thresholds |= dict.fromkeys(twins, sheets)
             experiments |= {key: self._compared(scored, *key) for key in scored}
             tried += self._trials(scored, StudyModel(learner), thresholds.get(StudyModel(learner)))
-            auc[learner] = scored[StudyModel(learner), "test"].readings[AUC.name]
+            plain = scored[StudyModel(learner), "test"].readings
+            auc[learner] = Readings({AUC.name: plain.by_metric[AUC.name]}, self._own["test"].shown)
         final, models = self._fits.rounds[-1], self._fits.fits
         return ColumnStudy(
             self._fits.partition.attributes,
@@ -134,7 +142,7 @@ class ColumnScorer:
             {(model, split): experiments[model, split] for model in models for split in SPLITS},
             {model: thresholds[model] for model in models if model in thresholds},
             judge_remedies(tried),
-            *rank_learners(auc, self._own["test"].shown),
+            *rank_learners(auc),
         )
 
     def shared_thresholds(self, judged: Mapping[StudyModel, float]) -> dict[StudyModel, Thresholds]:
@@ -146,14 +154,11 @@ class ColumnScorer:
                     sheets |= dict.fromkeys(twins, own)
         return {model: sheets[model] for model in self._fits.fits if model in sheets}
 
-    def _score(self, model: StudyModel, rows: EvaluationSet) -> _Scored:
+    def _score(self, model: StudyModel, rows: EvaluationSet, metrics: list[Metric]) -> _Scored:
         sample, score = rows.sample, rows.scores(self._fits, model)
-        measurement = measure(sample.tally(score), sample.grouping.partitions, self._metrics, self._decide)
+        measurement = measure(sample.tally(score), sample.grouping.partitions, metrics, self._decide)
         evaluation = evaluate(measurement, replace(rows.criteria, judged={}), _NO_PAIRS)
-        auc = read(sample, AUC if score.ndim == 1 else CLASS_WEIGHTED_AUC, score, cautious=True)
-        return _Scored(
-            measurement, Experiment(evaluation, {}), {AUC.name: auc, **rows.read_decisions(self._decide(score))}
-        )
+        return _Scored(measurement, Experiment(evaluation, {}), rows.read(self._decide(score), score))
 
     def _thresholds(self, cv: _Scored, test: _Scored) -> Thresholds | None:
         choosing, testing = (ThresholdSheets(scored.measurement, self._options.min_group) for scored in (cv, test))
@@ -181,14 +186,14 @@ class ColumnScorer:
         new, changed = scored[model, split], dict[ChangeKey, StudyChange]()
         for axis, baseline in model.baselines().items():
             old = scored[baseline, split]
-            changed |= changes(axis, new.experiment, old.experiment, new.readings, old.readings, self._own[split].shown)
+            changed |= changes(axis, new.experiment, old.experiment, new.readings, old.readings)
         return Experiment(new.experiment.evaluation, changed)
 
     def _trials(
         self, scored: Mapping[tuple[StudyModel, SplitName], _Scored], baseline: StudyModel, sheets: Thresholds | None
     ) -> list[Trial]:
         """A remedy that gives the same tested model as an earlier one, or as none, has nothing to be tried."""
-        shown, plain = self._own["test"].shown, scored[baseline, "test"].readings
+        plain = scored[baseline, "test"].readings
         remedied: dict[Remedy, StudyModel] = {
             **{name: baseline._replace(features=name) for name in FEATURE_SETS if name != "all"},
             "balanced": baseline._replace(sampling="balanced"),
@@ -197,7 +202,7 @@ class ColumnScorer:
         for remedy, model in remedied.items():
             if (key := self._fits.fits[model].keys[-1]) not in seen:
                 seen.add(key)
-                tried += trials(remedy, baseline.learner, scored[model, "test"].readings, plain, shown)
+                tried += trials(remedy, baseline.learner, scored[model, "test"].readings, plain)
         return [*tried, *(self._threshold_trials(baseline, sheets.chosen) if sheets else ())]
 
     def _threshold_trials(self, baseline: StudyModel, sheet: ThresholdSheet) -> list[Trial]:
@@ -207,7 +212,7 @@ class ColumnScorer:
         test, cv = self._own["test"], self._own["cv"].sample
         commonest, score = int(np.bincount(cv.outcome, cv.weight).argmax()), test.scores(self._fits, baseline)
         new, old = (
-            test.read_decisions(Threshold(threshold, commonest)(score))
+            test.read(Threshold(threshold, commonest)(score))
             for threshold in (sheet.fairness_threshold, sheet.candidates[0].threshold)
         )
-        return trials("fairness_threshold", baseline.learner, new, old, test.shown)
+        return trials("fairness_threshold", baseline.learner, new, old)
