@@ -1,5 +1,6 @@
 """Every metric, defined once. To add one, define it here and list it in `metrics_for`."""
 
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -45,9 +46,12 @@ class Harm(NamedTuple):
     """The words for a group on the wrong side of a gap."""
 
     question: str
-    verb: str  # Follows "these people".
+    phrase: str  # Follows "these people". In [a|b], the second word is for those on the other side.
     event: str = ""  # For a rate: what happened to the share that is quoted.
     is_complement: bool = False  # That share is one minus the metric.
+
+    def verb(self, other_side: bool = False) -> str:
+        return re.sub(r"\[(\w+)\|(\w+)]", r"\2" if other_side else r"\1", self.phrase)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class _Described:
 
     def harm(self, sign: int) -> Harm:
         """Return the words for a group whose value is lower (-1) or higher (1) than it should be."""
-        side, label = "higher" if sign > 0 else "lower", lower_first(self.label)
+        side, label = "[higher|lower]" if sign > 0 else "[lower|higher]", lower_first(self.label)
         return (self.when_higher if sign > 0 else self.when_lower) or Harm(self.label, f"have a {side} {label}")
 
 
@@ -145,17 +149,18 @@ def _on_probabilities(compute: Callable[..., Influenced | None]) -> Callable[[Sc
 _NO_POSITIVES, _NO_NEGATIVES = "nobody has the outcome", "everybody has the outcome"
 
 # fmt: off
-_MISSED = Harm("Who is missed?", "are missed more often", "were missed", is_complement=True)
-_CAUGHT = Harm("Who is selected, with the outcome?", "are selected more often when they have the outcome",
+_MISSED = Harm("Who is missed?", "are missed [more|less] often", "were missed", is_complement=True)
+_CAUGHT = Harm("Who is selected, with the outcome?", "are selected [more|less] often when they have the outcome",
     "were selected")
-_ALARMED = Harm("Who gets false alarms?", "get more false alarms", "were selected")
-_PASSED = Harm("Who is selected, without the outcome?", "are selected less often when they do not have the outcome",
+_ALARMED = Harm("Who gets false alarms?", "get [more|fewer] false alarms", "were selected")
+_PASSED = Harm("Who is selected, without the outcome?",
+    "are selected [less|more] often when they do not have the outcome",
     "were selected")
 BASE_RATE = Rate("base_rate", "Outcome rate", lambda c: c.tp + c.fn, lambda c: c.total, "neither",
-    when_higher=Harm("Who has the outcome?", "have the outcome more often", "had the outcome"))
+    when_higher=Harm("Who has the outcome?", "have the outcome [more|less] often", "had the outcome"))
 SELECTION_RATE = Rate("selection_rate", "Selection rate", lambda c: c.tp + c.fp, lambda c: c.total, "more selected",
-    when_lower=Harm("Who is selected?", "are selected less often", "were selected"),
-    when_higher=Harm("Who is selected?", "are selected more often", "were selected"))
+    when_lower=Harm("Who is selected?", "are selected [less|more] often", "were selected"),
+    when_higher=Harm("Who is selected?", "are selected [more|less] often", "were selected"))
 TPR = Rate("tpr", "True positive rate", lambda c: c.tp, lambda c: c.tp + c.fn, "more selected", _NO_POSITIVES, "fnr",
     error_sign=-1, whose="with the outcome", when_lower=_MISSED, when_higher=_CAUGHT)
 FPR = Rate("fpr", "False positive rate", lambda c: c.fp, lambda c: c.fp + c.tn, "more selected", _NO_NEGATIVES, "tnr",
@@ -168,19 +173,21 @@ TNR = Rate("tnr", "True negative rate", lambda c: c.tn, FPR.among, "fewer select
     when_lower=_ALARMED._replace(is_complement=True), when_higher=_PASSED._replace(is_complement=True))
 PPV = Rate("ppv", "Positive predictive value", lambda c: c.tp, lambda c: c.tp + c.fp, "better", "nobody is selected",
     whose="who were selected",
-    when_lower=Harm("Whose selection is right?", "less often have the outcome when selected", "had the outcome"))
+    when_lower=Harm("Whose selection is right?", "[less|more] often have the outcome when selected", "had the outcome"))
 NPV = Rate("npv", "Negative predictive value", lambda c: c.tn, lambda c: c.tn + c.fn, "better", "everybody is selected",
     whose="who were not selected", when_lower=Harm("Who is wrongly cleared?",
-    "more often have the outcome when not selected", "had the outcome", is_complement=True))
+    "[more|less] often have the outcome when not selected", "had the outcome", is_complement=True))
 ACCURACY = Rate("accuracy", "Accuracy", lambda c: c.correct.sum(axis=-1), lambda c: c.total, "better",
-    when_lower=Harm("Who gets wrong decisions?", "get more wrong decisions", "got a wrong decision", True))
+    when_lower=Harm("Who gets wrong decisions?", "get [more|fewer] wrong decisions", "got a wrong decision", True))
 RECALL_WEIGHTED = replace(ACCURACY, name="recall_weighted", label="Weighted recall")
 # The outcome rate, compared within strata of the score. It belongs to a pair of groups, so no group has a value.
 OUTCOME_AT_SAME_SCORE = replace(BASE_RATE, name="outcome_at_same_score", label="Outcome rate at the same score",
     higher="fewer selected", undefined="no score is shared with the other group",
     limits=Limits(FIVE_POINTS, FOUR_FIFTHS, FOUR_FIFTHS),
-    when_higher=Harm("Does a score mean the same?", "have their risk understated by the score", "had the outcome"),
-    when_lower=Harm("Does a score mean the same?", "have their risk overstated by the score", "had the outcome"))
+    when_higher=Harm("Does a score mean the same?", "have their risk [under|over]stated by the score",
+    "had the outcome"),
+    when_lower=Harm("Does a score mean the same?", "have their risk [over|under]stated by the score",
+    "had the outcome"))
 BALANCED_ACCURACY = Formula("balanced_accuracy", "Balanced accuracy",
     lambda c: divide(c.correct, c.actual).mean(axis=-1), undefined="an outcome does not occur")
 F1 = Formula("f1", "F1",
@@ -214,9 +221,9 @@ PERFORMANCE: tuple[CountMetric, ...] = (PRECISION_WEIGHTED, RECALL_WEIGHTED, F1_
 
 def favourable_rate(selection_is_favourable: bool) -> Rate:
     favoured = int(selection_is_favourable)
-    harm = Harm("Who is chosen?", "are chosen less often", "were chosen")
+    harm = Harm("Who is chosen?", "are chosen [less|more] often", "were chosen")
     if not selection_is_favourable:
-        harm = Harm("Who is spared?", "are spared less often", "were spared")
+        harm = Harm("Who is spared?", "are spared [less|more] often", "were spared")
     return Rate(
         "favourable_rate",
         "Favourable rate",
@@ -254,7 +261,7 @@ def class_rates(index: int, name: str) -> tuple[Rate, Rate, Rate]:
             "better",
             f"nobody is {name}",
             whose=f"who are {name}",
-            when_lower=Harm(f"Whose {name} is missed?", f"have {name} missed more often", "were missed", True),
+            when_lower=Harm(f"Whose {name} is missed?", f"have {name} missed [more|less] often", "were missed", True),
         ),
     )
 
@@ -278,7 +285,7 @@ def metrics_for(setting: Setting) -> tuple[Metric, ...]:
     if not setting.outcomes:
         return (SELECTION_RATE, favourable)
     if not setting.decisions:
-        harm = Harm("Who has the good outcome?", "have the favourable outcome less often", "had it")
+        harm = Harm("Who has the good outcome?", "have the favourable outcome [less|more] often", "had it")
         return (BASE_RATE, replace(favourable, when_lower=harm))
     found: list[Metric]
     if len(setting.classes) > 2:

@@ -122,45 +122,47 @@ class FindingWords:
     def headline(self, findings: Sequence[Finding]) -> str:
         """Return one sentence. Gaps that several groups have only against one are given as that one's advantage."""
         direct, advantages = self._parted(findings)
+        # A group that is missed more also gets fewer false alarms. Leading with that would bury its harm.
+        advantages = {key: own for key, own in advantages.items() if key not in direct}
         # Groups that are harmed in the same way share a clause.
         alike: dict[tuple[frozenset[str], bool], tuple[str, list[GroupKey]]] = {}
-        for key, own in list(direct.items())[: _MOST_IN_A_HEADLINE - bool(advantages)]:
-            verbs = dict.fromkeys(self._harm_of(finding).verb for finding in own)
-            alike.setdefault((frozenset(verbs), not key.attributes), (in_words(verbs), []))[1].append(key)
-        named = {key for _, keys in alike.values() for key in keys}
+        for key, own in (named := list(direct.items())[: _MOST_IN_A_HEADLINE - bool(advantages)]):
+            alike.setdefault((frozenset(self._verbs(own)), not key.attributes), (in_words(self._verbs(own)), []))[
+                1
+            ].append(key)
         texts = [
-            f"{people(*keys)}{',' * (len({key.attributes for key in keys}) > 1)} {verb}"
-            for verb, keys in alike.values()
+            f"{people(*keys)}{',' * (len({k.attributes for k in keys}) > 1)} {verb}" for verb, keys in alike.values()
         ]
-        for favoured, own in list(advantages.items())[: _MOST_IN_A_HEADLINE - len(named)]:
-            named |= {finding.key for finding in own}
-            verb = in_words(dict.fromkeys(self._harm_of(finding).verb for finding in own))
-            texts.append(f"{people(favoured)} have an advantage: beside them, {_names(own)} {verb}")
-        rest = len({finding.key for finding in findings} - named)
-        more = f" {cells.plural(rest, 'more group has', 'more groups have')} a gap too." if rest else ""
+        favoured = list(advantages.items())[: _MOST_IN_A_HEADLINE - len(named)]
+        texts += [f"{people(key)} have an advantage: {self._advantage(own)}" for key, own in favoured]
+        rest = {finding.key for own in (*direct.values(), *advantages.values()) for finding in own}
+        rest -= {finding.key for _, own in (*named, *favoured) for finding in own}
+        more = f" {cells.plural(len(rest), 'more group has', 'more groups have')} a gap too." if rest else ""
         return f"{cells.upper_first('; '.join(texts))}.{more}"
 
     def items(self, findings: Sequence[Finding], most: int) -> list[Item]:
         """Return each harmed group once, with its gaps in people."""
         direct, advantages = self._parted(findings)
-        items = [
-            Item(
-                f"{_names(own)}. In {group_name(own[0].values)}, {lower_first(self.sentence(own[0], is_example=True))}",
-                f"Only against {cells.group_label(*key)}:",
-            )
-            for key, own in list(advantages.items())[: max(most // 2, 1)]
-        ]
-        listed = list(direct.items())[: max(most - len(items), 1)]
-        named = {key for key, _ in listed} | {
-            f.key for own in list(advantages.values())[: len(items)] for f in own if f.key not in direct
-        }
-        items[:0] = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in listed]
+        favoured = list(advantages.items())[: max(most // 2, 1)]
+        harmed = list(direct.items())[: max(most - len(favoured), 1)]
+        items = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in harmed]
+        for key, own in favoured:
+            example = f"In {group_name(own[0].values)}, {lower_first(self.sentence(own[0], is_example=True))}"
+            lead = f"{'The other side of the gap' if key in direct else 'An advantage'} for {cells.group_label(*key)}:"
+            items.append(Item(f"{self._advantage(own)}. {example}", lead))
+        listed = {finding.identity for _, own in (*harmed, *favoured) for finding in own}
         rest = [
             f"{cells.group_label(*key)} against {group_name(own[0].against or ('the ideal',))}"
-            for key, own in self.by_group(findings).items()
-            if key not in named
+            for key, own in self.by_group([finding for finding in findings if finding.identity not in listed]).items()
         ]
         return [*items, *[Item(f"{some_of(rest, 4)}. The list of findings has each.", "Also harmed:")] * bool(rest)]
+
+    def _verbs(self, findings: Iterable[Finding], other_side: bool = False) -> list[str]:
+        return list(dict.fromkeys(self._harm_of(finding).verb(other_side) for finding in findings))
+
+    def _advantage(self, findings: Sequence[Finding]) -> str:
+        others = some_of(list(dict.fromkeys(group_name(finding.values) for finding in findings)), _MOST_NAMED)
+        return f"beside {others}, they {in_words(self._verbs(findings, other_side=True))}"
 
     def _parted(self, findings: Sequence[Finding]) -> tuple[_ByGroup, _ByGroup]:
         """The gaps by the group that bears them, apart from those that are one group's advantage, by that group."""
@@ -199,11 +201,19 @@ class FindingWords:
 
     def advice(self, findings: Sequence[Finding], explanations: Iterable[Explanation]) -> list[Item]:
         """Return one step for each reason behind the gaps. There is one explanation for each finding."""
-        reasons = {f.identity: self._reason(f, why) for f, why in zip(findings, explanations, strict=True)}
+        why = {finding.identity: explanation for finding, explanation in zip(findings, explanations, strict=True)}
+        direct, advantages = self._parted(findings)
+        misjudged = {finding.key for finding in findings if finding.metric == OUTCOME_AT_SAME_SCORE.name}
         groups: dict[str, dict[GroupKey, None]] = {reason: {} for reason in _ADVICE}
-        for key, own in self.by_group(findings).items():
-            for finding in own:
-                groups[reasons[finding.identity]][key] = None
+        for key, finding in ((key, f) for part in (direct, advantages) for key, own in part.items() for f in own):
+            explanation, other = why[finding.identity], GroupKey(finding.attributes, finding.against or ())
+            # The fault lies with the odd group out, which need not be the one that bears the gap.
+            if (reason := self._reason(finding, explanation)) == "ranking":
+                part = explanation.parts["ranking"].value or 0 if explanation.parts else 0
+                key = other if part * self.metrics[finding.metric].error_sign < 0 else finding.key
+            elif reason == "calibration" and other in misjudged and finding.key not in misjudged:
+                key = other
+            groups[reason][key] = None
         items: list[Item] = []
         for reason, names in groups.items():
             if names:
@@ -237,7 +247,3 @@ class FindingWords:
 
 def _affected(finding: Finding) -> int:
     return finding.population_affected or finding.rows_affected or 0
-
-
-def _names(findings: Iterable[Finding]) -> str:
-    return some_of(list(dict.fromkeys(group_name(finding.values) for finding in findings)), _MOST_NAMED)

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 import evenhand
 from evenhand import EvenhandError
+from evenhand.datasets.demo import demo_cohort
 from tests.support import audit, comparison, from_counts, group, run, workbook_cells
 
 SAME = "outcome_at_same_score"
@@ -161,7 +162,17 @@ def test_a_gap_that_risks_explain_stands_and_no_fix_is_recommended():
 def test_gaps_against_one_group_alone_are_its_advantage():
     result = decided(**dict.fromkeys("abc", (600, 99, 400, 999)), d=(850, 99, 150, 999))
     assert len(result.findings) == 3
-    assert headline(result) == "People with g = d have an advantage: beside them, a, b and c are missed more often."
+    assert headline(result) == "People with g = d have an advantage: beside a, b and c, they are missed less often."
+
+
+def test_advice_names_the_group_that_the_score_gets_wrong():
+    result = evenhand.audit(
+        demo_cohort(), outcome="readmitted", score="risk", capacity=0.2, protected="insurance,age", bins="age=50,75"
+    )
+    assert ("fpr", "private", "uninsured") in named(result.to_dict())
+    assert "advantage" not in headline(result)
+    assert "It misstates the risk of people with insurance = uninsured, or age >75." in str(result)
+    assert "For people with age >75, the score is less good" in str(result)
 
 
 def test_not_recorded_can_bear_a_gap_and_is_never_the_yardstick():
