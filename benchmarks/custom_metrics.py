@@ -28,16 +28,16 @@ def timings(size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000)
-    runs = parser.parse_args().runs
-    print("Coverage of 95% intervals")
+    parser.add_argument("--people", type=int, default=150)
+    runs, size = (arguments := parser.parse_args()).runs, arguments.people
+    print(f"Coverage of 95% intervals, with {size} people a group")
     for design, kind in DESIGNS.items():
-        for size in (100, 400):
-            rates = coverage(FUNCTIONS, runs, size, **kind)
-            print(f"  {design}, {size} people: " + ", ".join(f"{name} {rate:.1%}" for name, rate in rates.items()))
+        rates = coverage(FUNCTIONS, runs, size, **kind)
+        print(f"  {design}: " + ", ".join(f"{name} {rate:.1%}" for name, rate in rates.items()))
     print("Audits of identical groups that have a finding (a common outcome; a rare one)")
     for design, kind in DESIGNS.items():
         for function in FUNCTIONS:
-            common, rare = (false_finding_rate(function, runs // 5, **kind, **risk) for risk in ({}, RARE))
+            common, rare = (false_finding_rate(function, runs // 10, **kind, **risk) for risk in ({}, RARE))
             print(f"  {design}, {function.__name__}: {common:.1%}; {rare:.1%}")
     print("CPU time of an audit; of Fairlearn's MetricFrame with 100 bootstrap samples")
     for size in (5_000, 100_000):

@@ -92,3 +92,4 @@ def test_rows_that_may_not_belong_together_are_refused(data, columns, message):
 def test_a_fix_needs_no_table():
     fix = evenhand.mitigate(outcome=ROWS["y"], score=x, protected=ROWS["g"], goal="tpr_gap<=0.5", jobs=1)
     assert fix.model.predict(ROWS, score=x).table.equals(fix.model.predict(ROWS, score="s").table)
+    assert fix.model.predict(ROWS, score=x).to_metrics()["rows.read"] == len(ROWS)

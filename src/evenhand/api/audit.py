@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import polars as pl
 
@@ -27,6 +27,14 @@ Metrics: TypeAlias = OneMetric | Mapping[str, OneMetric] | Iterable[OneMetric | 
 
 class Audit(Result):
     """What an audit found. Its tables and `to_dict` are exact; the report and the workbook are made for sharing."""
+
+    _FIGURES: ClassVar = {
+        "groups": "threshold protected group metric",
+        "comparisons": "threshold protected group metric",
+        "spread": "threshold protected metric",
+        "impact_ratios": "threshold protected group",
+        "compared": "second_score protected group metric",
+    }
 
     def __init__(self, run: AuditRun, inputs: Sequence[Any] = ()) -> None:
         super().__init__(run.exact.options, inputs)

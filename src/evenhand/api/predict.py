@@ -13,6 +13,7 @@ from evenhand.core.options.predict import PredictOptions
 from evenhand.jobs.predict import Account, predict_batches
 from evenhand.report.blocks import Block
 from evenhand.report.decisions import write_decisions
+from evenhand.report.flat import flat_figures
 from evenhand.report.predict import predict_record, predict_screen
 from evenhand.report.records import Record
 from evenhand.store.folder import load_model, model_folder
@@ -48,6 +49,12 @@ class Prediction:
     def to_dict(self) -> Record:
         """How many rows were selected, and what was odd about them."""
         return predict_record(self._about, self._account, self._capacity)
+
+    def to_metrics(self) -> dict[str, float]:
+        """Return the counts of rows and the share that was selected, for `mlflow.log_metrics`."""
+        record = self.to_dict()
+        figures = record["rows"] | {name: record[name] for name in ("selected", "share_selected")}
+        return flat_figures("rows", pl.DataFrame([figures]), ())
 
     def screen(self) -> list[Block]:
         return predict_screen(self._about, self._account, self._capacity)

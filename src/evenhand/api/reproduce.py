@@ -1,6 +1,6 @@
 """`evenhand.reproduce`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -18,6 +18,8 @@ from evenhand.report.reproduce import reproduction_blocks, reproduction_record
 
 class Reproduced(Result):
     """A paper's figures and findings, beside what came out here."""
+
+    _FIGURES: ClassVar = {"figures": "name"}
 
     def __init__(self, name: str, found: Reproduction, options: ReproduceOptions) -> None:
         super().__init__(options, ())

@@ -2,7 +2,7 @@
 
 import html
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,9 +13,11 @@ from evenhand.core.files import Content, check_writable, remove_stale_fits, writ
 from evenhand.core.options.base import Options
 from evenhand.core.plan import plan_text
 from evenhand.report.blocks import Block, Document, Sheet
+from evenhand.report.flat import flat_figures
 from evenhand.report.records import json_text
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -24,6 +26,8 @@ class Result(ABC):
 
     # What `save` writes, so far as it is known before the work.
     _FILE_NAMES: ClassVar[tuple[str, ...]] = ("report.html", "tables.xlsx", "result.json", "plan.toml")
+    # The tables that `to_metrics` flattens, each with the columns that tell its rows apart.
+    _FIGURES: ClassVar[Mapping[str, str]]
 
     def __init__(self, options: Options, inputs: Sequence[Any]) -> None:
         self.options = options
@@ -42,6 +46,11 @@ class Result(ABC):
 
     @abstractmethod
     def _sheets(self) -> list[Sheet]: ...
+
+    def to_metrics(self) -> dict[str, float]:
+        """Return the tables' exact figures for `mlflow.log_metrics`, under names such as `groups/age/le_40/tpr.low`."""
+        tables = (flat_figures(name, getattr(self, name), labels.split()) for name, labels in self._FIGURES.items())
+        return {name: figure for figures in tables for name, figure in figures.items()}
 
     def to_html(self) -> str:
         """The report, which is made for sharing."""
@@ -79,14 +88,17 @@ class Result(ABC):
         """The names that `plot` takes."""
         return list(self._document().charts())
 
-    def plot(self, name: str | None = None) -> "Figure":
-        """One of the report's charts, by default the first, as a matplotlib figure."""
+    def plot(self, name: str | None = None, ax: "Axes | Iterable[Axes] | None" = None) -> "Figure":
+        """Return one of the report's charts, by default the first, as a matplotlib figure.
+
+        ax: Where to draw it. For a chart of several panels, one Axes for each, or one to be divided among them.
+        """
         from evenhand.report.charts import figure_of
 
         charts = self._document().charts()
         if (chart := charts.get(name or next(iter(charts), ""))) is None:
             raise EvenhandError(f"There is no plot {quoted(name)}. This result has {listing(charts, most=30)}.")
-        return figure_of(chart)
+        return figure_of(chart, ax)
 
     def _files(self, folder: Path) -> dict[str, Content]:
         from evenhand.report.workbook import workbook_of

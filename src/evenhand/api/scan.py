@@ -1,7 +1,7 @@
 """`evenhand.scan`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -19,6 +19,14 @@ from evenhand.report.tables import findings_table
 
 class Scan(Result):
     """What a scan found. Its tables and `to_dict` are exact; the report and the workbook are made for sharing."""
+
+    _FIGURES: ClassVar = {
+        "unknown_protected": "column",
+        "categories": "column category metric",
+        "differences": "column metric",
+        "subgroups": "rule fault",
+        "proxies": "protected",
+    }
 
     def __init__(self, run: ScanRun, inputs: Sequence[Any] = ()) -> None:
         super().__init__(run.exact.options, inputs)

@@ -2,14 +2,18 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, cast
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from evenhand.core.errors import EvenhandError
 from evenhand.report.blocks import Chart, printable
 
 WIDTH = 9.0
@@ -23,6 +27,8 @@ _DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2
 _MARKERS = "osD^vPX*"
 MOST_SERIES = len(COLOURS)
 _LONGEST_LABEL = 38
+# The caller's own Axes, while a chart is drawn into them.
+_GIVEN: ContextVar[list[Axes] | None] = ContextVar("given_axes", default=None)
 _STYLE: Any = {
     "text.parse_math": False,  # Or "$10k-$20k" is typeset as mathematics.
     "text.usetex": False,
@@ -47,8 +53,25 @@ _STYLE: Any = {
 
 
 def panels(columns: int, height: float, rows: int = 1, **shared: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    if (axes := _GIVEN.get()) is None:
+        figure = Figure(figsize=(WIDTH, height), layout="constrained")
+        return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    if len(axes) not in (1, count := rows * columns) or not all(isinstance(axis, Axes) for axis in axes):
+        raise EvenhandError(f"This chart has {count} panel{'s' * (count > 1)}. Give ax one Axes, or one for each.")
+    first, owner = axes[0], cast(Figure, axes[0].figure)
+    if len(axes) < count:
+        left, bottom, right, top = first.get_position().extents
+        place = first.get_subplotspec() or owner.add_gridspec(left=left, bottom=bottom, right=right, top=top)[0]
+        grid = place.subgridspec(rows, columns)
+        first.set_subplotspec(grid[0])
+        axes += [owner.add_subplot(grid[index]) for index in range(1, count)]
+    for index, axis in enumerate(axes[1:], start=1):
+        if shared.get("sharex"):
+            axis.sharex(first)
+        if shared.get("sharey"):
+            axis.sharey(first)
+            axis.tick_params(labelleft=index % columns == 0)
+    return owner, list(axes)
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -67,12 +90,24 @@ def label(text: str, longest: int = _LONGEST_LABEL) -> str:
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     # Matplotlib drops a name that starts with an underscore.
     names = [" " + label(name) for name in names]
-    figure.legend(handles, names, loc="outside lower center", ncols=min(len(names), 4), handlelength=3)
+    if axes := _GIVEN.get():
+        axes[0].legend(handles, names, handlelength=3)
+    else:
+        figure.legend(handles, names, loc="outside lower center", ncols=min(len(names), 4), handlelength=3)
 
 
-def figure_of(chart: Chart) -> Figure:
-    with _style():
-        return chart.draw()
+def figure_of(chart: Chart, ax: Axes | Iterable[Axes] | None = None) -> Figure:
+    axes = None if ax is None else list(np.ravel(cast(Any, ax)))
+    token = _GIVEN.set(axes)
+    try:
+        with _style():
+            figure = chart.draw()
+    finally:
+        _GIVEN.reset(token)
+    # The caller's Axes were made outside the style.
+    for text in (text for axis in axes or () for text in axis.findobj(Text)):
+        text.set(parse_math=False, usetex=False)
+    return figure
 
 
 def svg_of(chart: Chart) -> str:
