@@ -61,7 +61,7 @@ def test_values_go_beside_any_table(tmp_path):
 
 
 def test_a_short_list_holds_values_unless_it_names_columns():
-    rows = {"y": [0, 1, 0, 1], "d": [0, 1, 1, 1], "0": list("aabb")}
+    rows = {"y": [0, 1, 0, 1], "d": [0, 1, 1, 1], "0": list("aabb"), "a": [1] * 4, "b": [2] * 4}
     for protected in (list("aabb"), [0]):
         result = evenhand.audit(rows, outcome="y", decision="d", protected=protected, min_group=1)
         assert set(result.groups["group"]) == {"All", "a", "b"}

@@ -111,6 +111,10 @@ def test_it_may_share_a_name_with_the_built_in_metric_that_it_is():
     assert audit({"f1": metrics.f1_score}).findings.equals(audit("f1").findings)
 
 
+def test_a_function_that_hardly_varies_shows_no_gap():
+    assert audit(lambda y, d: 0.5 + 1e-12 * np.mean(y)).verdict == "ok"
+
+
 def test_several_classes():
     y_true, y_pred = np.random.default_rng(0).integers(3, size=(2, 1600))
     result = evenhand.audit(outcome=y_true, decision=y_pred, protected=ROWS["g"], metric=metrics.cohen_kappa_score)
@@ -128,7 +132,7 @@ def test_several_classes():
         ({"outcome_at_same_score": f2}, {}, "another name"),
         ([lambda y, d: 0, lambda y, d: 1], {}, "Two metrics"),
         (metrics.fbeta_score, {}, "must be a function of"),
-        ({"five": 5}, {}, "must be a function of"),
+        ({"mine": "tpr"}, {}, "must be a function of"),
         (metrics.confusion_matrix, {}, "no value in any group: its function raised TypeError"),
     ],
 )

@@ -21,8 +21,8 @@ from evenhand.report.audit.summary import audit_screen, check_screen
 from evenhand.report.audit.view import AuditView
 from evenhand.report.blocks import Block, Document, Sheet
 
-OneMetric: TypeAlias = str | Callable[..., Any] | CustomMetric
-Metrics: TypeAlias = OneMetric | Mapping[str, OneMetric] | Iterable[OneMetric | Mapping[str, OneMetric]] | None
+OneMetric: TypeAlias = str | Callable[..., Any] | CustomMetric | Mapping[str, Callable[..., Any] | CustomMetric]
+Metrics: TypeAlias = OneMetric | Iterable[OneMetric] | None
 
 
 class Audit(Result):
@@ -168,7 +168,7 @@ def _metrics(given: Any) -> tuple[Any, list[RowMetric]]:
     names, custom = [], dict[str, RowMetric]()
     for item in given if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]:
         for name, own in item.items() if isinstance(item, Mapping) else [(None, item)]:
-            if not isinstance(own, str):
+            if name is not None or not isinstance(own, str):
                 wrapped = own if isinstance(own, CustomMetric) else CustomMetric(own)
                 if (own := wrapped.name if name is None else str(name).strip()) in custom:
                     raise EvenhandError(f"Two metrics are called {quoted(own)}. Name them in a dict.")

@@ -18,6 +18,7 @@ from evenhand.metrics.tally import Tally
 
 # Each block costs one call. The standard error is then itself uncertain by 1 / sqrt(2 * 100), or 7%.
 BLOCKS = 100
+_MOST_TRIALS = 1e9  # A function that hardly varies would give the exact test more terms than memory holds.
 
 
 class MetricRows(NamedTuple):
@@ -67,7 +68,7 @@ def jackknife(metric: RowMetric, groups: Sequence[MetricRows], classes: int) -> 
     if ((every < 0) | (every > 1)).any():
         return Estimates("linear", value, variance, rarest, dof), reasons
     # What stays between 0 and 1 is skewed near them, as a rate is. It gets a rate's interval and exact test.
-    trials = np.where(variance > 0, divide(centre * (1 - centre), variance), rarest)
+    trials = np.where(variance > 0, divide(centre * (1 - centre), variance), rarest).clip(max=_MOST_TRIALS)
     return Estimates("share", value, variance, trials, dof), reasons
 
 

@@ -105,8 +105,10 @@ def figure_of(chart: Chart, ax: Axes | Iterable[Axes] | None = None) -> Figure:
     finally:
         _GIVEN.reset(token)
     # The caller's Axes were made outside the style.
-    for text in (text for axis in axes or () for text in axis.findobj(Text)):
-        text.set(parse_math=False, usetex=False)
+    for axis in axes or ():
+        axis.spines[["top", "right"]].set_visible(False)
+        for text in axis.findobj(Text):
+            text.set(parse_math=False, usetex=False)
     return figure
 
 

@@ -122,12 +122,12 @@ def _columns_of(data: Any) -> dict[Any, Any]:
 
 
 def _are_names(items: Any, data: Any) -> bool:
-    """A short list of words or whole numbers names columns, unless it is as long as the table and names others."""
+    """A short list of words or whole numbers names columns, unless it is as long as the table and could not."""
     if data is None or len(items) > _MOST_NAMES or not all(isinstance(item, str | Integral) for item in items):
         return not len(items)
     lengths = map(_length, data.values()) if isinstance(data, Mapping) else getattr(data, "shape", ())[:1]
     if len(items) in lengths and len(items) > 1 and (columns := _columns_of(data)):
-        return {name_key(str(item)) for item in items} <= {name_key(str(name)) for name in columns}
+        return len({name_key(str(item)) for item in items} & {name_key(str(name)) for name in columns}) == len(items)
     return True
 
 
