@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import polars as pl
 
@@ -29,6 +29,7 @@ from evenhand.store.folder import DESCRIPTION, FOLDER, PARTS, model_files, parts
 class Mitigation(Result):
     """The front and the chosen model. Tables and `to_dict` are exact; the report and the workbook are for sharing."""
 
+    _FIGURES: ClassVar = {"groups": "protected group metric", "changes": "protected group among", "front": "id"}
     _FILE_NAMES = (*Result._FILE_NAMES, f"{FOLDER}/{DESCRIPTION}", f"{FOLDER}/rule.txt", f"{FOLDER}/{PARTS}/any")
 
     def __init__(self, searched: Searched, wanted: str | None = None, inputs: Sequence[Any] = ()) -> None:

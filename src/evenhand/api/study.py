@@ -1,7 +1,7 @@
 """`evenhand.study`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -20,6 +20,13 @@ from evenhand.report.study.summary import study_screen
 
 class Study(Result):
     """What a study found. Its tables and `to_dict` are exact; the report and the workbook are made for sharing."""
+
+    _FIGURES: ClassVar = {
+        "findings": "protected remedy",
+        "groups": "protected learner features sampling split group metric",
+        "spread": "protected learner features sampling split metric",
+        "changes": "protected learner features sampling split changed group metric",
+    }
 
     def __init__(self, run: StudyRun, inputs: Sequence[Any] = ()) -> None:
         super().__init__(run.exact.options, inputs)
