@@ -1,7 +1,8 @@
-"""Stores one of each kind of output for the current format, from synthetic rows. Run: python -m tests.stored.write"""
+"""Stores outputs of the current format, from synthetic rows. Run: python -m tests.stored.write [KIND...]"""
 
 import gzip
 import shutil
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +11,7 @@ import polars as pl
 
 import evenhand
 from evenhand.datasets.demo import demo_cohort
-from evenhand.report.records import RESULT_FORMAT
+from evenhand.store.folder import FORMAT
 
 COHORT = {"outcome": "readmitted", "protected": "insurance", "merge": "insurance=military+public"}
 SEARCH = COHORT | {"goal": "selection_rate_gap<=0.1", "folds": 2, "trees": 3, "jobs": 1}
@@ -60,13 +61,15 @@ def inputs_of(folder, name):
     return {"data": folder / ("days.csv" if name == "gru" else "rows.csv"), **events}
 
 
-def main():
-    folder = Path(__file__).parent / f"format{RESULT_FORMAT}"
+def main(kinds):
+    folder = Path(__file__).parent / f"format{FORMAT}"
     folder.mkdir()  # What is stored is never written again.
     for name, table in tables().items():
-        table.write_csv(folder / name)
+        if name == "rows.csv" or kinds & {"event-summaries", "lstm", "gru"}:
+            table.write_csv(folder / name)
     with TemporaryDirectory() as scratch:
-        for name, (options, start) in MODELS.items():
+        for name in kinds & set(MODELS):
+            options, start = MODELS[name]
             result = evenhand.mitigate(**inputs_of(folder, name), **SEARCH | options)
             offered = result.candidates.filter("offered")["id"]
             result.choose([each for each in offered if each.startswith(start)][-1]).save(scratch)
@@ -74,12 +77,12 @@ def main():
             shutil.move(Path(scratch, "model"), folder / "models" / name / "model")
             decided = evenhand.predict(folder / "models" / name, **inputs_of(folder, name)).table
             decided.with_columns(pl.col("score").round(6)).write_csv(folder / "models" / name / "decisions.csv")
-        for command, options in RESULTS.items():
-            getattr(evenhand, command)(folder / "rows.csv", **options).save(scratch)
+        for command in kinds & set(RESULTS):
+            getattr(evenhand, command)(folder / "rows.csv", **RESULTS[command]).save(scratch)
             (folder / command).mkdir()
             shutil.copy(Path(scratch, "plan.toml"), folder / command)
             (folder / command / "result.json.gz").write_bytes(gzip.compress(Path(scratch, "result.json").read_bytes()))
 
 
 if __name__ == "__main__":
-    main()
+    main(set(sys.argv[1:]) or {*MODELS, *RESULTS})

@@ -1,7 +1,7 @@
 """Which of a raw table's columns can be a model's inputs, and whether each holds numbers or levels."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from evenhand.data.ids import are_id_labels, are_id_numbers, holds_names, identi
 from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, as_plain_numbers, has_codes, ranges, recorded_text, unit_of
 from evenhand.data.people import named_person
 from evenhand.data.tables import Column, Table, is_opaque
-from evenhand.learn.features import Feature, Features
+from evenhand.learn.features import Feature, Features, fingerprint
 
 CONSTANT, ID_LIKE, NESTED = "constant", "like an id", "neither text nor numbers"
 # A model that leans on the calendar is lost on later rows, and a later date often gives the outcome away.
@@ -68,18 +68,15 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
             unused.append(UnusedColumn(cells.name, reason))
             continue
         features.append(feature)
-        if words := feature.missing[len(table.missing) :]:
-            notes.append(f"{quoted(cells.name)} holds numbers, so {_shown(words)} counted as missing.")
+        if (words := feature.missing[len(table.missing) :]) or feature.remarks:
+            shown = "its few cells of text" if feature.remarks else listing(words)
+            notes.append(f"{quoted(cells.name)} holds numbers, so {shown} counted as missing.")
     for reason in dict.fromkeys(column.reason for column in unused):
         notes.append(f"Left out as {reason}: {listing((c.name for c in unused if c.reason == reason), 30)}.")
     if not features:
         raise EvenhandError(" ".join(["No column is left for a model to learn from.", *notes]))
     every = Features(tuple(features), len(table))
     return FeatureChoice(every, every.without(set(protected) - set(named)), tuple(unused), tuple(notes))
-
-
-def _shown(words: Sequence[str]) -> str:
-    return listing(words) if all(map(_HARMLESS_WORDS.fullmatch, words)) else "its few cells of text"
 
 
 def _barred(table: Table, options: TrainingOptions, named: list[str], never: Iterable[str]) -> set[str]:
@@ -122,7 +119,9 @@ def _numbers_or_levels(column: Column) -> Feature:
     words = cells.filter(spans.unreadable).cast(pl.String).str.strip_chars().unique().sort()
     if _are_too_many(words.str.to_lowercase().n_unique(), len(values)):
         return Feature.of_text(column)
-    return Feature.of_numbers(replace(column, missing=(*column.missing, *words)), unit)
+    harmless = list(filter(_HARMLESS_WORDS.fullmatch, words))
+    remarks = tuple(fingerprint(word) for word in words if word not in harmless)
+    return Feature.of_numbers(replace(column, missing=(*column.missing, *harmless)), unit, remarks)
 
 
 def _are_too_many(words: int, numbers: int) -> bool:

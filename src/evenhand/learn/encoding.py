@@ -35,25 +35,25 @@ class Scaling:
     flags_missing: bool
     is_time: bool = False
     unit: str = ""
+    remarks: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, feature: Feature, rows: Ints) -> Self:
         values = feature.values[rows]
         known = values[~np.isnan(values)]
+        spelling = feature.is_time, feature.unit, feature.remarks
         if not len(known):
-            return cls(feature.name, feature.missing, 0.0, 1.0, True, feature.is_time, feature.unit)
+            return cls(feature.name, feature.missing, 0.0, 1.0, True, *spelling)
         low, high = np.quantile(known, [0.01, 0.99], method="nearest").tolist()
         if low < high:
             known = known.clip(low - _MOST_SPANS * (high - low), high + _MOST_SPANS * (high - low))
         size = np.abs(known).max()  # Squares of the values themselves could overflow.
         deviation = float((known / size).std() * size) if known.min() < known.max() else 1.0
         median = float(np.median(known))
-        return cls(
-            feature.name, feature.missing, median, deviation, len(known) < len(values), feature.is_time, feature.unit
-        )
+        return cls(feature.name, feature.missing, median, deviation, len(known) < len(values), *spelling)
 
     def read(self, column: Column) -> Feature:
-        return Feature.of_times(column) if self.is_time else Feature.of_numbers(column, self.unit)
+        return Feature.of_times(column) if self.is_time else Feature.of_numbers(column, self.unit, self.remarks)
 
     @property
     def width(self) -> int:

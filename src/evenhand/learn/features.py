@@ -29,6 +29,11 @@ def digest(*parts: object) -> str:
     return hashed.hexdigest()
 
 
+def fingerprint(text: str) -> str:
+    """Return 16 bits of a hash: enough to know a cell again, and too few to tell what it said."""
+    return digest(label_key(text.strip()))[:4]
+
+
 @dataclass(frozen=True, eq=False)
 class Feature:
     """Numbers, with NaN for the missing; or each row's index among `levels`, where "" is the blank."""
@@ -39,13 +44,18 @@ class Feature:
     missing: tuple[str, ...] = ()  # The spellings that were read as missing, beyond the usual ones.
     is_time: bool = False  # The numbers are days.
     unit: str = ""  # Written beside each number, such as "kg".
+    remarks: tuple[str, ...] = ()  # The fingerprints of free text that was read as missing.
 
     @classmethod
-    def of_numbers(cls, column: Column, unit: str = "") -> Self:
+    def of_numbers(cls, column: Column, unit: str = "", remarks: tuple[str, ...] = ()) -> Self:
         """An open-ended cell, such as the age ">89", counts as its finite end."""
         spans = ranges(as_plain_numbers(column, unit))
+        if remarks:
+            words = column.cells.filter(spans.unreadable).cast(pl.String).str.strip_chars().unique()
+            known = (word for word in words if fingerprint(word) in remarks)
+            spans = ranges(as_plain_numbers(replace(column, missing=(*column.missing, *known)), unit))
         refuse_unreadable(column, spans.unreadable)
-        return cls(column.name, spans.nearest, None, column.missing, unit=unit)
+        return cls(column.name, spans.nearest, None, column.missing, unit=unit, remarks=remarks)
 
     @classmethod
     def of_text(cls, column: Column) -> Self:
@@ -74,7 +84,7 @@ class Feature:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.name, self.values, self.levels, self.missing, self.is_time, self.unit)
+        return digest(self.name, self.values, self.levels, self.missing, self.is_time, self.unit, self.remarks)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
 from evenhand.store.scorers import SavedScorer, Scorer, load_scorer
 
-FORMAT = 1
+FORMAT = 2  # It added `binary_floats` and the encoders' `remarks`, whose defaults read format 1.
 FOLDER, DESCRIPTION, PARTS = "model", "model.json", "parts"
 _KIND = "evenhand model"
 _PART = re.compile(r"[0-9a-f]{64}\.\w+")
@@ -31,7 +31,7 @@ _MOST_DESCRIPTION_BYTES = 2**28
 def model_files(models: Sequence[Model]) -> dict[str, bytes]:
     """The folder's files, in the order in which they must be put in place. The first model is the chosen one."""
     files: dict[str, bytes] = {}
-    scorers: list[Scorer] = list({id(s): s for each in models for s in (each.scorer, *each.estimators)}.values())
+    scorers: list[Scorer] = list({id(s): s for model in models for s in (model.scorer, *model.estimators)}.values())
     place = {id(scorer): index for index, scorer in enumerate(scorers)}
     description = {
         "kind": _KIND,
@@ -39,13 +39,13 @@ def model_files(models: Sequence[Model]) -> dict[str, bytes]:
         "chosen": models[0].about.id,
         "candidates": [
             {
-                "about": asdict(each.about),
-                "rule": each.rule.to_dict(),
-                "groups": [asdict(groups) for groups in each.groups],
-                "scorer": place[id(each.scorer)],
-                "estimators": [place[id(scorer)] for scorer in each.estimators],
+                "about": asdict(model.about),
+                "rule": model.rule.to_dict(),
+                "groups": [asdict(groups) for groups in model.groups],
+                "scorer": place[id(model.scorer)],
+                "estimators": [place[id(scorer)] for scorer in model.estimators],
             }
-            for each in models
+            for model in models
         ],
         "scorers": [_described(scorer.saved(), files) for scorer in scorers],
     }
@@ -94,7 +94,7 @@ def parts_in(folder: Path) -> set[Path]:
                 f"Saving would replace {file.name!r}, which evenhand did not write. Choose another --out."
             )
     with suppress(EvenhandError), _reading(folder):
-        return {_part(folder, name) for each in _description(folder)["scorers"] for name in each["files"].values()}
+        return {_part(folder, name) for own in _description(folder)["scorers"] for name in own["files"].values()}
     return set()
 
 
@@ -113,8 +113,8 @@ def _description(folder: Path) -> dict[str, Any]:
     description = json.loads(file.read_bytes()) if file.stat().st_size <= _MOST_DESCRIPTION_BYTES else None
     if not isinstance(description, dict) or description.get("kind") != _KIND:
         raise EvenhandError(f"{str(file)!r} is not a model that evenhand saved.")
-    if (version := description["format"]) != FORMAT:
-        raise EvenhandError(f"The model has format {quoted(version)}; this version reads {FORMAT}. Upgrade evenhand.")
+    if (version := description["format"]) not in (1, FORMAT):
+        raise EvenhandError(f"The model has format {quoted(version)}; this version reads 1 and 2. Upgrade evenhand.")
     if description.pop("checksum") != _checksum(description):
         raise _damaged(folder, f"{DESCRIPTION} has changed since it was saved")
     return description
