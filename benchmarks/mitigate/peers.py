@@ -19,7 +19,7 @@ from benchmarks.mitigate import toolkits
 from benchmarks.mitigate.cohorts import COHORTS, arrays_of, start_search
 from benchmarks.mitigate.log import add_to_log, read_log
 from benchmarks.mitigate.standings import print_standings
-from evenhand.jobs.mitigate.candidates import decisions, gather
+from evenhand.jobs.mitigate.candidates import gather
 from evenhand.policy.choice import choose
 from evenhand.remedies.search import remedies_for
 
@@ -66,7 +66,7 @@ def ours(search, goal, limit, test):
     )
     candidates = gather(replace(search, options=options), remedies_for(options))
     assessments = [each.assessment for each in candidates.entries]
-    decided = [decisions(candidates.search, each.candidate, "test") for each in candidates.entries]
+    decided = [entry.decisions["test"] for entry in candidates.entries]
     points = [
         [own.statuses[0].unfairness, own.objective[0], *figures(goal, decision, test).values()]
         for own, decision in zip(assessments, decided, strict=True)

@@ -15,11 +15,8 @@ from benchmarks.mitigate.log import add_to_log, print_table, read_log
 from evenhand.api.learners import parse_training_call
 from evenhand.api.predict import SavedModel
 from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.jobs.mitigate.candidates import gather
-from evenhand.jobs.mitigate.prepare import prepare
-from evenhand.jobs.mitigate.run import Searched
+from evenhand.jobs.mitigate.run import MitigateRun
 from evenhand.learn.execution import Fitter, LocalCores
-from evenhand.remedies.search import remedies_for
 
 ROWS = 50_000
 FEATURES = ("x1", "x2", "x3", "x4")
@@ -62,12 +59,12 @@ def draw(people, rows, seed):
     return drawn.with_columns(y=(random.random(rows) < drawn["truth"].to_numpy()).astype(int)).drop("chance", "truth")
 
 
-def true_excess(people, result):
+def true_excess(people, run):
     """How far the model truly lies beyond its goal. It goes through `predict`, and uses none of evenhand's metrics."""
-    selected = (SavedModel(result.models[0]).predict(people)["decision"] == "1").to_numpy()
+    selected = (SavedModel(run.models[0]).predict(people)["decision"] == "1").to_numpy()
     chance, truth, group = (people[name].to_numpy() for name in ("chance", "truth", "group"))
     among = {"selection_rate": chance, "tpr": chance * truth, "fpr": chance * (1 - truth)}
-    [goal] = result.options.goals
+    [goal] = run.exact.options.goals
     rates = np.array(
         [[np.average(selected, weights=among[m] * (group == g)) for g in set(group)] for m in goal.metrics]
     )
@@ -80,15 +77,13 @@ def one_draw(people, options, seed, rows=ROWS):
     given = {"outcome": "y", "protected": "group", "seed": seed, **options}
     for confirm in (False, True):
         _, parsed, learners = parse_training_call(MitigateOptions, given | {"confirm": confirm})
-        candidates = gather(prepare(data, None, None, parsed, learners, fitter), remedies_for(parsed))
-        # The other candidates' test figures are not needed here.
-        result = Searched(candidates, (), ()).result()
+        run = MitigateRun.of(data, None, None, parsed, learners, fitter)
         yield {
             "confirm": confirm,
-            "excess": float(true_excess(people, result)),
-            "status": result.verdict.status,
-            "basis": result.basis,
-            "chosen": result.models[0].about.id,
+            "excess": float(true_excess(people, run)),
+            "status": run.exact.confirmation.status,
+            "basis": run.exact.basis,
+            "chosen": run.models[0].about.id,
         }
 
 

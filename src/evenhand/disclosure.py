@@ -272,6 +272,18 @@ def printed_threshold(threshold: float, tally: Tally, min_group: int) -> float:
     return threshold if is_common else float(f"{threshold:.{_PRINTED_DIGITS}g}")
 
 
+def is_wide_step(step: _Entries, partitions: Sequence[Partition], shown: Bools, min_group: int) -> bool:
+    """Return whether these entries hold nobody, or enough people, of each shown group and of the rest of its column."""
+    start = 0
+    for partition in partitions:
+        size = len(partition.values)
+        code = np.where(shown[start : (start := start + size)], np.arange(size), size)
+        people = count_people(code[partition.group_of_cell][step.cell], size + 1, step.cluster, step.rows)
+        if not is_large_enough(people[people > 0], min_group).all():
+            return False
+    return True
+
+
 def _round_quantiles(score: Floats, rows: Floats) -> Floats:
     """Quantiles of the scores, each rounded down as far as its neighbours allow, so that none is a person's score."""
     order = np.argsort(score, kind="stable")

@@ -13,7 +13,7 @@ from evenhand.data.sequences.readings import as_table
 from evenhand.data.splits import Split
 from evenhand.inference.results import Interval
 from evenhand.inference.screening import ScreenedPair
-from evenhand.report.networks.screening import screening_blocks
+from evenhand.report.networks.sections import screening_blocks
 from evenhand.store.scorers import Batch
 from tests.support import run
 
@@ -145,7 +145,7 @@ def test_options_that_cannot_work_are_refused(options, message):
 
 
 def test_without_pytorch_the_install_line_comes_before_the_file_is_read(monkeypatch):
-    for name in ("evenhand.neural", "evenhand.remedies.networks.setup"):
+    for name in ("evenhand.neural", "evenhand.remedies.networks.proposal"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     monkeypatch.setitem(sys.modules, "torch", None)
     done = run("mitigate", "absent.csv", "--outcome=y", "--protected=g", "--goal=tpr_gap<=0.1", "--remedies=all")
@@ -159,7 +159,7 @@ def test_a_group_that_is_small_only_among_the_networks_validation_rows_still_cou
     with_outcome = np.flatnonzero((rows["g"] == "c") & (rows["y"] == 1))
     kept_back = np.r_[with_outcome[:events], 1000:1500]
     split = Split(np.setdiff1d(np.arange(1500), kept_back), kept_back)
-    monkeypatch.setattr("evenhand.remedies.networks.setup.hold_out", lambda *arguments: split)
+    monkeypatch.setattr("evenhand.remedies.networks.proposal.hold_out", lambda *arguments: split)
     options = ROLES | QUICK | {"goal": "tpr_gap<=0.3", "drop": "late", "epochs": 3}
     candidates = evenhand.mitigate(rows, test=people(900, 1), **options).candidates
     assert not candidates.filter(remedy="multitask")["holds"].any()

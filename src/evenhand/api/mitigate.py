@@ -1,12 +1,12 @@
 """`evenhand.mitigate`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import polars as pl
 
-from evenhand.api import tables
 from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, Shares, takes
 from evenhand.api.learners import parse_training_call
 from evenhand.api.predict import SavedModel
@@ -14,15 +14,14 @@ from evenhand.api.result import Result
 from evenhand.core.files import Content
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.jobs.mitigate.result import Status
-from evenhand.jobs.mitigate.run import Searched, run_search
+from evenhand.jobs.mitigate.run import MitigateRun
 from evenhand.learn.execution import open_fitter
-from evenhand.metrics.grouping import group_name
-from evenhand.report import cells
 from evenhand.report.blocks import Block, Document, Sheet
+from evenhand.report.mitigate import tables
 from evenhand.report.mitigate.record import mitigate_record
-from evenhand.report.mitigate.screen import check_screen, mitigate_screen
-from evenhand.report.mitigate.sheets import mitigate_sheets
+from evenhand.report.mitigate.summary import check_screen, mitigate_screen
 from evenhand.report.progress import progress_bar
+from evenhand.report.tables import groups_table
 from evenhand.store.folder import DESCRIPTION, FOLDER, PARTS, model_files, parts_in
 
 
@@ -32,14 +31,14 @@ class Mitigation(Result):
     _FIGURES: ClassVar = {"groups": "protected group metric", "changes": "protected group among", "front": "id"}
     _FILE_NAMES = (*Result._FILE_NAMES, f"{FOLDER}/{DESCRIPTION}", f"{FOLDER}/rule.txt", f"{FOLDER}/{PARTS}/any")
 
-    def __init__(self, searched: Searched, wanted: str | None = None, inputs: Sequence[Any] = ()) -> None:
-        self._searched, self._found = searched, searched.result(wanted)
-        super().__init__(self._found.options, inputs)
+    def __init__(self, run: MitigateRun, inputs: Sequence[Any] = ()) -> None:
+        super().__init__(run.exact.options, inputs)
+        self._run, self._exact = run, run.exact
 
     @property
     def status(self) -> Status:
         """`confirmed`, `estimate_only` or `not_met`."""
-        return self._found.verdict.status
+        return self._exact.confirmation.status
 
     @property
     def chosen(self) -> str:
@@ -48,27 +47,25 @@ class Mitigation(Result):
 
     @property
     def model(self) -> SavedModel:
-        return SavedModel(self._found.models[0])
+        return SavedModel(self._run.models[0])
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._found.warnings
+        return self._exact.warnings
 
     def choose(self, candidate: str) -> Self:
         """The result for another candidate, with no refitting. A pick made after seeing the test is never confirmed."""
-        return type(self)(self._searched, candidate, self._inputs)
+        return type(self)(replace(self._run, wanted=candidate), self._inputs)
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        """Each gap once, by the group that bears it. `model` is `no remedy` or `chosen`."""
+        return tables.both_findings_table(self._exact).frame()
 
     @property
     def candidates(self) -> pl.DataFrame:
         """One row for each candidate, with its validation and test figures."""
-        about = ("id", "remedy", "learner", "attribute_use", "offered", "on_front", "holds")
-        rows = [
-            {name: getattr(each, name) for name in about}
-            | {f"validation_{name}": figure.value for name, figure in each.validation.items()}
-            | {f"test_{name}": figure.value for name, figure in each.test.items()}
-            for each in self._found.exact.candidates
-        ]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        return tables.candidates_table(self._exact.candidates).frame()
 
     @property
     def front(self) -> pl.DataFrame:
@@ -77,52 +74,40 @@ class Mitigation(Result):
     @property
     def groups(self) -> pl.DataFrame:
         """The chosen model's metrics in each group of the test rows, with 95% intervals."""
-        return tables.group_frame(self._found.exact.after)
+        return groups_table(self._exact.after.test).frame()
 
     @property
     def changes(self) -> pl.DataFrame:
         """How many test rows of each group gain and lose the favourable decision, with a paired 95% interval."""
-        rows = [
-            (
-                cells.column_label(each.attributes),
-                group_name(each.values) or "All",
-                among,
-                n.rows,
-                n.gained,
-                n.lost,
-                *n.net,
-            )
-            for each in self._found.exact.changes
-            for among, n in (("everybody", each.everybody), ("with the outcome", each.with_outcome))
-        ]
-        names = ["protected", "group", "among", "rows", "gained", "lost", "net", "low", "high"]
-        return pl.DataFrame(rows, schema=names, orient="row", infer_schema_length=None)
+        return tables.changes_table(self._exact).frame()
 
     def to_dict(self) -> dict[str, Any]:
-        return mitigate_record(self._found)
+        return mitigate_record(self._exact, self._run.models[0].rule)
 
     def screen(self) -> list[Block]:
-        return mitigate_screen(self._found)
+        return mitigate_screen(self._exact)
 
     def check(self) -> list[Block]:
         """What `--check` prints: the status, and the groups that it does not cover."""
-        return check_screen(self._found)
+        return check_screen(self._exact)
 
     @classmethod
     def _superseded(cls, folder: Path) -> set[Path]:
         return parts_in(folder / FOLDER)
 
     def _files(self, folder: Path) -> dict[str, Content]:
-        model = {f"{FOLDER}/{name}": content for name, content in model_files(self._found.models).items()}
+        model = {f"{FOLDER}/{name}": content for name, content in model_files(self._run.models).items()}
         return {**model, **super()._files(folder)}
 
     def _document(self) -> Document:
         from evenhand.report.mitigate.document import mitigate_document
 
-        return mitigate_document(self._found)
+        return mitigate_document(self._run.shared)
 
     def _sheets(self) -> list[Sheet]:
-        return mitigate_sheets(self._found)
+        from evenhand.report.mitigate.document import mitigate_sheets
+
+        return mitigate_sheets(self._run.shared)
 
 
 @takes(MitigateOptions)
@@ -131,7 +116,7 @@ def mitigate(
     maximize: str | None = None, capacity: Share = None, threshold: Share = None, remedies: Names = None,
     attribute_use: str | None = None, confidence: Share = None, confirm: bool | None = None, choose: str | None = None,
     test: Any = None, test_share: Share = None, folds: int | None = None, learners: Any = None,
-    trees: int | None = None,
+    trees: int | None = None, tolerance: Share = None, min_ratio: Share = None,
     positive: Label = None, favourable: Label = None, weight: Column = None, cluster: Column | bool = None,
     bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
@@ -166,5 +151,5 @@ def mitigate(
     table, parsed, chosen = parse_training_call(MitigateOptions, locals())
     Mitigation._check_out(out, [data, test, events])
     with progress_bar("Fits") as progress, open_fitter(parsed, out, progress) as fitter:
-        searched = run_search(table, test, parsed, chosen, fitter, events)
-        return Mitigation(searched, parsed.choose, [data, test, events]).saved_to(out)
+        run = MitigateRun.of(table, test, events, parsed, chosen, fitter)
+        return Mitigation(run, [data, test, events]).saved_to(out)

@@ -10,7 +10,6 @@ from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.jobs.reproduce.result import Reproduction
 from evenhand.jobs.reproduce.run import run_reproduction
 from evenhand.report.blocks import Block, Document, Paragraph, Section, Sheet
-from evenhand.report.networks.sections import network_section, network_sheet
 from evenhand.report.progress import progress_bar
 from evenhand.report.records import plain
 from evenhand.report.reproduce import reproduction_blocks, reproduction_record
@@ -47,10 +46,14 @@ class Reproduced(Result):
         return [Paragraph(self._found.title, "lead"), *reproduction_blocks(self._found)]
 
     def _document(self) -> Document:
+        from evenhand.report.networks.sections import network_section
+
         sections = [Section("", reproduction_blocks(self._found)), *map(network_section, self._found.networks)]
         return Document(self._found.title, "Published figures beside ours", sections)
 
     def _sheets(self) -> list[Sheet]:
+        from evenhand.report.networks.sections import network_sheet
+
         return [Sheet("Reproduction", self.screen()), *map(network_sheet, self._found.networks)]
 
 

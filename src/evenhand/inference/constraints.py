@@ -50,6 +50,10 @@ class Condition:
         groups = len(self.groups)
         return {"floor": groups, "dir": groups - 1}.get(self.goal.kind, groups * (groups - 1))
 
+    @property
+    def can_compare(self) -> bool:
+        return self.comparisons > 0 and (self.goal.kind != "dir" or self.reference in self.groups)
+
     def pairs(self) -> tuple[Ints, Ints]:
         """Return the groups that are compared, and those that they are compared with."""
         if self.goal.kind == "floor":
@@ -85,10 +89,9 @@ def conditions_of(
         for metric in (metrics[name] for name in goal.metrics):
             takes_part = counted(metric)
             for partition in range(1, len(members)):
-                groups, reference = members[partition][takes_part[members[partition]]], references[partition]
-                if len(groups) >= (1 if goal.kind == "floor" else 2) and (goal.kind != "dir" or takes_part[reference]):
-                    conditions.append(Condition(goal, metric, partition, groups, reference))
-    return tuple(conditions)
+                groups = members[partition][takes_part[members[partition]]]
+                conditions.append(Condition(goal, metric, partition, groups, references[partition]))
+    return tuple(condition for condition in conditions if condition.can_compare)
 
 
 def standard_error(rate: Floats, trials: Floats) -> Floats:

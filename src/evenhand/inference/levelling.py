@@ -31,7 +31,7 @@ def levelled_down(
     for condition in conditions:
         name, groups = condition.metric.name, condition.groups
         old, new = (
-            -criteria.harm_sign(condition.metric) * each.estimates[name].value[groups] for each in (before, after)
+            -criteria.harm_sign(condition.metric) * side.estimates[name].value[groups] for side in (before, after)
         )
         was_met = condition.inequalities().slack(before.estimates[name].value).min() >= 0
         if condition.goal.kind == "floor" or was_met or np.isnan(old + new).any():

@@ -13,6 +13,7 @@ from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval
 from evenhand.inference.sample import Sample
 from evenhand.metrics.definitions import BASE_RATE, FNR, FPR, SELECTION_RATE
+from evenhand.metrics.grouping import group_name
 
 ACCEPTABLE = (0.8, 1.2)
 
@@ -29,6 +30,10 @@ class ScreenedPair:
     decision_dir: Interval
     fnr_difference: Interval
     fpr_difference: Interval
+
+    @property
+    def name(self) -> str:
+        return f"{self.attribute} {group_name((self.group,))} / {group_name((self.reference,))}"
 
     @property
     def biased(self) -> bool:
@@ -72,7 +77,7 @@ def column_pairs(measurement: Measurement, criteria: Criteria) -> Iterator[Pairs
 def _screened(target: str, measurement: Measurement, criteria: Criteria) -> list[ScreenedPair]:
     pairs = Pairs(*map(np.concatenate, zip(*column_pairs(measurement, criteria), strict=True)))
     comparisons = evaluate(measurement, Criteria(criteria.min_group), pairs).comparisons
-    found = {(*each.attributes, *each.values, each.metric): each for each in comparisons}
+    by_key = {(*own.attributes, *own.values, own.metric): own for own in comparisons}
     return [
         ScreenedPair(
             target,
@@ -80,10 +85,10 @@ def _screened(target: str, measurement: Measurement, criteria: Criteria) -> list
             group,
             compared.reference[0],
             label_dir=compared.ratio,
-            decision_dir=found[attribute, group, SELECTION_RATE.name].ratio,
-            fnr_difference=found[attribute, group, FNR.name].difference,
-            fpr_difference=found[attribute, group, FPR.name].difference,
+            decision_dir=by_key[attribute, group, SELECTION_RATE.name].ratio,
+            fnr_difference=by_key[attribute, group, FNR.name].difference,
+            fpr_difference=by_key[attribute, group, FPR.name].difference,
         )
-        for (attribute, group, metric), compared in found.items()
+        for (attribute, group, metric), compared in by_key.items()
         if metric == BASE_RATE.name
     ]

@@ -83,7 +83,7 @@ def fit_multitask(
     require_dropout(network.trunk, data.inputs, network.activations_per_row)
 
     checkpoints = train(network, data, options, progress)
-    outputs, of_targets, of_protected = _measure_uncertainty(network, checkpoints, held_out, options, progress)
+    outputs, of_targets, of_protected = measure_uncertainty(network, checkpoints, held_out, options, progress)
     tuned = fine_tune(network, checkpoints, data, options, progress)
     probe = LinearProbe(data.inputs, groups, options.seed) if options.probe else None
     scored = stack_outputs(_score(tuned, held_out, probe, progress), len(tuned))
@@ -128,9 +128,10 @@ def _prepare(
     return network, data
 
 
-def _measure_uncertainty(
+def measure_uncertainty(
     network: Network, checkpoints: Checkpoints, inputs: Tensor, options: Training, progress: Progress
 ) -> tuple[Outputs, Uncertainty, Uncertainty]:
+    """Return each checkpoint's outputs with dropout off, and the uncertainty of its target and protected heads."""
     of_targets: list[Uncertainty] = []
     of_protected: list[Uncertainty] = []
 

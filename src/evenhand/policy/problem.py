@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.goals import Goal
+from evenhand.disclosure import is_large_enough
 from evenhand.inference.constraints import Condition, conditions_of, reference_groups
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.measurement import Measurement
@@ -97,7 +98,7 @@ class Problem:
 
     def has_enough(self, metric: CountMetric) -> Bools:
         """The groups that a rule can be fitted to. A rate of a few rows is noise, which a rule must not chase."""
-        return np.minimum(self.census.confusion.people, self._behind(metric)) >= self.criteria.min_group
+        return is_large_enough(np.minimum(self.census.people, self._behind(metric)), self.criteria.min_group)
 
     @cached_property
     def not_fitted(self) -> tuple[GroupKey, ...]:
@@ -138,7 +139,7 @@ class Problem:
 
     def _refuse_undefined(self, goal: Goal, metric: CountMetric) -> None:
         """A group that has no such rate is left out and named, unless that leaves its column nothing to compare."""
-        shown, undefined = self.census.confusion.people >= self.criteria.min_group, self._behind(metric) == 0
+        shown, undefined = is_large_enough(self.census.people, self.criteria.min_group), self._behind(metric) == 0
         for members in self.census.members[1 : 1 + len(self.sample.attributes)]:
             lacking = members[(shown & undefined)[members]]
             if len(lacking) and shown[members].sum() - len(lacking) < 2:

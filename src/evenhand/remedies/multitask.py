@@ -11,7 +11,7 @@ def propose(search: Search) -> Proposal:
 
 
 def check(options: MitigateOptions) -> None:
-    from evenhand.remedies.networks.setup import check_options
+    from evenhand.remedies.networks.proposal import check_options
 
     check_options(options)
 

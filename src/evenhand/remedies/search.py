@@ -22,6 +22,8 @@ from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features, digest
 from evenhand.learn.learners import Learner
 from evenhand.metrics.definitions import CountMetric
+from evenhand.metrics.ranking import class_weighted_auc
+from evenhand.metrics.tally import Tally
 from evenhand.policy.choice import SafetyMargin
 from evenhand.policy.common_threshold import best_threshold
 from evenhand.policy.goal_variants import GoalVariant
@@ -67,12 +69,31 @@ class AttributeInference:
 
 
 @dataclass(frozen=True, eq=False)
+class AttributeEstimate:
+    protected: str
+    scores: Scores
+    group: Ints  # Each row of the cohort's class among the scores, or -1.
+    outcomes: int = 1  # 2 where the scores are of group and outcome together.
+
+    def inference(self, keep: Bools) -> AttributeInference | None:
+        """Return how good it is on the validation rows that `keep` marks in the cohort, if there are any."""
+        if not (counted := (keep & (self.group >= 0))[self.scores.rows]).any():
+            return None
+        group = self.group[self.scores.rows][counted]
+        proba = self.scores.validation[counted].reshape(len(group), self.outcomes, -1).sum(axis=1)
+        auc = class_weighted_auc(Tally.of_rows(group, group, score=proba, classes=proba.shape[1]), proba)
+        accuracy, largest = np.mean(proba.argmax(axis=1) == group), np.bincount(group).max() / len(group)
+        return AttributeInference(self.protected, float(accuracy), float(largest), auc and auc[0])
+
+
+@dataclass(frozen=True, eq=False)
 class Proposal:
     candidates: Sequence[Candidate] = ()
     notes: Sequence[str] = ()
-    inferences: Sequence[AttributeInference] = ()
-    # Given the chosen candidate, any findings of the remedy's own, which go into the JSON under its name.
-    extra: Callable[[Candidate], Any] | None = None
+    estimates: Sequence[AttributeEstimate] = ()
+    # Any findings of the remedy's own, which go into the JSON under its name. It is given the chosen candidate, and
+    # a function from some validation rows to a mask over the cohort: the only rows that it may measure.
+    extra: Callable[[Candidate, Callable[[Ints], Bools]], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +177,7 @@ class Search:
     def usual_threshold(self, scores: Scores) -> Threshold:
         """Return the threshold that unmitigated scores would be used with."""
         given = self.options.threshold
-        return best_threshold(self.problem(scores.rows), scores.score) if given is None else Threshold(given)
+        return best_threshold(self.problem(scores.rows), scores.score) if given is None else Threshold(float(given))
 
     def spec(self, learner: Learner, **changes: Any) -> FitSpec:
         """Return the learner's unmitigated model, with `changes` to its fields."""

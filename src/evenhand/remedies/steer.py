@@ -2,17 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.learn.learners import Learner, built_in
-from evenhand.metrics.grouping import Attribute
-from evenhand.metrics.ranking import class_weighted_auc
-from evenhand.metrics.tally import Tally
 from evenhand.policy.rules import given_outcome
 from evenhand.policy.steering import GroupTarget, steer
-from evenhand.remedies.search import AttributeInference, Candidate, Proposal, Remedy, Scores, Search
+from evenhand.remedies.search import AttributeEstimate, Candidate, Proposal, Remedy, Scores, Search
 
 _ESTIMATORS = ("xgboost", "forest", "logistic")
 
@@ -33,8 +28,8 @@ def propose(search: Search) -> Proposal:
     classes = [target.class_of_level for target in targets]
     return Proposal(
         [rule for scores in search.unmitigated for rule in steered(search, scores, estimates, classes, outcomes)],
-        inferences=[
-            inference(attribute, target.group[train], estimate, outcomes)
+        estimates=[
+            AttributeEstimate(attribute.name, estimate, target.group, outcomes)
             for attribute, target, estimate in zip(attributes, targets, estimates, strict=True)
         ],
     )
@@ -47,13 +42,6 @@ def steered(
     proba = [given_outcome(estimate.validation, outcomes) for estimate in estimates]
     rules = steer(search.problem(scores.rows), scores.score, proba, classes, search.goal_variants(scores))
     return [Candidate(scores, rule, tuple(estimates)) for rule in rules if rule.corrections]
-
-
-def inference(attribute: Attribute, group: Ints, estimate: Scores, outcomes: int) -> AttributeInference:
-    proba = estimate.validation.reshape(len(group), outcomes, -1).sum(axis=1)
-    auc = class_weighted_auc(Tally.of_rows(group, group, score=proba, classes=proba.shape[1]), proba)
-    accuracy, largest = np.mean(proba.argmax(axis=1) == group), np.bincount(group).max() / len(group)
-    return AttributeInference(attribute.name, float(accuracy), float(largest), auc and auc[0])
 
 
 def _estimator(search: Search) -> Learner:

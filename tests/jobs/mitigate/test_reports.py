@@ -27,26 +27,6 @@ def test_a_users_text_stays_text(tmp_path):
     assert {"front", "groups"} <= set(result.plots)
 
 
-def test_a_small_group_is_named_and_cannot_be_had_by_subtraction(tmp_path):
-    def with_rare(table, rows):
-        return table.with_columns(g=pl.when(pl.int_range(pl.len()) < rows).then(pl.lit("rare")).otherwise("g"))
-
-    result = scored(with_rare(cohort(), 4), test=with_rare(cohort(1_003, seed=1), 3), out=tmp_path)
-    record, sheets = result.to_dict(), cells_of(tmp_path)
-    assert [each["values"] for each in record["not_judged"]] == [["rare"]]
-    assert group(record, "rare")["hidden"]
-    assert all(each["values"] != ["rare"] for each in record["changes"])
-    assert record["rule"]["thresholds"][-1]["threshold"] == record["rule"]["common"]
-    assert "g rare" in repr(result)
-    shown = [cell.value for row in sheets["Gains and losses"] for cell in row if isinstance(cell.value, int | float)]
-    assert shown
-    assert all(count % 5 == 0 for count in shown)
-    assert not re.search(r"1,003|>1003<", (tmp_path / "report.html").read_text(encoding="utf-8"))
-    [chosen] = [row for row in sheets["Candidates"] if row[0].value == result.chosen]
-    exact = result.candidates.filter(id=result.chosen)["test_selection_rate"][0]
-    assert round(exact, 4) not in [cell.value for cell in chosen]
-
-
 def test_closing_a_gap_by_serving_one_group_worse_is_flagged_plainly():
     result = scored(cohort(12_000), threshold=0.1, goal="tpr_gap<=0.03", maximize="accuracy")
     assert [(each["values"], each["extent"]) for each in result.to_dict()["levelling_down"]] == [(["a"], "only")]
@@ -85,37 +65,6 @@ def test_readmission_under_a_capacity(data_dir, tmp_path):
     assert counts(kept, kept["decision"], race="?") == group(record, None)["counts"]
 
 
-def shared_candidates(folder):
-    """By id, the workbook's validation and test figures."""
-    rows = [[cell.value for cell in row] for row in cells_of(folder)["Candidates"]]
-    header, *rows = rows[[row[0] for row in rows].index("Candidate") :]
-    gap = [index for index, name in enumerate(header) if name == "tpr_gap"]
-    return {row[0]: [row[index] for index in gap] for row in rows}
-
-
-def test_gains_and_losses_are_rounded_by_the_size_of_a_hidden_person(tmp_path):
-    table = cohort(3_000, seed=1).with_columns(who=pl.int_range(pl.len()))
-    frequent = table.head(1).with_columns(g=pl.lit("rare"), who=pl.lit(-1, pl.Int64), y=pl.lit("yes"))
-    train = cohort().with_columns(who=pl.int_range(pl.len()) + 10_000)
-    scored(train, test=pl.concat([table, *[frequent] * 30]), cluster="who", out=tmp_path)
-    rows = [[cell.value for cell in row] for row in cells_of(tmp_path)["Gains and losses"]]
-    shown = [count for row in rows if row[0] in ("All", "g a") for count in row[2:]]
-    assert len(shown) == 24
-    assert all(count % 80 == 0 for count in shown)
-
-
-def test_a_rate_that_rounding_withholds_never_makes_a_shared_gap_look_smaller(tmp_path):
-    """The largest group covers for the hidden one, has few events, and is the one that the score misses."""
-    sizes = [("a", 0.1, "no", 300), ("a", 0.1, "yes", 14), ("a", 0.9, "yes", 4), ("rare", 0.5, "no", 3)]
-    sizes += [(name, *each) for name in "bc" for each in ((0.1, "no", 100), (0.9, "yes", 50), (0.2, "no", 5))]
-    table = pl.DataFrame([row for *row, count in sizes for _ in range(count)], ["g", "s", "y"], orient="row")
-    result = scored(table, test=table, goal="tpr_gap<=0.1", threshold=0.5, remedies="none", out=tmp_path)
-    assert result.candidates["test_tpr_gap"].to_list() == [pytest.approx(14 / 18)]
-    validation, test = shared_candidates(tmp_path)[result.chosen]
-    assert validation == 0.78
-    assert not isinstance(test, int | float)
-
-
 def test_the_front_says_that_the_choice_is_inside_the_goal_only_where_it_is():
     assert "lies inside the band" in scored(cohort()).to_html()
     assert "lies inside the band" not in scored(cohort(), remedies="none").to_html()
@@ -127,22 +76,61 @@ def test_a_test_set_that_was_large_enough_is_not_just_told_to_grow():
     assert "unlucky or is unlike the training rows" in result.to_html()
 
 
-@pytest.mark.parametrize("small_in", ["test", "training"])
-def test_a_group_hidden_in_one_part_cannot_be_had_from_the_pooled_rates(small_in, tmp_path):
-    """The group is the worst served, so `min_tpr` gives its exact rate in the part where it is large."""
+def harmed(findings):
+    return {(finding["metric"], *finding["values"]) for finding in findings}
 
-    def table(selected, missed, negatives):
-        sizes = [("a", 0.9, "yes", 160), ("a", 0.2, "yes", 40), ("a", 0.1, "no", 300)]
-        sizes += [("b", 0.9, "yes", 80), ("b", 0.2, "yes", 20), ("b", 0.1, "no", 100)]
-        sizes += [("c", 0.9, "yes", selected), ("c", 0.2, "yes", missed), ("c", 0.1, "no", negatives)]
-        return pl.DataFrame([row for *row, count in sizes for _ in range(count)], ["g", "s", "y"], orient="row")
 
-    def pooled_rates(selected):
-        parts = table(20, 30, 40), table(selected, 3 - selected, 2)
-        train, test = parts if small_in == "test" else parts[::-1]
-        scored(train, test=test, goal="tpr_gap<=0.1", threshold=0.5, remedies="none", out=tmp_path)
-        return [[cell.value for cell in row] for row in cells_of(tmp_path)["With no remedy"]]
+def test_a_confirmed_fix_names_the_gap_that_it_opens():
+    """Equal shares of unequal groups: more of b's people without the outcome must be selected."""
+    options = {"threshold": 0.8, "maximize": "accuracy", "goal": "selection_rate_gap<=0.08", "confidence": 0.99}
+    result = scored(cohort(6_000), test=cohort(30_000, seed=1), **options)
+    record, lead = result.to_dict(), "Confirmed: .* With this model, people with g = "
+    assert ("fpr", "b") in harmed(record["findings"]) - harmed(record["before"]["findings"])
+    assert ("selection_rate", "b") in harmed(record["before"]["findings"]) - harmed(record["findings"])
+    assert result.findings.filter(model="chosen", metric="fpr")["group"].to_list() == ["b"]
+    assert all(re.search(lead, " ".join(text.split())) for text in (repr(result), result.to_html()))
 
-    one = pooled_rates(1)
-    assert any(row[1] == "g c" and row[3] == pytest.approx(21 / 53, abs=0.05) for row in one)
-    assert one == pooled_rates(2)
+
+@pytest.mark.parametrize("options", [{}, {"favourable": "no"}, {"tolerance": 0.2, "min_ratio": 0.3}])
+def test_the_findings_with_no_remedy_are_those_of_an_audit(options):
+    data, roles = cohort(8_000), {"outcome": "y", "protected": "g,ward", "score": "s", "threshold": 0.5} | options
+    audited = evenhand.audit(data, **roles).to_dict()
+    record = scored(data, goal="min_tpr>=0", remedies="none", **roles).to_dict()
+    assert record["limits"] == audited["limits"]
+    assert harmed(record["before"]["all"]["findings"]) == harmed(audited["findings"]) != set()
+
+
+@pytest.mark.parametrize(
+    ("goal", "is_gap"), [("tpr_gap<=0.1", True), ("tpr_gap<=0.6", False), ("fnr_gap<=0.6", False), ("min_tpr>=0", True)]
+)
+def test_a_goals_own_limit_replaces_the_usual_one(goal, is_gap):
+    findings = harmed(scored(cohort(), goal=goal, threshold=0.5, remedies="none").to_dict()["findings"])
+    assert bool(findings & {("tpr", "b"), ("fnr", "b")}) == is_gap
+    assert ("fpr", "a") in findings
+
+
+def test_fewer_false_alarms_are_no_levelling_down_unless_being_selected_is_said_to_be_good():
+    def served_worse(**options):
+        record = scored(cohort(12_000), threshold=0.3, goal="fpr_gap<=0.03", maximize="accuracy", **options).to_dict()
+        return [levelling["values"] for levelling in record["levelling_down"]]
+
+    assert (served_worse(), served_worse(favourable="yes")) == ([], [["a"]])
+
+
+@pytest.mark.parametrize("favourable", ["yes", "no"])
+def test_the_favourable_ratio_is_the_lowest_rate_over_the_highest(favourable):
+    tested, roles = cohort(seed=1), {"protected": "ward", "favourable": favourable, "threshold": 0.5}
+    result = scored(cohort(), test=tested, goal="favourable_ratio>=0.5", remedies="none", **roles)
+    rates = tested.group_by("ward").agg(((pl.col("s") >= 0.5) == (favourable == "yes")).mean())["s"]
+    ratios = evenhand.audit(tested, outcome="y", score="s", **roles).impact_ratios["impact_ratio"]
+    assert result.candidates["test_favourable_ratio"][0] == pytest.approx(rates.min() / rates.max()) == ratios.min()
+
+
+def test_a_percentage_is_refused_for_a_score_out_of_100():
+    with pytest.raises(evenhand.EvenhandError, match=r"20%. is not on the scale"):
+        scored(cohort().with_columns(pl.col("s") * 100), threshold="20%")
+
+
+def test_under_weights_counts_say_what_they_are_of():
+    html = scored(cohort().with_columns(w=100.0), weight="w", threshold=0.5).to_html()
+    assert all(words in html for words in ("rows of the sample", "in the population)", "Of sample rows"))

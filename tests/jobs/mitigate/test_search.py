@@ -205,7 +205,8 @@ def test_a_plan_repeats_the_search(tmp_path):
         ({"remedies": "stear"}, "Did you mean 'steer'"),
         ({"positive": "no"}, "reversed"),
         ({"min_group": 2_000}, "min_group="),
-        ({"threshold": 20}, "threshold=20 selects nobody"),
+        ({"threshold": 20}, "threshold=20 is not on the scale"),
+        ({"threshold": 0.9999}, "selects nobody"),
         ({"confidence": 90}, "probability"),
     ],
 )

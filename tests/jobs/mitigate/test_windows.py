@@ -139,7 +139,7 @@ def test_the_day_being_predicted_and_later_days_change_no_score(diary):
 
 def test_days_without_an_outcome_still_feed_the_window_and_people_are_not_split(diary):
     assert 0.85 < diary.candidates.filter(id="none-logistic")["test_auc"].item() < 0.97
-    search = diary._searched.candidates.search
+    search = diary._run.candidates.search
     ids = search.cohort.table.frame["who"]
     assert not set(ids.gather(search.split.train)) & set(ids.gather(search.split.test))
 

@@ -6,6 +6,7 @@ from typing import Any
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options import parsers
 from evenhand.core.options.base import option
+from evenhand.core.options.cohort import LimitOptions
 from evenhand.core.options.goals import Goal, goals, parse_goal
 from evenhand.core.options.networks import NetworkOptions
 from evenhand.core.options.sequences import SequenceOptions
@@ -23,7 +24,7 @@ def confidence(value: Any) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MitigateOptions(NetworkOptions, SequenceOptions, LearnerOptions):
+class MitigateOptions(NetworkOptions, SequenceOptions, LearnerOptions, LimitOptions):
     command = "mitigate"
     alternatives = (("threshold", "capacity"),)
 
@@ -43,7 +44,7 @@ class MitigateOptions(NetworkOptions, SequenceOptions, LearnerOptions):
     )
     capacity: float | None = option(parsers.share, "10%", "Every candidate selects up to this share of the rows.")
     threshold: float | None = option(
-        parsers.number,
+        parsers.threshold,
         "T",
         "The threshold in use, which fixes are compared with; by default the best. "
         "For net_benefit, also the risk at which selecting somebody starts to pay.",

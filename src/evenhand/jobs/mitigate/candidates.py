@@ -15,14 +15,17 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.options.mitigate import ATTRIBUTE_USES
 from evenhand.data.header import name_key
 from evenhand.inference.measurement import Measurement
-from evenhand.inference.results import Interval
-from evenhand.jobs.mitigate.figures import MEASURED, auc_of
+from evenhand.inference.results import Interval, intervals
+from evenhand.inference.sample import Sample
 from evenhand.learn.features import digest
+from evenhand.metrics.definitions import AUC
 from evenhand.policy.choice import Assessment, Choice, are_fixes, choose
 from evenhand.policy.rules import RuleInputs, ThresholdByGroup
 from evenhand.remedies.search import UNMITIGATED, Candidate, Proposal, Remedy, Scores, Search
 
 Part = Literal["validation", "test"]
+PARTS: tuple[Part, ...] = ("validation", "test")
+_MEASURED = ("accuracy", "balanced_accuracy", "f1", "tpr", "fpr", "ppv", "selection_rate", "favourable_rate")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,8 @@ class AssessedCandidate:
     remedy: str
     candidate: Candidate
     attribute_use: str
-    measurement: Measurement
+    decisions: Mapping[Part, Ints]
+    measurement: Measurement  # This and the rest are of the validation rows.
     auc: Interval
     assessment: Assessment
 
@@ -65,17 +69,18 @@ def gather(search: Search, remedies: Mapping[str, Remedy]) -> CandidateSet:
     return CandidateSet(search, remedies, proposals, tuple(entries), tuple(offered.tolist()), unmitigated, choice)
 
 
-def rows_of(search: Search, scores: Scores, part: Part) -> Ints:
-    return scores.rows if part == "validation" else search.split.test
+def auc_of(sample: Sample, score: Floats) -> Interval:
+    return intervals(sample.as_one_group().measure(None, [AUC], score).estimates[AUC.name].bounds())[0]
 
 
 def score_of(scores: Scores, part: Part) -> Floats:
     return np.ascontiguousarray(getattr(scores, part)[:, -1])
 
 
-def decisions(search: Search, candidate: Candidate, part: Part) -> Ints:
+def _decisions(search: Search, candidate: Candidate, part: Part) -> Ints:
     """Return a candidate's decisions on the validation or the test rows, by the rule that `predict` applies."""
-    groups = [own.codes for own in search.problem(rows_of(search, candidate.scores, part)).sample.attributes]
+    rows = candidate.scores.rows if part == "validation" else search.split.test
+    groups = [attribute.codes[rows] for attribute in search.sample.attributes]
     estimates = [getattr(estimate, part) for estimate in candidate.estimates]
     return candidate.rule.apply(RuleInputs(score_of(candidate.scores, part), groups, estimates))
 
@@ -95,19 +100,22 @@ def _entries(
     auc = cache(lambda scores: auc_of(search.problem(scores.rows).sample, scores.score))
     for name, proposal in proposals.items():
         for candidate in proposal.candidates:
-            scores, decision = candidate.scores, decisions(search, candidate, "validation")
+            scores, decision = candidate.scores, _decisions(search, candidate, "validation")
             if (key := (id(scores), digest(decision))) in seen:
                 continue
             seen.add(key)
             problem = search.problem(scores.rows)
-            measurement = problem.measure(decision, MEASURED)
+            measurement = problem.measure(decision, _MEASURED)
             ranked_by = (auc(scores).value or 0) if search.options.objective == "auc" else None
             assessment = Assessment.of(problem, measurement, search.options.confidence, ranked_by)
             uses = remedies[name].attribute_use, "inferred" if candidate.estimates else "training"
             use = "direct" if protected_read(search, candidate) else max(uses, key=ATTRIBUTE_USES.index)
             stem = "all-columns" if candidate.for_reference and name == UNMITIGATED else name
             label = re.sub(r"[^\w.]+", "-", f"{stem} {scores.learner}".casefold()).strip("-")
-            entries.append(AssessedCandidate(label, name, candidate, use, measurement, auc(scores), assessment))
+            decided: dict[Part, Ints] = {"validation": decision, "test": _decisions(search, candidate, "test")}
+            entries.append(
+                AssessedCandidate(label, name, candidate, use, decided, measurement, auc(scores), assessment)
+            )
     return entries
 
 

@@ -14,7 +14,7 @@ from evenhand.data.people import read_clusters
 from evenhand.data.sequences.readings import check_events
 from evenhand.data.splits import Split, split_cohort
 from evenhand.inference.evaluation import reference_pairs
-from evenhand.inference.sample import Sample
+from evenhand.jobs.audit.rule import check_scale
 from evenhand.jobs.mitigate.windows import with_windows
 from evenhand.learn.choosing import FeatureChoice, choose_features
 from evenhand.learn.execution import Fitter
@@ -31,12 +31,10 @@ def prepare(
     """Whatever can be refused is refused here, before any fit."""
     check_events(events, wanted=bool(options.id and not options.day))
     cohort, split = _split(data, test, options)
-    assert cohort.outcome is not None
-    sample = Sample.of(cohort.attributes, cohort.outcome, cohort.weight, cohort.cluster, options.intersect)
     features, windows = _features(cohort, split, options), None
     if options.id:
         features, windows = with_windows(features, cohort, split, (events, data, test), options)
-    search = Search(options, cohort, split, sample, features, tuple(learners), fitter, windows)
+    search = Search(options, cohort, split, cohort.sample, features, tuple(learners), fitter, windows)
     problem = search.problem(split.train)
     problem.check()
     if not problem.conditions:
@@ -105,6 +103,7 @@ def _refuse_stray_threshold(score: Floats, options: MitigateOptions) -> None:
     # For net benefit it is also an exchange rate, which need not lie among the scores.
     if options.threshold is None or options.objective == "net_benefit":
         return
+    check_scale(options.threshold, score, options.score or "")
     if not score.min() < options.threshold <= score.max():
         who = "nobody" if options.threshold > score.max() else "everybody"
         raise EvenhandError(

@@ -1,19 +1,21 @@
-"""What a mitigation found."""
+"""What a mitigation found in one set of rows: all of them, or those of a shared copy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from datetime import date
+from typing import Any, Literal, NamedTuple
 
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.rows import Rows
+from evenhand.inference.criteria import Criteria
 from evenhand.inference.levelling import Levelling
 from evenhand.inference.paired import GroupChange
-from evenhand.inference.results import Evaluation, Interval
+from evenhand.inference.results import Evaluation, Finding, Interval, Omissions
+from evenhand.metrics.definitions import Setting
 from evenhand.metrics.grouping import GroupKey
 from evenhand.policy.choice import Basis
 from evenhand.remedies.networks.findings import NetworkFindings
 from evenhand.remedies.search import AttributeInference
-from evenhand.store.model import Model
 
 Status = Literal["confirmed", "estimate_only", "not_met"]
 Figures = Mapping[str, Interval]
@@ -29,6 +31,7 @@ class CandidateResult:
     on_front: bool
     holds: bool  # It meets the goals on the validation rows, with the confidence asked for.
     exact: bool | None
+    # In a shared copy these are empty where they would differ from another candidate's by a few people.
     validation: Figures
     test: Figures
 
@@ -42,56 +45,72 @@ class RowsToConfirm:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Confirmation:
+    """What the test rows say of the chosen model."""
+
     status: Status
-    is_met: bool  # By the test rows' estimates.
+    is_met: bool  # By the estimates.
     refuted: bool
     collapsed: bool  # It selects a far smaller or larger share of the test rows than it did when it was chosen.
     rows_to_confirm: RowsToConfirm | None
     not_fitted: tuple[GroupKey, ...]  # Too few training rows or events for the search to aim at.
     not_judged: tuple[GroupKey, ...]  # Too few test rows.
+    omits_failure: bool = False  # Only the exact run shows that the goal is missed.
 
 
-@dataclass(frozen=True)
-class Findings:
-    """The exact figures, or those that are made for sharing."""
+class ModelAudit(NamedTuple):
+    """One candidate, as an audit would see it."""
 
-    rows: Rows
-    training_rows: int
-    test_rows: int
-    candidates: tuple[CandidateResult, ...]
-    start: Evaluation  # The unmitigated model, on its validation rows and the test rows together.
-    before: Evaluation  # The same on the test rows.
-    after: Evaluation  # The chosen model on the test rows.
-    changes: tuple[GroupChange, ...]
-    rounded: bool = False
+    test: Evaluation
+    pooled: Evaluation  # On its validation rows and the test rows together.
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The pooled rows can show smaller gaps, but may dilute one that only the test rows have."""
+        pooled = {finding.identity for finding in self.pooled.findings}
+        return [*self.pooled.findings, *(finding for finding in self.test.findings if finding.identity not in pooled)]
+
+
+class PrintedThreshold(NamedTuple):
+    group: GroupKey
+    threshold: float | None  # `None` selects nobody.
+    is_rounded: bool
 
 
 @dataclass(frozen=True)
 class MitigateResult:
     options: MitigateOptions
-    source: str | None
-    selection_is_favourable: bool
-    clustered: bool
+    source: str | None  # The file's name, without its folder.
+    day: date
+    setting: Setting
+    criteria: Criteria
+    person: str | None  # The column that says whose each row is.
+    rows: Rows
+    training_rows: int
+    test_rows: int
+    candidates: tuple[CandidateResult, ...]
     # Positions among the candidates.
     chosen: int
     unmitigated: int
     before_confirming: int | None
     basis: Basis
-    verdict: Verdict
-    exact: Findings
-    shared: Findings
+    confirmation: Confirmation
+    before: ModelAudit  # Of the model with no remedy.
+    after: ModelAudit
+    changes: tuple[GroupChange, ...]
     levelling: tuple[Levelling, ...]
-    inferences: tuple[
-        AttributeInference, ...
-    ]  # For a chosen model that estimates the protected columns; else for reference.
+    inferences: tuple[AttributeInference, ...]  # The chosen model's, or else any remedy's, for reference.
     remedies: Mapping[str, str]  # Each one that was tried, and what it does.
     extras: Mapping[str, Any]  # A remedy's own findings.
-    models: tuple[Model, ...]  # The chosen one, and then the rest of the front.
+    needs: tuple[str, ...]  # What the chosen model reads.
     saves_rule_only: bool  # The chosen model's learner is the user's own.
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    # Of a shared copy.
+    thresholds: tuple[PrintedThreshold, ...] = ()
+    omissions: Omissions = Omissions()  # noqa: RUF009
+    omitted_before: Omissions = Omissions()  # noqa: RUF009
 
     @property
     def networks(self) -> list[NetworkFindings]:
-        return [each for each in self.extras.values() if isinstance(each, NetworkFindings)]
+        return [extra for extra in self.extras.values() if isinstance(extra, NetworkFindings)]

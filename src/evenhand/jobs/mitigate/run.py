@@ -1,91 +1,103 @@
-"""The mitigation, from tables to its result."""
+"""The mitigation, from tables to its results and its models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import date
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.disclosure import Shared, is_wide_step, printed_threshold
 from evenhand.inference.constraints import check_goal_names
+from evenhand.inference.evaluation import has_events
 from evenhand.inference.levelling import levelled_down
-from evenhand.inference.paired import GroupChange, group_changes
-from evenhand.inference.sharing import round_count
+from evenhand.inference.paired import group_changes
+from evenhand.inference.results import Omissions
 from evenhand.jobs.audit.warnings import input_warnings
-from evenhand.jobs.mitigate.candidates import AssessedCandidate, CandidateSet, decisions, gather, protected_read
+from evenhand.jobs.mitigate.candidates import PARTS, AssessedCandidate, CandidateSet, Part, gather, protected_read
+from evenhand.jobs.mitigate.evaluation import Evaluator
 from evenhand.jobs.mitigate.prepare import prepare
-from evenhand.jobs.mitigate.result import CandidateResult, Findings, MitigateResult, Status
-from evenhand.jobs.mitigate.testing import Audited, candidate_results, measured_on
-from evenhand.jobs.mitigate.verdict import verdict_of
+from evenhand.jobs.mitigate.result import (
+    CandidateResult,
+    Confirmation,
+    MitigateResult,
+    ModelAudit,
+    PrintedThreshold,
+    Status,
+)
+from evenhand.jobs.mitigate.windows import unmeasured_notes
 from evenhand.learn.execution import Fitter
 from evenhand.learn.learners import Learner
 from evenhand.policy.choice import Basis
-from evenhand.remedies.search import Search, remedies_for
+from evenhand.policy.rules import Threshold, ThresholdByGroup
+from evenhand.remedies.search import Scores, remedies_for
 from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
 
 
 @dataclass(frozen=True, eq=False)
-class Searched:
-    """A finished search. Any candidate's result can be had from it, with no more fitting."""
+class MitigateRun:
+    """A finished search. `exact` is the analyst's result, and `shared` the same models on rows that may be shared."""
 
-    candidates: CandidateSet
-    exact: tuple[CandidateResult, ...]
-    shared: tuple[CandidateResult, ...]
+    evaluator: Evaluator
+    wanted: str | None = None  # A candidate in place of the best. Replacing it fits and measures nothing again.
 
-    def result(self, wanted: str | None = None) -> MitigateResult:
-        candidates, search = self.candidates, self.candidates.search
-        training, testing, cohort = search.problem(search.split.train), search.problem(search.split.test), search.cohort
-        chosen, basis = self._chosen(wanted)
-        entry, unmitigated = candidates.entries[chosen], candidates.entries[candidates.unmitigated]
-        start = Audited.of(search, unmitigated.candidate, "validation", "test")
-        before, after = (Audited.of(search, each.candidate, "test") for each in (unmitigated, entry))
-        _, pooled = measured_on(search, entry.candidate, "validation", "test")
-        verdict = verdict_of(
-            training, testing, after.measurement, pooled, entry.assessment.selected, basis, search.options.confidence
-        )
-        rows = cohort.rows.showing({g.key for g in start.exact.groups if not g.hidden}, search.options.min_group)
-        sizes, changes = (len(search.split.train), len(search.split.test)), _changes(search, unmitigated, entry)
-        exact = Findings(rows, *sizes, self.exact, start.exact, before.exact, after.exact, changes)
-        shared = replace(exact, rows=rows.redacted(rows.used), candidates=self.shared, start=start.shared)
-        if after.exact.hidden:
-            audits = start.shared, before.shared, after.shared
-            shared = Findings(
-                shared.rows, round_count(sizes[0]), round_count(sizes[1]), self.shared, *audits, changes, True
+    @classmethod
+    def of(
+        cls, data: Any, test: Any, events: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter
+    ) -> Self:
+        check_goal_names(options.goals)
+        remedies = remedies_for(options)
+        return cls(Evaluator(gather(prepare(data, test, events, options, learners, fitter), remedies)), options.choose)
+
+    @property
+    def candidates(self) -> CandidateSet:
+        return self.evaluator.candidates
+
+    @cached_property
+    def exact(self) -> MitigateResult:
+        return self._result(self.evaluator)
+
+    @cached_property
+    def shared(self) -> Shared[MitigateResult]:
+        """The candidates, the choice among them and the bands are those of the exact run."""
+        evaluator, exact = Evaluator(self.candidates, redacts=True), self.exact
+        hides = any(own.secret.any() or not own.keep.all() for own in evaluator.sets)
+        result = self._result(evaluator) if hides else exact
+        redactions = [own.redaction for own in evaluator.sets if own.redaction]
+        removed = tuple(dict.fromkeys(key for redaction in redactions for key in redaction.removed))
+        withheld = frozenset(key for redaction in redactions for key in redaction.withheld)
+        every = replace(redactions[0], removed=removed, withheld=withheld)
+        return Shared(
+            replace(
+                result,
+                rows=result.rows.redacted(result.training_rows + result.test_rows),
+                candidates=self._thinned(evaluator, result),
+                confirmation=_capped(result.confirmation, exact.confirmation),
+                before=ModelAudit(
+                    *(own.capped_by(true) for own, true in zip(result.before, exact.before, strict=True))
+                ),
+                after=ModelAudit(*(own.capped_by(true) for own, true in zip(result.after, exact.after, strict=True))),
+                thresholds=tuple(self._printed_thresholds(evaluator)),
+                omissions=Omissions.of(every, exact.after.findings, result.after.findings),
+                omitted_before=Omissions.of(every, exact.before.findings, result.before.findings),
             )
-        others = [each for i, each in enumerate(candidates.entries) if candidates.choice.on_front[i] and i != chosen]
-        # The test rows hold too few events of some groups to say how they fare.
-        levelling = levelled_down(testing.conditions, before.measurement, after.measurement, training.criteria)
-        return MitigateResult(
-            options=replace(cohort.pinned(search.options), choose=wanted),
-            source=cohort.table.file_name,
-            selection_is_favourable=cohort.selection_is_favourable,
-            clustered=cohort.cluster is not None,
-            chosen=chosen,
-            unmitigated=candidates.unmitigated,
-            before_confirming=candidates.choice.before_confirming if basis == "confirm" else None,
-            basis=basis,
-            verdict=verdict,
-            exact=exact,
-            shared=shared,
-            levelling=tuple(levelling),
-            inferences=tuple(candidates.proposals[entry.remedy].inferences or _any_inferences(candidates)),
-            remedies={name: remedy.summary for name, remedy in candidates.remedies.items()},
-            extras={name: each.extra(entry.candidate) for name, each in candidates.proposals.items() if each.extra},
-            models=(_model(search, entry, verdict.status), *(_model(search, each, "estimate_only") for each in others)),
-            saves_rule_only=any(not s.built_in and s.name == entry.candidate.scores.learner for s in search.learners),
-            warnings=tuple(input_warnings(after.shared.whole, after.setting)),
-            notes=(
-                *cohort.notes,
-                *search.features.notes,
-                *(n for each in candidates.proposals.values() for n in each.notes),
-            ),
         )
 
-    def _chosen(self, wanted: str | None) -> tuple[int, Basis]:
-        candidates = self.candidates
-        offered = {each.id: index for index, each in enumerate(candidates.entries) if candidates.offered[index]}
+    @cached_property
+    def models(self) -> tuple[Model, ...]:
+        """The chosen one, and then the rest of the front."""
+        entries, chosen = self.candidates.entries, self._choice[0]
+        others = (entries[index] for index in np.flatnonzero(self.candidates.choice.on_front) if index != chosen)
+        return self._model(entries[chosen], self.exact.confirmation.status), *map(self._model, others)
+
+    @cached_property
+    def _choice(self) -> tuple[int, Basis]:
+        candidates, wanted = self.candidates, self.wanted
+        offered = {entry.id: index for index, entry in enumerate(candidates.entries) if candidates.offered[index]}
         if wanted is None or offered.get(wanted) == candidates.choice.chosen:
             return candidates.choice.chosen, candidates.choice.basis
         if wanted not in offered:
@@ -96,44 +108,123 @@ class Searched:
             )
         return offered[wanted], "user"
 
+    def _result(self, evaluator: Evaluator) -> MitigateResult:
+        candidates, search, (chosen, basis) = self.candidates, self.candidates.search, self._choice
+        cohort, options, training, testing = search.cohort, search.options, evaluator.training, evaluator.testing
+        entry, unmitigated = candidates.entries[chosen], candidates.entries[candidates.unmitigated]
+        audits = {own: (evaluator.audit(own, "test"), evaluator.audit(own, *PARTS)) for own in {entry, unmitigated}}
+        (old, old_test), (_, old_pooled) = audits[unmitigated]
+        (new, new_test), (pooled, new_pooled) = audits[entry]
+        favoured, proposals = int(cohort.selection_is_favourable), candidates.proposals
+        favours = ((own.decisions["test"][testing.keep] == favoured).view(np.uint8) for own in (unmitigated, entry))
+        # With no estimate of its own, the chosen model is shown beside another remedy's.
+        estimates = next((p.estimates for p in (proposals[entry.remedy], *proposals.values()) if p.estimates), ())
+        inferences = (estimate.inference(evaluator.kept_rows(estimate.scores.rows)) for estimate in estimates)
+        kept = np.concatenate([own.rows[own.keep] for own in (training, testing)])
+        model = self._model(entry)
+        return MitigateResult(
+            options=replace(cohort.pinned(options), choose=self.wanted),
+            source=cohort.table.file_name,
+            day=date.today(),
+            setting=evaluator.setting,
+            criteria=evaluator.criteria,
+            person=cohort.person,
+            rows=cohort.rows.showing({group.key for group in old_pooled.groups if not group.hidden}, options.min_group),
+            training_rows=int(training.keep.sum()),
+            test_rows=int(testing.keep.sum()),
+            candidates=evaluator.results,
+            chosen=chosen,
+            unmitigated=candidates.unmitigated,
+            before_confirming=candidates.choice.before_confirming if basis == "confirm" else None,
+            basis=basis,
+            confirmation=evaluator.confirmation(chosen, new, pooled, basis),
+            before=ModelAudit(old_test, old_pooled),
+            after=ModelAudit(new_test, new_pooled),
+            changes=group_changes(testing.kept.sample, next(favours), next(favours), testing.shown),
+            # The test rows hold too few events of some groups to say how they fare.
+            levelling=tuple(levelled_down(testing.fitted_conditions(options.goals), old, new, evaluator.criteria)),
+            inferences=tuple(filter(None, inferences)),
+            remedies={name: remedy.summary for name, remedy in candidates.remedies.items()},
+            extras={name: p.extra(entry.candidate, evaluator.kept_rows) for name, p in proposals.items() if p.extra},
+            needs=(*model.columns(), *["a table of events (--events)"] * model.reads_events),
+            saves_rule_only=any(not s.built_in and s.name == entry.candidate.scores.learner for s in search.learners),
+            warnings=tuple(input_warnings(new_test.whole, evaluator.setting)),
+            notes=(
+                *cohort.notes,
+                *search.features.notes,
+                *unmeasured_notes(search, kept),
+                *(note for proposal in proposals.values() for note in proposal.notes),
+            ),
+        )
 
-def run_search(
-    data: Any, test: Any, options: MitigateOptions, learners: Sequence[Learner], fitter: Fitter, events: Any = None
-) -> Searched:
-    check_goal_names(options.goals)
-    remedies = remedies_for(options)
-    candidates = gather(prepare(data, test, events, options, learners, fitter), remedies)
-    return Searched(candidates, *candidate_results(candidates))
+    def _thinned(self, evaluator: Evaluator, result: MitigateResult) -> tuple[CandidateResult, ...]:
+        """Two rules on one score that differ for a few people would give those people's outcomes away."""
+        entries, results, fixed = self.candidates.entries, result.candidates, (result.chosen, result.unmitigated)
+        printed: dict[tuple[Scores, Part], list[AssessedCandidate]] = {}
+
+        def is_printed(index: int, part: Part) -> bool:
+            entry = entries[index]
+            own = evaluator.set_of(entry.candidate.scores, part)
+            rivals, sample = printed.setdefault((entry.candidate.scores, part), []), own.kept.sample
+            steps = (np.flatnonzero((entry.decisions[part] != rival.decisions[part])[own.keep]) for rival in rivals)
+            wide = (is_wide_step(sample.take(step), sample.grouping.partitions, own.shown, min_group) for step in steps)
+            if is_safe := index in fixed or all(wide):
+                rivals.append(entry)
+            return is_safe
+
+        def priority(index: int) -> tuple[bool, ...]:
+            return index not in fixed, index != result.before_confirming, not results[index].on_front
+
+        thinned, min_group = list(results), result.options.min_group
+        for index in sorted(range(len(results)), key=priority):
+            if not is_printed(index, "validation"):
+                thinned[index] = replace(results[index], validation={}, test={})
+            elif not is_printed(index, "test"):
+                thinned[index] = replace(results[index], test={})
+        return tuple(thinned)
+
+    def _printed_thresholds(self, evaluator: Evaluator) -> Iterator[PrintedThreshold]:
+        """Yield the one threshold, or those of a single column's groups that have enough people with each outcome."""
+        candidate, options = self.candidates.entries[self._choice[0]].candidate, self.candidates.search.options
+        own, rule = evaluator.set_of(candidate.scores, "validation"), candidate.rule
+        census, tally = own.kept.census, own.kept.sample.tally(candidate.scores.score[own.keep])
+        cuts: dict[int, float | None] = {0: rule.threshold} if isinstance(rule, Threshold) else {}
+        if isinstance(rule, ThresholdByGroup) and len(options.protected) == 1:
+            may_show = own.shown & has_events(census, options.min_group)
+            cuts = {group: cut for group, (_, _, cut) in enumerate(rule.thresholds, start=1) if may_show[group]}
+        for group, cut in cuts.items():
+            among = tally.take(census.partitions[1].group_of_cell[tally.cell] == group - 1) if group else tally
+            printed = (
+                cut if cut is None or cut == options.threshold else printed_threshold(cut, among, options.min_group)
+            )
+            yield PrintedThreshold(census.keys[group], printed, printed != cut)
+
+    def _model(self, entry: AssessedCandidate, status: Status = "estimate_only") -> Model:
+        search, candidate = self.candidates.search, entry.candidate
+        options, cohort = search.options, search.cohort
+        about = About(
+            id=entry.id,
+            remedy=entry.remedy,
+            learner=candidate.scores.learner,
+            attribute_use=entry.attribute_use,
+            status=status,
+            goals=options.goal,
+            meets_goals=entry.assessment.is_met,
+            outcome=options.outcome or "",
+            classes=cohort.classes,
+            selected=round(entry.assessment.selected, 3),
+            missing=options.missing,
+            exclude=options.exclude,
+            sequences=search.windows.recipe.to_dict() if search.windows else None,
+            binary_floats=False,
+        )
+        groups = (KnownGroups.of(cohort.recipes[i], cohort.attributes[i]) for i in protected_read(search, candidate))
+        estimators = tuple(estimate.scorer for estimate in candidate.estimates)
+        return Model(about, candidate.scores.scorer, candidate.rule, estimators, tuple(groups))
 
 
-def _any_inferences(candidates: CandidateSet) -> Sequence[Any]:
-    return next((each.inferences for each in candidates.proposals.values() if each.inferences), ())
-
-
-def _changes(search: Search, before: AssessedCandidate, after: AssessedCandidate) -> tuple[GroupChange, ...]:
-    testing, favoured = search.problem(search.split.test), int(search.cohort.selection_is_favourable)
-    old, new = ((decisions(search, each.candidate, "test") == favoured).view(np.uint8) for each in (before, after))
-    return group_changes(testing.sample, old, new, testing.census.confusion.people >= search.options.min_group)
-
-
-def _model(search: Search, entry: AssessedCandidate, status: Status) -> Model:
-    options, cohort, candidate = search.options, search.cohort, entry.candidate
-    about = About(
-        id=entry.id,
-        remedy=entry.remedy,
-        learner=candidate.scores.learner,
-        attribute_use=entry.attribute_use,
-        status=status,
-        goals=options.goal,
-        meets_goals=entry.assessment.is_met,
-        outcome=options.outcome or "",
-        classes=cohort.classes,
-        selected=round(entry.assessment.selected, 3),
-        missing=options.missing,
-        exclude=options.exclude,
-        sequences=search.windows.recipe.to_dict() if search.windows else None,
-        binary_floats=False,
-    )
-    groups = (KnownGroups.of(cohort.recipes[i], cohort.attributes[i]) for i in protected_read(search, candidate))
-    estimators = tuple(each.scorer for each in candidate.estimates)
-    return Model(about, candidate.scores.scorer, candidate.rule, estimators, tuple(groups))
+def _capped(shared: Confirmation, exact: Confirmation) -> Confirmation:
+    """Return the shared verdict, made no kinder than the exact one."""
+    if exact.refuted and not shared.refuted:
+        return replace(shared, status=exact.status, refuted=True, omits_failure=True, rows_to_confirm=None)
+    return replace(shared, status=exact.status) if shared.status == "confirmed" else shared

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.options import parsers
 from evenhand.core.options.mitigate import MitigateOptions
@@ -16,10 +17,11 @@ from evenhand.data.sequences import Readings, Recipe, Variable, fit_recipe, to_s
 from evenhand.data.sequences.inputs import summary_names
 from evenhand.data.sequences.readings import layout_of, read_measurements
 from evenhand.data.splits import Split
+from evenhand.disclosure import count_people, is_large_enough
 from evenhand.learn.choosing import FeatureChoice
 from evenhand.learn.features import Feature, Features
 from evenhand.learn.leaks import without_leaks
-from evenhand.remedies.search import TimeSeries
+from evenhand.remedies.search import Search, TimeSeries
 
 
 def with_windows(
@@ -36,16 +38,16 @@ def with_windows(
     summaries = _summaries(readings, recipe)
     if leaks := _leaks(summaries, recipe, cohort, split, options):
         recipe = _recipe(readings, split, [*barred, *leaks], options)
-        summaries = summaries.only(name for each in recipe.variables for name in summary_names(each))
+        summaries = summaries.only(name for variable in recipe.variables for name in summary_names(variable))
     # The day being predicted is no input, so of a daily table's own line only the protected columns remain.
-    every, inputs = (each.without(daily) for each in (columns.every, columns.inputs))
+    every, inputs = (features.without(daily) for features in (columns.every, columns.inputs))
     if both := sorted(set(map(name_key, every.names)) & set(map(name_key, summaries.names))):
         raise EvenhandError(f"The column {listing(both)} has the name of a summary. Rename it, or --drop it.")
     choice = replace(
         columns,
         every=replace(every, columns=(*every.columns, *summaries.columns)),
         inputs=replace(inputs, columns=(*inputs.columns, *summaries.columns)),
-        notes=(*columns.notes, *_notes(readings, recipe, barred, leaks, options.min_group)),
+        notes=(*columns.notes, *_notes(recipe, barred, leaks)),
     )
     return choice, TimeSeries(readings, recipe, inputs)
 
@@ -73,10 +75,10 @@ def _recipe(readings: Readings, split: Split, barred: Sequence[str], options: Mi
 
 
 def _with_normals(recipe: Recipe, normals: Mapping[str, str]) -> Recipe:
-    by_key = {label_key(each.name): each for each in recipe.variables}
+    by_key = {label_key(variable.name): variable for variable in recipe.variables}
     for name, normal in normals.items():
         if (key := label_key(name)) not in by_key:
-            known = [each.name for each in recipe.variables]
+            known = [variable.name for variable in recipe.variables]
             raise EvenhandError(f"--normal names {quoted(name)}, which is no input.{suggestion(name, known)}")
         by_key[key] = replace(by_key[key], normal=_normal(by_key[key], normal))
     return replace(recipe, variables=tuple(by_key.values()))
@@ -91,26 +93,31 @@ def _normal(variable: Variable, typed: str) -> float | str:
 
 def _summaries(readings: Readings, recipe: Recipe) -> Features:
     columns = (Feature(cells.name, cells.to_numpy()) for cells in to_summaries(readings, recipe))
-    return Features(tuple(each for each in columns if len(np.unique(each.values)) > 1), readings.rows)
+    return Features(tuple(column for column in columns if len(np.unique(column.values)) > 1), readings.rows)
 
 
 def _leaks(summaries: Features, recipe: Recipe, cohort: Cohort, split: Split, options: MitigateOptions) -> list[str]:
     """The variables of which any summary gives the outcome away. A network would find the same in their sequences."""
     checked = without_leaks(FeatureChoice(summaries, summaries, (), ()), cohort, split.train, options)
-    leaking = {each.name for each in checked.unused}
+    leaking = {column.name for column in checked.unused}
     named = set(map(name_key, options.features))
     return [v.name for v in recipe.variables if leaking & set(summary_names(v)) and name_key(v.name) not in named]
 
 
-def _notes(readings: Readings, recipe: Recipe, barred: list[str], leaks: list[str], min_group: int) -> list[str]:
-    empty = int((~readings.measured()).sum())
+def _notes(recipe: Recipe, barred: list[str], leaks: list[str]) -> list[str]:
     notes = [
         f"Each row's inputs are a window of {recipe.layout.steps:,} steps in "
-        f"{listing((each.name for each in recipe.variables), 8)}.",
+        f"{listing((variable.name for variable in recipe.variables), 8)}.",
         f"Measured variables left out as protected, or as an outcome: {listing(barred)}." if barred else "",
         f"Measured variables left out as a copy of the outcome: {listing(leaks)}." if leaks else "",
-        f"{f'{empty:,}' if empty >= min_group else 'A few'} rows have no measurement in their window, and were kept."
-        if empty
-        else "",
     ]
     return [note for note in notes if note]
+
+
+def unmeasured_notes(search: Search, rows: Ints) -> list[str]:
+    """Return a note if any of these rows has an empty window."""
+    if search.windows is None or not len(empty := rows[~search.windows.readings.measured()[rows]]):
+        return []
+    people = count_people(np.zeros_like(empty), 1, search.sample.take(empty).cluster)[0]
+    count = f"{len(empty):,}" if is_large_enough(people, search.options.min_group) else "A few"
+    return [f"{count} rows have no measurement in their window, and were kept."]

@@ -2,15 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.inference.contrasts import Pairs
 from evenhand.inference.criteria import Criteria
-from evenhand.inference.screening import ScreenedPair, screen_pairs
-from evenhand.neural import Checkpoints, MultitaskResult, Network
+from evenhand.inference.evaluation import shown_groups
+from evenhand.inference.results import finite
+from evenhand.inference.sample import Sample
+from evenhand.inference.screening import ScreenedPair, column_pairs, screen_pairs
+from evenhand.metrics.counts import divide
+from evenhand.metrics.definitions import ACCURACY, BALANCED_ACCURACY, F1, FNR, FPR, SELECTION_RATE, TPR
+from evenhand.metrics.ranking import Ranking, auc, auc_of_rows, average_precision
+from evenhand.neural import Checkpoints, MultitaskResult, Network, Outputs, predict, saliency
+from evenhand.neural.interpretation import rule_saliency
 from evenhand.policy.choice import pareto_ranks
 from evenhand.remedies.networks.findings import (
     BASELINE,
@@ -22,9 +30,16 @@ from evenhand.remedies.networks.findings import (
     SaliencyMaps,
     Scorecard,
 )
-from evenhand.remedies.networks.saliency import Margin, feature_saliency
-from evenhand.remedies.networks.scorecards import ScoredDecisions, group_auc, scorecards
 from evenhand.remedies.networks.task import Task
+
+Margin = Callable[[Outputs], Floats]
+_NUDGE = 1e-4
+_OF_DECISIONS = (ACCURACY, BALANCED_ACCURACY, F1, TPR, SELECTION_RATE)
+
+
+class ScoredDecisions(NamedTuple):
+    score: Floats
+    decision: Bools
 
 
 class NetworkCandidate(NamedTuple):
@@ -43,14 +58,14 @@ class Examination:
     performance: str  # The metric of the front.
     threshold_for: Callable[[Floats, Floats], float]  # From a target's validation scores and outcomes.
     among_fairest: int = 1  # The method picks the best performer among this many of the front's fairest points.
+    # By row, those whose figures may be given. Thresholds and picks rest on all the validation rows even so.
+    keep: Bools | None = None
 
     @cached_property
     def criteria(self) -> Criteria:
         """With every reference named, so that validation and test rows agree on it."""
         sample, named = self.task.sample, self.task.criteria.reference
-        largest = {
-            each.name: each.levels[np.bincount(each.codes[self.task.fit]).argmax()] for each in sample.attributes
-        }
+        largest = {own.name: own.levels[np.bincount(own.codes[self.task.fit]).argmax()] for own in sample.attributes}
         return replace(self.task.criteria, reference={**largest, **named})
 
     def candidate(self, network: Network, epoch: int | None = None) -> NetworkCandidate:
@@ -69,12 +84,12 @@ class Examination:
         return [Contender(name, *pair, candidate.epoch) for pair in zip(*cards, strict=True)]
 
     def screen(self, baseline: Network, rows: Ints) -> tuple[ScreenedPair, ...]:
-        task, decisions = self.task, {}
+        task, decisions, kept = self.task, {}, self._is_kept(rows)
         validation, scores = task.scores(baseline, task.validation), task.scores(baseline, rows)
         for index, (name, outcome) in enumerate(task.targets.items()):
-            decisions[name] = scores[:, index] >= self.threshold_for(validation[:, index], outcome[task.validation])
-        outcomes = {name: outcome[rows] for name, outcome in task.targets.items()}
-        return screen_pairs(outcomes, decisions, task.sample.take(rows), self.criteria)
+            decisions[name] = scores[kept, index] >= self.threshold_for(validation[:, index], outcome[task.validation])
+        outcomes = {name: outcome[rows[kept]] for name, outcome in task.targets.items()}
+        return screen_pairs(outcomes, decisions, task.sample.take(rows[kept]), self.criteria)
 
     def columns(
         self,
@@ -83,50 +98,47 @@ class Examination:
         chosen: tuple[str, NetworkCandidate] | None = None,
     ) -> tuple[ColumnFindings, ...]:
         """`rivals` holds the baseline. Saliency is that of `chosen`, or else of the method's own pick."""
-        cards = self._cards_of_all(result.scores)
+        task, kept = self.task, self._is_kept(self.task.validation)
+        picked_by = self._cards_of_all(result.scores, slice(None))
+        cards = picked_by if kept.all() else self._cards_of_all(result.scores, kept)
+        measured = result if kept.all() else task.measured_on(result, kept)
         others = [self.contenders(name, candidate) for name, candidate in rivals.items()]
-        of_baseline, found = feature_saliency(self.task, rivals[BASELINE].network), []
-        for column, attribute in enumerate(self.task.sample.attributes):
-            checkpoints = self._checkpoints(result, [each[column] for each in cards], column)
-            uncertainty = [each.uncertainty for each in checkpoints]
-            picks = {
-                PUBLISHED: self._pick([each[column] for each in cards]),
-                MOST_UNCERTAIN: int(np.argmax(uncertainty)),
-            }
-            own = {
-                name: self.candidate(result.tuned.network(at), at + 1) for name, at in picks.items() if at is not None
-            }
+        saliency_of = partial(feature_saliency, task, task.test[self._is_kept(task.test)])
+        of_baseline, columns = saliency_of(rivals[BASELINE].network), []
+        for column, attribute in enumerate(task.sample.attributes):
+            on_front = self._front(picked_by[column])
+            checkpoints = self._checkpoints(measured, cards[column], on_front, column)
+            uncertainty = [checkpoint.uncertainty for checkpoint in checkpoints]
+            most_uncertain = int(result.protected_uncertainty.value[:, column].argmax())
+            picks = {PUBLISHED: self._pick(picked_by[column]), MOST_UNCERTAIN: most_uncertain}
+            own = {key: self.candidate(result.tuned.network(at), at + 1) for key, at in picks.items() if at is not None}
             name, shown = chosen or next(iter(own.items()))
             # An early checkpoint's protected head has hardly been trained.
-            with_head = result.checkpoints.network(-1)
-            maps = (
-                of_baseline,
-                feature_saliency(self.task, shown.network, margin=shown.margin),
-                feature_saliency(self.task, with_head, "protected", column),
-            )
-            found.append(
+            of_head = saliency_of(result.checkpoints.network(-1), "protected", column)
+            maps = of_baseline, saliency_of(shown.network, margin=shown.margin), of_head
+            columns.append(
                 ColumnFindings(
                     attribute.name,
                     self.criteria.reference[attribute.name],
                     checkpoints,
-                    tuple(each[column] for each in (*others, *(self.contenders(*pair) for pair in own.items()))),
-                    _correlation(uncertainty, [each.scorecard.dir for each in checkpoints]),
-                    _correlation(uncertainty, [each.scorecard.distance for each in checkpoints]),
-                    SaliencyMaps(self.task.inputs.features, name, *maps),
+                    tuple(model[column] for model in (*others, *(self.contenders(*pair) for pair in own.items()))),
+                    _correlation(uncertainty, [card.dir for card in cards[column]]),
+                    _correlation(uncertainty, [card.distance for card in cards[column]]),
+                    SaliencyMaps(task.inputs.features, name, *maps),
                 )
             )
-        return tuple(found)
+        return tuple(columns)
 
     def picked_from(self, checkpoints: Checkpoints) -> NetworkCandidate | None:
         """The same choice among a single-task network's epochs, for the first protected column."""
         outputs = checkpoints.predict(self.task.inputs.values[self.task.validation], device=self.task.training.device)
-        index = self._pick([each[0] for each in self._cards_of_all(outputs.targets)])
+        index = self._pick(self._cards_of_all(outputs.targets, slice(None))[0])
         return None if index is None else self.candidate(checkpoints.network(index), index + 1)
 
     def _front(self, cards: Sequence[Scorecard]) -> Bools:
-        costs = np.array([(each.performance[self.performance], each.distance) for each in cards], dtype=float) * [-1, 1]
+        costs = np.array([(card.performance[self.performance], card.distance) for card in cards], dtype=float) * [-1, 1]
         # A model that selects everybody has a DIR of exactly 1, and decides nothing.
-        costs[np.isnan(costs).any(axis=1) | [each.performance["selection_rate"] in (0, 1) for each in cards]] = np.nan
+        costs[np.isnan(costs).any(axis=1) | [card.performance["selection_rate"] in (0, 1) for card in cards]] = np.nan
         return (pareto_ranks(costs) == 0) & ~np.isnan(costs[:, 0])
 
     def _pick(self, cards: Sequence[Scorecard]) -> int | None:
@@ -134,24 +146,28 @@ class Examination:
         # Along a front, each step away from the fairest point performs better.
         return fairest[: self.among_fairest][-1] if fairest else None
 
-    def _cards_of_all(self, scores: Floats) -> list[list[Scorecard]]:
-        """From (checkpoints, validation rows, targets), to [checkpoint][column]."""
-        sample = self.task.sample.take(self.task.validation)
-        decided = (ScoredDecisions(each, each >= self._threshold(each)) for each in scores[..., 0].astype(float))
-        return [scorecards(each, sample, self.criteria) for each in decided]
+    def _is_kept(self, rows: Ints) -> Bools:
+        return np.ones(len(rows), dtype=bool) if self.keep is None else self.keep[rows]
+
+    def _cards_of_all(self, scores: Floats, kept: Bools | slice) -> list[tuple[Scorecard, ...]]:
+        """From (checkpoints, validation rows, targets), to [column][checkpoint]."""
+        sample, by_epoch = self.task.sample.take(self.task.validation[kept]), scores[..., 0].astype(float)
+        decided = (ScoredDecisions(score[kept], score[kept] >= self._threshold(score)) for score in by_epoch)
+        return list(zip(*(scorecards(epoch, sample, self.criteria) for epoch in decided), strict=True))
 
     def _threshold(self, scores: Floats) -> float:
         return self.threshold_for(scores, self.task.sample.outcome[self.task.validation].astype(float))
 
     def _cards(self, decided: ScoredDecisions, rows: Ints) -> list[Scorecard]:
-        return scorecards(decided, self.task.sample.take(rows), self.criteria)
+        kept = self._is_kept(rows)
+        decided = ScoredDecisions(decided.score[kept], decided.decision[kept])
+        return scorecards(decided, self.task.sample.take(rows[kept]), self.criteria)
 
-    def _checkpoints(self, result: MultitaskResult, cards: list[Scorecard], column: int) -> tuple[Checkpoint, ...]:
-        on_front = self._front(cards)
-        groups, weight = (
-            self.task.groups[self.task.validation, column],
-            self.task.sample.sample_weight[self.task.validation],
-        )
+    def _checkpoints(
+        self, result: MultitaskResult, cards: Sequence[Scorecard], on_front: Bools, column: int
+    ) -> tuple[Checkpoint, ...]:
+        rows = self.task.validation[self._is_kept(self.task.validation)]
+        groups, weight = self.task.groups[rows, column], self.task.sample.sample_weight[rows]
         return tuple(
             Checkpoint(
                 index + 1,
@@ -172,3 +188,70 @@ def _correlation(first: Sequence[float | None], second: Sequence[float | None]) 
     if pairs.shape[1] < 3 or not np.ptp(pairs, axis=1).all():
         return None
     return float(np.corrcoef(pairs)[0, 1])
+
+
+def scorecards(decided: ScoredDecisions, sample: Sample, criteria: Criteria) -> list[Scorecard]:
+    """Return one for each protected column."""
+    measurement = sample.measure(decided.decision.astype(np.int8), ())
+    counts = measurement.confusion.counts
+    ranking = Ranking.of_rows(decided.score, sample.outcome == 1, sample.weight)[0]
+    of_scores = {"auc": auc(ranking), "auprc": average_precision(ranking)}
+    performance = {metric.name: finite(metric(counts)[0]) for metric in _OF_DECISIONS}
+    performance |= {name: area[0] if area else None for name, area in of_scores.items()}
+    if not shown_groups(measurement, criteria)[0]:
+        performance = dict.fromkeys(performance)
+    rates = SELECTION_RATE(counts), FNR(counts), FPR(counts)
+    return [Scorecard(performance, *_worst(pairs, *rates)) for pairs in column_pairs(measurement, criteria)]
+
+
+def _worst(pairs: Pairs, selected: Floats, fnr: Floats, fpr: Floats) -> tuple[float | None, float | None, float | None]:
+    ratios = divide(selected[pairs.group], selected[pairs.reference])
+    if not np.isfinite(ratios).any():
+        return None, None, None
+    worst = np.abs(1 - ratios).argmax()
+    group, reference = pairs.group[worst], pairs.reference[worst]
+    return float(ratios[worst]), finite(fnr[group] - fnr[reference]), finite(fpr[group] - fpr[reference])
+
+
+def group_auc(probabilities: Floats, groups: Ints, weight: Floats | None) -> float | None:
+    """How well (rows, groups) probabilities tell each group from the rest, on average. -1 is an unknown group."""
+    known = groups >= 0
+    judged = range(1 if probabilities.shape[1] == 2 else 0, probabilities.shape[1])
+    sample_weight = None if weight is None else weight[known]
+    areas = [auc_of_rows(probabilities[known, group], groups[known] == group, sample_weight) for group in judged]
+    values = [area[0] for area in areas if area]
+    return float(np.mean(values)) if values else None
+
+
+def feature_saliency(
+    task: Task, rows: Ints, network: Network, head: str = "target", label: int = 0, margin: Margin | None = None
+) -> Floats:
+    """Return (steps, features) on these rows, each feature's columns summed. `margin` takes the place of a head."""
+    inputs = task.inputs
+    # A column that is constant in training has learnt nothing, so its gradient says nothing.
+    varies = np.ptp(inputs.values[task.fit].reshape(-1, inputs.values.shape[-1]), axis=0) > 0
+    channels = [[column for column in channel if varies[column]] for channel in inputs.channels]
+    one_hot = [levels for channel in channels if (levels := [column for column in channel if inputs.is_level[column]])]
+    if not len(rows):
+        return np.zeros((1, len(channels)))
+    values, device = inputs.values[rows], task.training.device
+    if margin is None:
+        maps = saliency(network, values, head=head, label=label, one_hot=one_hot, device=device)
+    else:
+        slopes = _slopes(margin, predict(network, values, device=device))
+        maps = rule_saliency(network, values, slopes, one_hot=one_hot, device=device)
+    return np.column_stack([np.atleast_2d(maps.values)[:, channel].sum(axis=1) for channel in channels])
+
+
+def _slopes(margin: Margin, outputs: Outputs) -> Outputs:
+    """The margin's derivative by each probability, from a nudge that keeps it between 0 and 1."""
+    parts = [head.astype(float) for head in (outputs.targets, *outputs.protected)]
+    start, slopes = margin(Outputs(parts[0], tuple(parts[1:]))), list(map(np.zeros_like, parts))
+    for part, slope in zip(parts, slopes, strict=True):
+        for column in range(part.shape[1]):
+            held = part[:, column].copy()
+            step = _NUDGE * held * (1 - held)
+            part[:, column] += step
+            slope[:, column] = (margin(Outputs(parts[0], tuple(parts[1:]))) - start) / np.where(step > 0, step, 1)
+            part[:, column] = held
+    return Outputs(slopes[0], tuple(slopes[1:]))

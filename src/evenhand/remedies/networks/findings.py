@@ -77,7 +77,7 @@ class ColumnFindings:
     saliency: SaliencyMaps
 
     def contender(self, name: str) -> Contender | None:
-        return next((each for each in self.contenders if each.name == name), None)
+        return next((contender for contender in self.contenders if contender.name == name), None)
 
 
 @dataclass(frozen=True)

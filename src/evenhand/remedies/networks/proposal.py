@@ -1,4 +1,4 @@
-"""The networks as candidates: a baseline, reweighing, every fine-tuned epoch, and steering from the protected head."""
+"""From a search to the networks' task, and to candidates: a baseline, reweighing, each epoch, and steering."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,20 +6,39 @@ from functools import partial
 
 import numpy as np
 
-from evenhand.core.arrays import Floats
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.data.header import name_key
+from evenhand.data.labels import labels
+from evenhand.data.outcomes import read_outcome
+from evenhand.data.sequences import to_sequences
+from evenhand.data.splits import hold_out, strata_of
+from evenhand.data.tables import Column
 from evenhand.learn.encoding import Encoder
-from evenhand.neural import Checkpoints, MultitaskResult, Network, Outputs, Progress, predict
-from evenhand.neural.runtime import one_thread
+from evenhand.learn.network_inputs import NetworkInputs
+from evenhand.neural import (
+    GRU,
+    ChannelwiseLSTM,
+    Checkpoints,
+    Dense,
+    MultitaskResult,
+    Network,
+    Outputs,
+    Progress,
+    Spec,
+    Training,
+    predict,
+)
+from evenhand.neural.runtime import choose_device, one_thread
 from evenhand.policy.choice import Assessment
 from evenhand.policy.common_threshold import best_threshold
 from evenhand.policy.rules import RuleInputs
-from evenhand.remedies.networks.examination import Examination, NetworkCandidate
+from evenhand.remedies.networks.examination import Examination, NetworkCandidate, ScoredDecisions
 from evenhand.remedies.networks.findings import BASELINE, REWEIGHING, STEERING, NetworkFindings
-from evenhand.remedies.networks.scorecards import ScoredDecisions
-from evenhand.remedies.networks.setup import PRESETS, network_of, task_of
 from evenhand.remedies.networks.task import Task
-from evenhand.remedies.search import AttributeInference, Candidate, Proposal, Scores, Search
-from evenhand.remedies.steer import inference, steered
+from evenhand.remedies.search import AttributeEstimate, Candidate, Proposal, Scores, Search
+from evenhand.remedies.steer import steered
 from evenhand.store.network import NetworkHead
 
 # The baseline, reweighing, and the method's training, passes, fine-tuning and scoring.
@@ -29,6 +48,28 @@ _RULE = (
     "their best epoch. Steering goes beyond the published method: it corrects the score by the protected head's "
     "estimate. The screen is of the test rows."
 )
+# Beyond this many rows a small network gains little, while a rule's error keeps falling: more go to validation.
+AMPLE_ROWS = 10_000
+VALIDATION_SHARES = (0.25, 0.5)
+# A small table gets smaller batches, or it would be trained in too few steps.
+FEWEST_STEPS_IN_AN_EPOCH, SMALLEST_BATCH = 16, 8
+
+
+@dataclass(frozen=True)
+class Preset:
+    """The loss weights are the paper's. Recurrent networks overfit long before its 100 epochs."""
+
+    name: str
+    loss_weights: tuple[float, float]
+    epochs: int
+    batch_size: int
+
+
+PRESETS = {
+    "dense": Preset("A dense network", (4.5, 0.25), 100, 256),
+    "lstm": Preset("A channel-wise LSTM", (5, 0.5), 30, 64),
+    "gru": Preset("A two-layer GRU", (6, 0.25), 30, 64),
+}
 
 
 def propose_networks(search: Search) -> Proposal:
@@ -56,9 +97,9 @@ class Networks:
             search.at_best_threshold(self._heads(f"epoch {at + 1}", result.tuned, at, Outputs(scores, ()))[0])
             for at, scores in enumerate(result.scores)
         ]
-        steering, inferences = self._steering(result) if search.options.attribute_use != "training" else ([], [])
+        steering, estimates = self._steering(result) if search.options.attribute_use != "training" else ([], [])
         extra = partial(self._findings, result, rivals, steering)
-        return Proposal([*rivals.values(), *tuned, *steering], inferences=inferences, extra=extra)
+        return Proposal([*rivals.values(), *tuned, *steering], estimates=estimates, extra=extra)
 
     def _heads(self, label: str, checkpoints: Checkpoints, at: int, validation: Outputs | None = None) -> list[Scores]:
         """The target's scores, and then each protected head's estimates."""
@@ -67,35 +108,35 @@ class Networks:
         both = validation or outputs(task.inputs.values[task.validation]), outputs(task.inputs.values[task.test])
         target = NetworkHead(network, self.encoder, tuple(task.targets)[1:])
         heads = [target, *(replace(target, protected=index) for index in range(len(both[1].protected)))]
-        found = [Scores(label, head, task.validation, *map(head.proba, both)) for head in heads]
-        self._sources[found[0]] = network, at + 1
-        return found
+        scores = [Scores(label, head, task.validation, *map(head.proba, both)) for head in heads]
+        self._sources[scores[0]] = network, at + 1
+        return scores
 
-    def _steering(self, result: MultitaskResult) -> tuple[list[Candidate], list[AttributeInference]]:
+    def _steering(self, result: MultitaskResult) -> tuple[list[Candidate], list[AttributeEstimate]]:
         """From the epoch that is best for the target, and from the best for both heads, before fine-tuning."""
         task, candidates = self.task, []
         of_target = task.target_losses(result.outputs)
         for at in dict.fromkeys([of_target.argmin(), (of_target + task.protected_losses(result.outputs)).argmin()]):
             scores, *estimates = self._heads("steered", result.checkpoints, int(at))
             candidates += steered(self.search, scores, estimates, task.classes, 1)
-        inferences = [
-            inference(attribute, groups[groups >= 0], replace(each, validation=each.validation[groups >= 0]), 1)
-            for attribute, groups, each in zip(
-                task.sample.attributes, task.groups[task.validation].T, estimates, strict=True
-            )
-        ]
-        return candidates, inferences
+        columns = zip(task.sample.attributes, estimates, task.groups.T, strict=True)
+        return candidates, [AttributeEstimate(attribute.name, own, group) for attribute, own, group in columns]
 
     def _findings(
-        self, result: MultitaskResult, rivals: dict[str, Candidate], steering: list[Candidate], chosen: Candidate
+        self,
+        result: MultitaskResult,
+        rivals: dict[str, Candidate],
+        steering: list[Candidate],
+        chosen: Candidate,
+        kept_rows: Callable[[Ints], Bools],
     ) -> NetworkFindings:
         options, task = self.search.options, self.task
         metric = "balanced_accuracy" if options.objective == "net_benefit" else options.objective
-        examination = Examination(task, metric, self._threshold)
+        examination = Examination(task, metric, self._threshold, keep=kept_rows(task.validation))
         if steering:
             rivals = rivals | {STEERING: chosen if chosen in steering else max(steering, key=self._merit)}
         with one_thread():
-            candidates = {name: self._network_candidate(each) for name, each in rivals.items()}
+            candidates = {name: self._network_candidate(rival) for name, rival in rivals.items()}
             shown = ("chosen model", self._network_candidate(chosen)) if chosen.scores in self._sources else None
             screen = examination.screen(candidates[BASELINE].network, task.test)
             columns = examination.columns(result, candidates, shown)
@@ -112,8 +153,10 @@ class Networks:
     def _merit(self, candidate: Candidate) -> tuple[float, ...]:
         """The best that meets the goals, or else the nearest miss."""
         problem = self.search.problem(self.task.validation)
-        found = Assessment.of(problem, problem.measure(_decided(candidate, "validation").decision.view(np.uint8)), 0.5)
-        return (-max([0, *(each.excess for each in found.statuses)]), *found.objective)
+        assessment = Assessment.of(
+            problem, problem.measure(_decided(candidate, "validation").decision.view(np.uint8)), 0.5
+        )
+        return (-max([0, *(status.excess for status in assessment.statuses)]), *assessment.objective)
 
     def _threshold(self, scores: Floats, outcomes: Floats) -> float:
         """A further outcome is cut as the main one would be."""
@@ -136,5 +179,76 @@ class Networks:
 
 
 def _decided(candidate: Candidate, part: str) -> ScoredDecisions:
-    score, *estimates = (getattr(each, part) for each in (candidate.scores, *candidate.estimates))
+    score, *estimates = (getattr(scores, part) for scores in (candidate.scores, *candidate.estimates))
     return ScoredDecisions(score[:, -1], candidate.rule.margin(RuleInputs(score[:, -1], (), estimates)) >= 0)
+
+
+def network_of(options: MitigateOptions) -> str:
+    return options.network or ("gru" if options.day else "lstm" if options.id else "dense")
+
+
+def check_options(options: MitigateOptions) -> None:
+    choose_device(options.device)
+    training_of(options, rows=1)
+    if network_of(options) != "dense" and not options.id:
+        raise EvenhandError(f"--network {options.network} reads sequences. Give --id, with --events or --day.")
+    roles = (options.outcome, options.weight, options.cluster, *options.protected, *options.features)
+    if both := [name for name in options.also_predict if name_key(name) in {name_key(role or "") for role in roles}]:
+        raise EvenhandError(f"--also-predict names {listing(both)}, which another option names too.")
+
+
+def training_of(options: MitigateOptions, rows: int) -> Training:
+    preset = PRESETS[network_of(options)]
+    target_weight, protected_weight = options.loss_weights or preset.loss_weights
+    tuned = ("focal_gamma", "learning_rate", "passes", "tune_epochs")
+    return Training(
+        epochs=options.epochs or preset.epochs,
+        batch_size=options.batch_size or min(preset.batch_size, max(rows // FEWEST_STEPS_IN_AN_EPOCH, SMALLEST_BATCH)),
+        target_weight=target_weight,
+        protected_weight=protected_weight,
+        seed=options.seed,
+        device=options.device,
+        **{name: value for name in tuned if (value := getattr(options, name)) is not None},
+    )
+
+
+def task_of(search: Search) -> tuple[Task, Encoder]:
+    """Some training people are kept back, so that each rule is fitted to the very network that is saved.
+
+    Folds will not do: their networks differ too much, and a rule fitted out of fold drifts on their average.
+    """
+    options, cohort = search.options, search.cohort
+    share = float(np.clip(1 - AMPLE_ROWS / len(search.split.train), *VALIDATION_SHARES))
+    inner = hold_out(search.split.train, share, strata_of(cohort), cohort.cluster, options.seed)
+    # The dense network reads the summaries, as the classic learners do.
+    windows = None if network_of(options) == "dense" else search.windows
+    features = windows.fixed if windows else search.features.inputs
+    if not (windows or features.columns):
+        raise EvenhandError("The remedy 'multitask' never reads the protected columns, and the table has no others.")
+    encoder = Encoder.fit(features, inner.train)
+    inputs = NetworkInputs.of(encoder, features, to_sequences(windows.readings, windows.recipe) if windows else None)
+    targets = {options.outcome or "": search.sample.outcome.astype(float)}
+    targets |= {name: _target(cohort.table.column(name), options.positive) for name in options.also_predict}
+    for name, target in targets.items():
+        if not {0, 1} <= set(np.unique(target[inner.train])):
+            raise EvenhandError(f"The network's training rows do not hold both outcomes of {quoted(name)}.")
+    trunk, training = _trunk(network_of(options), inputs), training_of(options, len(inner.train))
+    criteria = search.problem(search.split.train).criteria
+    rows = inner.train, inner.test, search.split.test
+    return Task(inputs, trunk, training, targets, search.sample, criteria, *rows), encoder
+
+
+def _trunk(network: str, inputs: NetworkInputs) -> Spec:
+    return ChannelwiseLSTM(inputs.channels) if network == "lstm" else GRU() if network == "gru" else Dense()
+
+
+def _target(column: Column, positive: str | None) -> Floats:
+    held = labels(column)
+    try:
+        codes = read_outcome(column, positive if positive and held.find(positive) is not None else None, False).codes
+    except EvenhandError:
+        raise EvenhandError(
+            f"--also-predict {quoted(column.name)} has the values {listing(held.recorded)}. "
+            "Write it as 0 and 1, as yes and no, or with the labels of the outcome."
+        ) from None
+    return np.where(codes < 0, np.nan, codes)

@@ -1,12 +1,12 @@
 """What the networks learn from, and the three ways of training them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.sample import Sample
@@ -19,11 +19,14 @@ from evenhand.neural import (
     Outputs,
     Spec,
     Training,
+    Uncertainty,
     fit_multitask,
     fit_single_task,
     predict,
 )
 from evenhand.neural.inputs import Progress, silent
+from evenhand.neural.method import measure_uncertainty
+from evenhand.neural.runtime import choose_device
 from evenhand.policy.steering import largest_classes
 
 MOST_GROUPS_IN_A_HEAD = 20
@@ -47,14 +50,14 @@ class Task:
     def classes(self) -> tuple[Ints, ...]:
         """For each protected column, each group's class in its head; -1 for one that the head does not learn."""
         attributes = self.sample.attributes
-        found = tuple(largest_classes(a.codes[self.fit], len(a.levels), MOST_GROUPS_IN_A_HEAD, 1) for a in attributes)
-        for attribute, classes in zip(attributes, found, strict=True):
+        heads = tuple(largest_classes(a.codes[self.fit], len(a.levels), MOST_GROUPS_IN_A_HEAD, 1) for a in attributes)
+        for attribute, classes in zip(attributes, heads, strict=True):
             if classes.max() < 1:
                 raise EvenhandError(
                     f"The network's training rows hold only one group of {quoted(attribute.name)}. "
                     "Leave that column out of --protected."
                 )
-        return found
+        return heads
 
     @cached_property
     def groups(self) -> Ints:
@@ -77,6 +80,16 @@ class Task:
             self.trunk, *learnt, values[self.validation], weights=weights, options=self.training, progress=progress
         )
 
+    def measured_on(self, result: MultitaskResult, kept: Bools) -> MultitaskResult:
+        """Return the result with the uncertainty and the probe of these validation rows alone."""
+        of_targets = of_protected = Uncertainty(*np.full((2, *result.protected_uncertainty.value.shape), np.nan))
+        if kept.any():
+            network = result.checkpoints.network(0).to(choose_device(self.training.device))
+            rows = network.read(self.inputs.values[self.validation[kept]])
+            _, of_targets, of_protected = measure_uncertainty(network, result.checkpoints, rows, self.training, silent)
+        probe = tuple(proba[:, kept] for proba in result.probe)
+        return replace(result, target_uncertainty=of_targets, protected_uncertainty=of_protected, probe=probe)
+
     def scores(self, network: Network, rows: Ints) -> Floats:
         """(rows, targets)."""
         return predict(network, self.inputs.values[rows], device=self.training.device).targets.astype(float)
@@ -93,10 +106,8 @@ class Task:
 
     def protected_losses(self, outputs: Outputs) -> Floats:
         """The same for the protected heads, averaged over them."""
-        rows, heads = (
-            np.arange(len(self.validation)),
-            zip(outputs.protected, self.groups[self.validation].T, strict=True),
-        )
+        rows = np.arange(len(self.validation))
+        heads = zip(outputs.protected, self.groups[self.validation].T, strict=True)
         return np.mean([self._losses(np.where(own < 0, 1, proba[:, rows, own])) for proba, own in heads], axis=0)
 
     def _losses(self, of_truth: Floats) -> Floats:

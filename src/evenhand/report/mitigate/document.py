@@ -1,29 +1,32 @@
-"""A mitigation's report: the opening page, then the front, the groups, and the rule."""
+"""A mitigation's report and workbook: the first page, then the front, the groups, and the method."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from evenhand.core.errors import in_words
+from evenhand.core.version import __version__
+from evenhand.disclosure import Shared
 from evenhand.jobs.mitigate.result import MitigateResult
-from evenhand.report.blocks import Block, Bullets, Chart, Document, Item, Paragraph, Section
+from evenhand.report.blocks import Block, Bullets, Chart, Document, Heading, Item, Paragraph, Section, Sheet
+from evenhand.report.findings import limits_text
 from evenhand.report.left_out import left_out_table
 from evenhand.report.mitigate import plots, tables, wording
-from evenhand.report.mitigate.summary import summary_sections
-from evenhand.report.mitigate.view import View
-from evenhand.report.networks.sections import network_section
+from evenhand.report.mitigate.summary import first_page
+from evenhand.report.mitigate.view import MitigationView
+from evenhand.report.networks.sections import network_section, network_sheet
 from evenhand.report.settings import settings_table
-from evenhand.store.model import Model
 
-_MOST_ROWS = 60
-_MOST_DRAWN = 30
+_MOST_ROWS, _MOST_DRAWN = 60, 30
 
 
-def mitigate_document(result: MitigateResult) -> Document:
-    view, options = View(result, result.shared), result.options
+def mitigate_document(shared: Shared[MitigateResult]) -> Document:
+    view = MitigationView(result := shared.result)
+    source = f"{result.source or 'A table in memory'}, by {', '.join(view.options.protected)}"
     return Document(
-        f"Search for a fairer model of {options.outcome}",
-        f"{result.source or 'A table in memory'}, by {', '.join(options.protected)}",
+        f"Search for a fairer model of {view.options.outcome}",
+        f"{result.day}, evenhand {__version__}. {source}",
         [
-            *summary_sections(view),
+            *first_page(view),
             Section("The front", _front_blocks(view), new_page=True),
             Section("Group by group", _group_blocks(view), new_page=True),
             *map(network_section, result.networks),
@@ -32,39 +35,66 @@ def mitigate_document(result: MitigateResult) -> Document:
     )
 
 
-def _front_blocks(view: View) -> list[Block]:
+def mitigate_sheets(shared: Shared[MitigateResult]) -> list[Sheet]:
+    view = MitigationView(result := shared.result)
+    sheets: dict[str, Sequence[Block]] = {
+        "Summary": [part for page in first_page(view) for part in (Heading(page.title or "Mitigation"), *page.blocks)],
+        "Findings": tables.both_findings_table(result).blocks(),
+        "Front": [tables.front_table(view, "", view.front), *_thinning_note(view)],
+        "Candidates": [*tables.candidates_table(view.candidates).blocks(), *_thinning_note(view)],
+        "Gains and losses": tables.changes_table(result).blocks(),
+        "Groups": tables.both_groups_table(result).blocks("On the test rows"),
+        **{sheet.name: sheet.blocks for sheet in map(network_sheet, result.networks)},
+        "Left out": left_out_table(result.rows),
+        "Settings": [settings_table(result.options)],
+    }
+    return [Sheet(name, blocks) for name, blocks in sheets.items() if blocks]
+
+
+def _thinning_note(view: MitigationView) -> list[Block]:
+    text = (
+        f"Where two rules on one score differ for fewer than {view.options.min_group} people of some group, their "
+        "figures would give those people's outcomes away. So one of them is not shown, or has no test figures. "
+        f"result.json has all {len(view.result.candidates):,} candidates."
+    )
+    return [] if all(candidate.test for candidate in view.result.candidates) else [Paragraph(text, "note")]
+
+
+def _front_blocks(view: MitigationView) -> list[Block]:
     caption = (
-        "Every candidate on the validation rows. The green band meets the goal. Large points are the front: no other "
+        "The candidates on the validation rows. The green band meets the goal. Large points are the front: no other "
         "candidate is both better and fairer."
     )
     caption += " The choice lies inside the band by its sampling error." * view.chosen.holds
-    listed = [*view.references, view.unmitigated, *(each for each in view.front if each is not view.unmitigated)]
+    listed = [*view.references, view.unmitigated, *(c for c in view.front if c is not view.unmitigated)]
     how = (
-        f"A candidate holds if it meets the goal on the validation rows with {100 * view.options.confidence:g}% "
+        f"A candidate holds if it meets the goal on the validation rows with {view.confidence} "
         "confidence. Fairness is that of the worst protected column. The saved model holds the whole front: to use "
         "another point, give its name to predict --candidate. Test figures played no part in the choice, and a point "
         "picked with them in view is an estimate only."
     )
     return [
         Chart("front", caption, partial(plots.draw_front, view)),
-        tables.candidate_table(view, "", listed, intervals=True),
+        tables.front_table(view, "", listed, intervals=True),
+        *_thinning_note(view),
         Paragraph(how, "note"),
         Bullets([Item(summary, f"{name}.") for name, summary in view.result.remedies.items()]),
     ]
 
 
-def _group_blocks(view: View) -> list[Block]:
-    shown = [group for group in view.findings.after.groups[1:] if not group.hidden][:_MOST_DRAWN]
+def _group_blocks(view: MitigationView) -> list[Block]:
+    shown = [group for group in view.result.after.test.groups[1:] if not group.hidden][:_MOST_DRAWN]
+    columns = "model metric protected group against_group value against_value difference low high"
     caption = "Each group on the test rows, with its 95% interval."
     return [
-        tables.start_table(view, _MOST_ROWS),
+        *tables.both_findings_table(view.result).blocks("Every finding", _MOST_ROWS, columns),
         *([Chart("groups", caption, partial(plots.draw_rates, view, shown))] if shown else []),
-        *(tables.rate_table(view, name, _MOST_ROWS) for name in dict.fromkeys([*view.metrics, "selection_rate"])),
+        *(tables.rate_table(view, name, _MOST_ROWS) for name in dict.fromkeys([*view.goal_metrics, "selection_rate"])),
     ]
 
 
-def _method_blocks(view: View) -> list[Block]:
-    options, confidence = view.options, f"{100 * view.options.confidence:g}%"
+def _method_blocks(view: MitigationView) -> list[Block]:
+    options, confidence = view.options, view.confidence
     statuses = [
         Item(f"On the test rows every pair of groups passes a one-sided {confidence} bound.", "Confirmed."),
         Item("No candidate met the goal, or the test rows show that the chosen one fails.", "Not met."),
@@ -83,13 +113,14 @@ def _method_blocks(view: View) -> list[Block]:
         f"{scores} A largest gap is biased upward by noise, most of all with small groups. Its interval runs from the "
         f"bound that could show a failure to the one-sided {confidence} bound that could confirm the goal. Other "
         "intervals are 95%. All this holds for new rows that are like these, with outcomes as they were recorded. "
-        f"The rule is in model/rule.txt, and needs {_needs(view.result.models[0])}."
+        f"The rule is in model/rule.txt, and needs {in_words(view.result.needs) or 'only a score'}."
     )
-    inferred = [Paragraph(text)] if (text := wording.inference_sentence(view)) else []
-    left_out = left_out_table(view.findings.rows)
-    return [Bullets(statuses), Bullets(uses), *inferred, Paragraph(method), *left_out, settings_table(options)]
-
-
-def _needs(model: Model) -> str:
-    events = ["a table of events (--events)"] if model.reads_events else []
-    return in_words([*model.columns(), *events]) or "only a score"
+    judged = [(view.words.metrics[name], limits) for name, limits in view.result.criteria.judged.items()]
+    limits = " ".join(f"{metric.label}: {limits_text(own, metric)}." for metric, own in judged)
+    gaps = (
+        f"A finding is a difference between two groups that passes a corrected test, and lies beyond a limit. {limits} "
+        "It is looked for in the validation and test rows together, and in the test rows alone. The rule was fitted to "
+        "the validation rows, which flatters it. What a score means is judged before any steering or group threshold."
+    )
+    texts = map(Paragraph, filter(None, [wording.inference_sentence(view), method, gaps]))
+    return [Bullets(statuses), Bullets(uses), *texts, *left_out_table(view.result.rows), settings_table(options)]

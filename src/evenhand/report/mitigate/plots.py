@@ -13,17 +13,17 @@ from evenhand.core.options.goals import Goal
 from evenhand.inference.results import Group
 from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.report import cells, charts
-from evenhand.report.mitigate.view import View, by_group
+from evenhand.report.mitigate.view import MitigationView
 
 _USES = {"training": "o", "inferred": "s", "direct": "^"}
 _RING: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markeredgewidth": 1.4}
 
 
-def draw_front(view: View) -> Figure:
+def draw_front(view: MitigationView) -> Figure:
     """Colour is the remedy, and shape is the use of the protected columns."""
     goals = view.goals[:3]
     figure, axes = charts.panels(len(goals), 4.4, sharey=True)
-    offered = [each for each in view.candidates if each.offered]
+    offered = [c for c in view.candidates if c.offered]
     colours = {name: charts.COLOURS[index % charts.MOST_SERIES] for index, name in enumerate(view.result.remedies)}
     marked = [
         ("no remedy", [view.unmitigated], {"marker": "D", "markersize": 11, "color": charts.INK, **_RING}),
@@ -36,9 +36,9 @@ def draw_front(view: View) -> Figure:
     ]
     for axis, goal in zip(axes, goals, strict=True):
         if len(view.goals) == 1 and goal.kind != "dir":
-            points = _points(view, goal, [each for each in view.front if each.on_front])
+            points = _points(view, goal, [c for c in view.front if c.on_front])
             axis.plot(*points, color=charts.QUIET, linewidth=0.8)
-        for remedy, use, on_front in sorted({(each.remedy, each.attribute_use, each.on_front) for each in offered}):
+        for remedy, use, on_front in sorted({(c.remedy, c.attribute_use, c.on_front) for c in offered}):
             alike = [c for c in offered if (c.remedy, c.attribute_use, c.on_front) == (remedy, use, on_front)]
             look: dict[str, Any] = {"markersize": 5.5, "zorder": 3} if on_front else {"markersize": 3.5, "alpha": 0.4}
             axis.plot(*_points(view, goal, alike), _USES[use], color=colours[remedy], **look)
@@ -47,7 +47,7 @@ def draw_front(view: View) -> Figure:
         _shade(axis, goal)
         axis.set_xlabel(view.goal_label(goal))
     axes[0].set_ylabel(view.labels[view.objective])
-    remedies, uses = {each.remedy for each in offered}, {each.attribute_use for each in offered}
+    remedies, uses = {c.remedy for c in offered}, {c.attribute_use for c in offered}
     handles = {name: _key("o", colour) for name, colour in colours.items() if name in remedies}
     handles |= {f"attribute use: {use}": _key(marker, charts.QUIET) for use, marker in _USES.items() if use in uses}
     handles |= {name: _key(style["marker"], style["color"], "none") for name, shown, style in marked if shown}
@@ -55,14 +55,14 @@ def draw_front(view: View) -> Figure:
     return figure
 
 
-def draw_rates(view: View, groups: Sequence[Group]) -> Figure:
-    metrics, before = view.metrics[:3], by_group(view.findings.before)
+def draw_rates(view: MitigationView, groups: Sequence[Group]) -> Figure:
+    metrics, before = view.goal_metrics[:3], {group.key: group for group in view.result.before.test.groups}
     figure, axes = charts.panels(len(metrics), 1.1 + 0.32 * len(groups), sharey=True)
     styles = {"no remedy": (charts.QUIET, "D", -0.15), "chosen": (charts.COLOURS[0], "o", 0.15)}
     for axis, metric in zip(axes, metrics, strict=True):
-        sides = [before[each.attributes, each.values] for each in groups], groups
+        sides = [before[group.key] for group in groups], groups
         for side, (colour, marker, shift) in zip(sides, styles.values(), strict=True):
-            value, low, high = np.array([each.metrics[metric] for each in side], dtype=float).T
+            value, low, high = np.array([group.metrics[metric] for group in side], dtype=float).T
             axis.hlines(np.arange(len(groups)) + shift, low, high, color=colour, linewidth=1.2)
             axis.plot(value, np.arange(len(groups)) + shift, marker, color=colour)
         axis.set_title(view.labels[metric])
@@ -77,7 +77,7 @@ def _key(marker: str, colour: str, face: str | None = None) -> Line2D:
     return Line2D([], [], linestyle="", marker=marker, markersize=6.5, color=colour, markerfacecolor=face or colour)
 
 
-def _points(view: View, goal: Goal, candidates: Sequence[CandidateResult]) -> list[np.ndarray]:
+def _points(view: MitigationView, goal: Goal, candidates: Sequence[CandidateResult]) -> list[np.ndarray]:
     return [
         np.array([c.validation[name].value for c in candidates], dtype=float) for name in (goal.name, view.objective)
     ]

@@ -1,37 +1,42 @@
 """A mitigation's JSON."""
 
 from evenhand.jobs.mitigate.result import MitigateResult
+from evenhand.policy.rules import Rule
 from evenhand.report.records import RESULT_FORMAT, Record, evaluation_record, plain, rows_record
 
 
-def mitigate_record(result: MitigateResult) -> Record:
-    exact, verdict, model = result.exact, result.verdict, result.models[0]
-    before_confirming = None if result.before_confirming is None else exact.candidates[result.before_confirming].id
+def mitigate_record(result: MitigateResult, rule: Rule) -> Record:
+    confirmation, ids, before = result.confirmation, [candidate.id for candidate in result.candidates], result.before
     return {
         "format": RESULT_FORMAT,
         "command": "mitigate",
-        "status": verdict.status,
-        "chosen": model.about.id,
+        "status": confirmation.status,
+        "chosen": ids[result.chosen],
         "basis": result.basis,
-        "before_confirming": before_confirming,
-        "unmitigated": exact.candidates[result.unmitigated].id,
+        "before_confirming": None if result.before_confirming is None else ids[result.before_confirming],
+        "unmitigated": ids[result.unmitigated],
         "goals": list(result.options.goal),
         "objective": result.options.objective,
-        **rows_record(exact.rows),
-        "split": {"training": exact.training_rows, "test": exact.test_rows},
-        "classes": list(model.about.classes),
-        "rule": plain(model.rule.to_dict()),
-        "rows_to_confirm": plain(verdict.rows_to_confirm),
-        "not_fitted": plain(verdict.not_fitted),
-        "not_judged": plain(verdict.not_judged),
+        **rows_record(result.rows),
+        "split": {"training": result.training_rows, "test": result.test_rows},
+        "classes": list(result.setting.classes),
+        "person": result.person,
+        "limits": plain(result.criteria.judged),
+        "rule": plain(rule.to_dict()),
+        **{name: plain(getattr(confirmation, name)) for name in ("rows_to_confirm", "not_fitted", "not_judged")},
         "levelling_down": plain(result.levelling),
         "inference": plain(result.inferences),
         "warnings": list(result.warnings),
         "notes": list(result.notes),
-        "candidates": plain(exact.candidates),
-        "changes": plain(exact.changes),
-        **evaluation_record(exact.after),
-        "before": {"test": evaluation_record(exact.before), "all": evaluation_record(exact.start)},
+        "candidates": plain(result.candidates),
+        "changes": plain(result.changes),
+        **evaluation_record(result.after.test),
+        "findings": plain(result.after.findings),
+        "before": {
+            "findings": plain(before.findings),
+            "test": evaluation_record(before.test),
+            "all": evaluation_record(before.pooled),
+        },
         **plain(result.extras),
         "options": plain(result.options.to_dict()),
     }

@@ -1,29 +1,87 @@
-"""The opening page: what was asked, what was chosen, what it does to whom, and how sure that is."""
+"""The first page and the first screen: what was chosen, how surely, who is still harmed, and who gains."""
 
-from evenhand.report.blocks import Block, Bullets, Item, Paragraph, Section
-from evenhand.report.left_out import ROUNDING_NOTE, left_out_items
+from evenhand.jobs.mitigate.result import MitigateResult
+from evenhand.report.blocks import Block, Bullets, Heading, Item, Paragraph, Section
+from evenhand.report.left_out import left_out_items, left_out_sentences
 from evenhand.report.mitigate import tables, wording
-from evenhand.report.mitigate.view import View
+from evenhand.report.mitigate.view import MitigationView
 
-_MOST_GROUPS = 16
+_MOST_CANDIDATES, _MOST_HARMED, _MOST_GROUPS = 7, 4, 14
 
 
-def summary_sections(view: View) -> list[Section]:
+def first_page(view: MitigationView) -> list[Section]:
+    result = view.result
     opening: list[Block] = [
-        *(Paragraph(text, "warning") for text in view.result.warnings),
-        Paragraph(wording.headline(view), "lead"),
+        *(Paragraph(text, "warning") for text in result.warnings),
+        Paragraph(f"{wording.headline(view)} {wording.gap_sentence(view)}".strip(), "lead"),
         Paragraph(f"{wording.goal_sentence(view)} {wording.effect_sentence(view)}"),
         *(Paragraph(text, "warning") for text in wording.levelling_sentences(view)),
+        *_harmed(view),
     ]
-    inferred = wording.inference_sentence(view) if view.chosen.attribute_use == "inferred" else ""
-    about = [f"{wording.chosen_sentence(view)} {inferred}", wording.own_learner_sentence(view)]
+    model = [*map(Paragraph, _model_sentences(view)), *_gains(view), tables.rule_block(view, _MOST_GROUPS)]
     sure = [wording.choice_sentence(view), wording.rows_sentence(view), *wording.unjudged_sentences(view)]
-    rows = [Item(wording.split_sentence(view)), *left_out_items(view.findings.rows), *map(Item, view.result.notes)]
-    changes = [] if view.changes_nothing else [tables.change_table(view, _MOST_GROUPS)]
-    rule = tables.rule_blocks(view, _MOST_GROUPS)
+    rows = [Item(" ".join([wording.split_sentence(view), *wording.redaction_sentences(view)]))]
     return [
         Section("", opening),
-        Section("The model", [*(Paragraph(text.strip()) for text in about if text), *changes, *rule]),
+        Section("The model", model),
         Section("How sure this is", [Bullets([Item(text) for text in sure if text] or [Item(wording.headline(view))])]),
-        Section("The rows", [Bullets(rows), *[Paragraph(ROUNDING_NOTE, "note")] * view.findings.rounded]),
+        Section("The rows", [Bullets([*rows, *left_out_items(result.rows), *map(Item, result.notes)])]),
+    ]
+
+
+def mitigate_screen(result: MitigateResult) -> list[Block]:
+    view = MitigationView(result)
+    spread = {round(step * (len(view.front) - 1) / (_MOST_CANDIDATES - 1)) for step in range(_MOST_CANDIDATES)}
+    few = [candidate for index, candidate in enumerate(view.front) if index in spread or candidate is view.chosen]
+    listed = [view.unmitigated, *(candidate for candidate in few if candidate is not view.unmitigated)]
+    closing = [
+        *left_out_sentences(result.rows),
+        *result.notes,
+        *wording.unjudged_sentences(view),
+        *_model_sentences(view),
+        wording.choice_sentence(view),
+        wording.effect_sentence(view),
+    ]
+    lead = [wording.headline(view), wording.rows_sentence(view), wording.gap_sentence(view)]
+    return [
+        Paragraph(wording.split_sentence(view)),
+        Paragraph(wording.goal_sentence(view)),
+        tables.front_table(view, "The front, on the validation rows and then on the test rows", listed),
+        *_gains(view),
+        *_harmed(view),
+        *(Paragraph(text) for text in closing if text),
+        *(Paragraph(text, "warning") for text in (*result.warnings, *wording.levelling_sentences(view))),
+        Paragraph(" ".join(filter(None, lead)), "lead"),
+    ]
+
+
+def check_screen(result: MitigateResult) -> list[Block]:
+    view = MitigationView(result)
+    opening = {
+        "confirmed": "Check passed.",
+        "not_met": "Check failed: the goal is not met.",
+        "estimate_only": "Check cannot tell.",
+    }[result.confirmation.status]
+    return [Paragraph(" ".join([opening, *wording.unjudged_sentences(view), wording.gap_sentence(view)]).strip())]
+
+
+def _harmed(view: MitigationView) -> list[Block]:
+    lists = wording.finding_lists(view, _MOST_HARMED)
+    note = "These are the audit's questions and the goal's, asked of the validation and test rows together."
+    return [
+        *(part for title, items in lists.items() for part in (Heading(title), Bullets(items))),
+        Paragraph(note, "note"),
+    ]
+
+
+def _gains(view: MitigationView) -> list[Block]:
+    return [] if view.changes_nothing else [tables.gain_table(view, _MOST_GROUPS)]
+
+
+def _model_sentences(view: MitigationView) -> list[str]:
+    inferred = wording.inference_sentence(view) if view.chosen.attribute_use == "inferred" else ""
+    return [
+        text.strip()
+        for text in (f"{wording.chosen_sentence(view)} {inferred}", wording.own_learner_sentence(view))
+        if text
     ]

@@ -1,13 +1,12 @@
 """A mitigation in sentences, shared by the first screen and the report."""
 
-from collections.abc import Iterable
-
 from evenhand.core.errors import in_words
 from evenhand.core.options.goals import Goal
-from evenhand.metrics.grouping import GroupKey
+from evenhand.metrics.definitions import lower_first
 from evenhand.report import cells
-from evenhand.report.left_out import some_of
-from evenhand.report.mitigate.view import View, lower_first
+from evenhand.report.blocks import Item
+from evenhand.report.left_out import omission_sentences, some_of
+from evenhand.report.mitigate.view import MitigationView
 
 USES = {
     "training": "It saw the protected columns only while it was fitted, and needs none to decide.",
@@ -21,7 +20,7 @@ def figure(value: float | None) -> str:
     return cells.decimal(value).text
 
 
-def goal_sentence(view: View) -> str:
+def goal_sentence(view: MitigationView) -> str:
     options, within = view.options, "each protected column" + " and their combinations" * view.options.intersect
     asked = in_words(_asked(view, goal) for goal in view.goals)
     capacity = f", selecting at most {100 * options.capacity:g}%" if options.capacity else ""
@@ -29,24 +28,29 @@ def goal_sentence(view: View) -> str:
     return f"Goal: {asked}, by {within}, with the best {lower_first(view.labels[view.objective])}{capacity}."
 
 
-def _asked(view: View, goal: Goal) -> str:
+def _asked(view: MitigationView, goal: Goal) -> str:
     limits = {"gap": f"at most {goal.most:g}", "dir": f"from {goal.least:g} to {goal.most:g}"}
-    return f"{lower_first(view.goal_label(goal))} {limits.get(goal.kind, f'at least {goal.least:g}')}"
+    meaning = " (the lowest group's over the highest's)" * (goal.kind == "ratio")
+    return f"{lower_first(view.goal_label(goal))}{meaning} {limits.get(goal.kind, f'at least {goal.least:g}')}"
 
 
-def headline(view: View) -> str:
-    verdict, basis, confidence = view.result.verdict, view.result.basis, f"{100 * view.options.confidence:g}%"
+def headline(view: MitigationView) -> str:
+    verdict, basis = view.confirmation, view.result.basis
     if verdict.status == "confirmed":
-        return f"Confirmed: on test rows that it never saw, the model meets the goal with {confidence} confidence."
+        return f"Confirmed: on test rows that it never saw, the model meets the goal with {view.confidence} confidence."
     if basis == "nearest":
         return "Not met: no candidate meets the goal. This is the nearest one."
+    if verdict.omits_failure:
+        status = "Not met" if verdict.status == "not_met" else "Estimate only"
+        return f"{status}: the test rows show that the model fails the goal, in figures that this copy omits."
     if verdict.status == "not_met":
         return "Not met: the model met the goal on the validation rows, but the test rows show that it fails."
-    if any(view.result.exact.candidates[view.result.chosen].test[goal.name].value is None for goal in view.goals):
+    if any(view.chosen.test[goal.name].value is None for goal in view.goals):
         return "Estimate only: the test rows are too few to measure the goal."
     if verdict.collapsed:
         new, old = (
-            cells.percent_text(each["selection_rate"].value) for each in (view.chosen.test, view.chosen.validation)
+            cells.percent_text(figures["selection_rate"].value)
+            for figures in (view.chosen.test, view.chosen.validation)
         )
         return (
             f"Estimate only: the model selects {new} of the test rows, against {old} of the validation rows, so they "
@@ -61,24 +65,50 @@ def headline(view: View) -> str:
     return f"Estimate only: the model {seen} on the test rows, but {doubt}."
 
 
-def effect_sentence(view: View) -> str:
+def gap_sentence(view: MitigationView) -> str:
+    """Return who is harmed under the chosen model. A goal can be met while other gaps stay, or open."""
+    if findings := view.result.after.findings:
+        text = view.words.headline(findings)
+        return f"With this model, {text[0].lower()}{text[1:]}"
+    return "It has a gap that this copy cannot show." if view.result.omissions.findings else ""
+
+
+def finding_lists(view: MitigationView, most: int) -> dict[str, list[Item]]:
+    """Return, by title, each harmed group with no remedy and with the chosen model."""
+    result, lists = view.result, {}
+    audits = {
+        f"no remedy ({view.unmitigated.id})": (result.before, result.omitted_before),
+        "the chosen model": (result.after, result.omissions),
+    }
+    for name, (audit, omissions) in list(audits.items())[view.changes_nothing :]:
+        items = view.words.items(audit.findings, most)
+        if lost := omissions.findings:
+            named = some_of([f"{cells.group_label(*key)} ({lower_first(view.labels[m])})" for key, m in lost], most)
+            items.append(Item(f"The exact run has a finding that this copy omits: {named}.", "Ask the analyst."))
+        clear = "No two groups that can be judged differ by more than the limits."
+        unsure = "No gap was shown, but these rows cannot rule one out."
+        lists[f"Who is harmed with {name}"] = items or [Item(clear if audit.pooled.is_ok else unsure)]
+    return lists
+
+
+def effect_sentence(view: MitigationView) -> str:
     names = [
         *((view.goal_label(goal), goal.name) for goal in view.goals),
         (view.labels[view.objective], view.objective),
     ]
     old, new = view.unmitigated.test, view.chosen.test
     if view.changes_nothing:
-        found = in_words(f"the {lower_first(label)} is {figure(new[name].value)}" for label, name in names)
-        return f"The choice is the model with no remedy. On the test rows {found}."
+        reached = in_words(f"the {lower_first(label)} is {figure(new[name].value)}" for label, name in names)
+        return f"The choice is the model with no remedy. On the test rows {reached}."
     moves = (f"{lower_first(label)} from {figure(old[n].value)} to {figure(new[n].value)}" for label, n in names)
-    shares = [cells.percent_text(each["selection_rate"].value) for each in (new, old)]
+    shares = [cells.percent_text(figures["selection_rate"].value) for figures in (new, old)]
     return (
-        f"On the test rows the fix moves {in_words(f'the {each}' for each in moves)}. "
+        f"On the test rows the fix moves {in_words(f'the {move}' for move in moves)}. "
         f"It selects {shares[0]}, against {shares[1]} with no remedy."
     )
 
 
-def chosen_sentence(view: View) -> str:
+def chosen_sentence(view: MitigationView) -> str:
     chosen = view.chosen
     use = USES[chosen.attribute_use]
     if chosen.learner == "score" and chosen.attribute_use == "training":
@@ -86,25 +116,24 @@ def chosen_sentence(view: View) -> str:
     return f"Chosen: {chosen.id}, which {lower_first(view.result.remedies[chosen.remedy])} {use}"
 
 
-def inference_sentence(view: View) -> str:
-    found = [
-        f"{each.protected} rightly for {each.accuracy:.0%} of rows (AUC {each.auc or 0.5:.2f}; always guessing the "
-        f"largest group gets {each.largest_share:.0%})"
-        for each in view.result.inferences
+def inference_sentence(view: MitigationView) -> str:
+    guesses = [
+        f"{own.protected} rightly for {own.accuracy:.0%} of rows (AUC {own.auc or 0.5:.2f}; always guessing the "
+        f"largest group gets {own.largest_share:.0%})"
+        for own in view.result.inferences
     ]
-    return f"Other columns give {in_words(found)}." if found else ""
+    return f"Other columns give {in_words(guesses)}." if guesses else ""
 
 
-def choice_sentence(view: View) -> str:
-    confidence, count = f"{100 * view.options.confidence:g}%", sum(each.offered for each in view.candidates)
-    among = f"Of {cells.plural(count, 'candidate')}"
-    sure = f"{among}, it is the best that meets the goal on the validation rows with {confidence} confidence."
+def choice_sentence(view: MitigationView) -> str:
+    among = f"Of {cells.plural(sum(candidate.offered for candidate in view.result.candidates), 'candidate')}"
+    sure = f"{among}, it is the best that meets the goal on the validation rows with {view.confidence} confidence."
     if view.options.confirm:
         sure += " None is far enough within the goal for these test rows to have an 80% chance of confirming it."
     return {
         "confirm": f"{among}, it is the best that the test rows had an 80% chance of confirming. {_price(view)}",
         "confidence": sure,
-        "estimate": f"{among}, {_unsure(view, confidence)}. This is the best of those that are most likely to hold.",
+        "estimate": f"{among}, {_unsure(view)}. This is the best of those that are most likely to hold.",
         "within_noise": f"{among}, those that meet the goal on the validation rows are much weaker, and were "
         "passed over. This one misses it there by no more than chance could explain.",
         "nearest": f"{among}, none meets the goal on the validation rows. {_wider_search(view)}",
@@ -112,88 +141,93 @@ def choice_sentence(view: View) -> str:
     }[view.result.basis].strip()
 
 
-def _unsure(view: View, confidence: str) -> str:
-    if sure := sorted((each for each in view.candidates if each.holds), key=view.shortfall):
-        cost = f"{lower_first(view.labels[view.objective])} {figure(sure[0].validation[view.objective].value)}"
-        return (
-            f"only much weaker ones meet the goal with {confidence} confidence, such as {sure[0].id}, with {cost}, "
-            "and they were passed over"
-        )
+def _unsure(view: MitigationView) -> str:
+    if any(candidate.holds for candidate in view.result.candidates):
+        objective = lower_first(view.labels[view.objective])
+        best = sorted((candidate for candidate in view.candidates if candidate.holds), key=view.shortfall)[:1]
+        example = "".join(f", such as {c.id}, with {objective} {figure(-view.shortfall(c))}" for c in best)
+        return f"only much weaker ones meet the goal with {view.confidence} confidence{example}, and were passed over"
     return (
-        f"none meets the goal with {confidence} confidence, as the validation rows are too few or the goal is too "
+        f"none meets the goal with {view.confidence} confidence, as the validation rows are too few or the goal is too "
         "near to what can be reached"
     )
 
 
-def _price(view: View) -> str:
+def _price(view: MitigationView) -> str:
     if (index := view.result.before_confirming) is None or index == view.result.chosen:
         return "That cost nothing."
-    other = view.candidates[index]
-    old, new = (figure(each.validation[view.objective].value) for each in (other, view.chosen))
+    if not (other := view.result.candidates[index]).validation:
+        return "result.json has the price."
+    old, new = (figure(candidate.validation[view.objective].value) for candidate in (other, view.chosen))
     objective = lower_first(view.labels[view.objective])
     return f"The price: {objective} {new} on the validation rows, against {old} for {other.id}."
 
 
-def _wider_search(view: View) -> str:
+def _wider_search(view: MitigationView) -> str:
     direct = "" if view.options.attribute_use == "direct" else ", or allow group thresholds with --attribute-use direct"
     return f"Loosen the goal, join small groups with --merge{direct}."
 
 
-def rows_sentence(view: View) -> str:
-    if (needed := view.result.verdict.rows_to_confirm) is None or view.result.verdict.status == "confirmed":
+def rows_sentence(view: MitigationView) -> str:
+    if (needed := view.confirmation.rows_to_confirm) is None or view.confirmation.status == "confirmed":
         return ""
-    has = f"this one has {cells.count_text(view.findings.test_rows, view.findings.rounded)}"
-    was_enough = needed.rows <= view.result.exact.test_rows and not needed.if_no_gap
-    if was_enough and view.result.verdict.status == "estimate_only" and view.result.basis != "user":
+    has = f"this one has {view.result.test_rows:,}"
+    was_enough = needed.rows <= view.result.test_rows and not needed.if_no_gap
+    if was_enough and view.confirmation.status == "estimate_only" and view.result.basis != "user":
         has += ", so it was unlucky or is unlike the training rows"
     if needed.if_no_gap:
         return f"Even with no gap at all, confirming would take a test set of about {needed.rows:,} new rows; {has}."
     return f"To confirm it, four times in five, would take a test set of about {needed.rows:,} new rows; {has}."
 
 
-def levelling_sentences(view: View) -> list[str]:
-    return [
-        f"On the test rows, the gap in {lower_first(view.labels[each.metric])} "
-        f"by {cells.column_label(each.attributes)} closes "
-        f"{each.extent} because {cells.group_label(each.attributes, each.values)} is served worse"
-        + (
-            f"; {cells.group_label(each.attributes, each.worst)} is served little or no better."
-            if each.extent == "only"
-            else "."
+def levelling_sentences(view: MitigationView) -> list[str]:
+    sentences = []
+    for gap in view.result.levelling:
+        best, worst = (cells.group_label(gap.attributes, values) for values in (gap.values, gap.worst))
+        sentences.append(
+            f"On the test rows, the gap in {lower_first(view.labels[gap.metric])} by "
+            f"{cells.column_label(gap.attributes)} closes {gap.extent} because {best} is served worse"
+            + (f"; {worst} is served little or no better." if gap.extent == "only" else ".")
         )
-        for each in view.result.levelling
-    ]
+    return sentences
 
 
-def unjudged_sentences(view: View) -> list[str]:
-    verdict, least = view.result.verdict, view.options.min_group
-    unfitted = [each for each in verdict.not_fitted if each not in verdict.not_judged]
+def unjudged_sentences(view: MitigationView) -> list[str]:
+    verdict, least = view.confirmation, view.options.min_group
+    unjudged = [key for key in verdict.not_judged if key not in view.result.omissions.withheld]
+    unfitted = [key for key in verdict.not_fitted if key not in verdict.not_judged]
     return [
-        text.format(_named(groups))
+        text.format(some_of([cells.group_label(*key) for key in groups]))
         for groups, text in (
-            (verdict.not_judged, f"Fewer than {least} people among the test rows, or no rate, so not judged: {{}}."),
+            (unjudged, f"Fewer than {least} people among the test rows, or no rate, so not judged: {{}}."),
             (unfitted, f"Fewer than {least} training rows behind their rate, so the search did not aim at: {{}}."),
         )
         if groups
     ]
 
 
-def split_sentence(view: View) -> str:
-    training, test = (
-        cells.count_text(n, view.findings.rounded) for n in (view.findings.training_rows, view.findings.test_rows)
+def split_sentence(view: MitigationView) -> str:
+    result, options = view.result, view.options
+    weighted = f" These are rows of the sample; rates are weighted by {options.weight}." * bool(options.weight)
+    return (
+        f"The outcome is {options.outcome} = {result.setting.classes[1]}. Fitted and chosen on "
+        f"{result.training_rows:,} rows, and tested on {result.test_rows:,} others.{weighted}"
     )
-    outcome = f"{view.options.outcome} = {view.result.models[0].about.classes[1]}"
-    return f"The outcome is {outcome}. Fitted and chosen on {training} rows, and tested on {test} others."
 
 
-def own_learner_sentence(view: View) -> str:
+def redaction_sentences(view: MitigationView) -> list[str]:
+    sentences = omission_sentences(view.result.omissions)
+    scope = (
+        "A group is left out only of the training or the test rows in which it is small. The model is the same as in "
+        "result.json, but the counts, the figures and the status here can differ."
+    )
+    return [*sentences, scope] if sentences else []
+
+
+def own_learner_sentence(view: MitigationView) -> str:
     if not view.result.saves_rule_only:
         return ""
     return (
         "The learner is your own, so only the rule is saved. It fits the scores of `result.model`, which is the "
         "average of the folds' models, and not those of a model that you fit again."
     )
-
-
-def _named(groups: Iterable[GroupKey]) -> str:
-    return some_of([cells.group_label(*each) for each in groups])

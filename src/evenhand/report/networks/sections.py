@@ -1,46 +1,81 @@
 """The multi-task method's findings as blocks."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
+from evenhand.inference.screening import ScreenedPair
 from evenhand.metrics.definitions import ACCURACY, AUC, BALANCED_ACCURACY, F1, TPR
 from evenhand.metrics.grouping import group_name
 from evenhand.remedies.networks.findings import ColumnFindings, NetworkFindings, SaliencyMaps, shares
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Chart, Heading, Paragraph, Section, Sheet, TableBlock
-from evenhand.report.networks.screening import screening_blocks
+from evenhand.report.networks import plots
 
 _LABELS = {metric.name: metric.label for metric in (ACCURACY, BALANCED_ACCURACY, F1, TPR, AUC)}
 
 
-def network_section(found: NetworkFindings) -> Section:
+def network_section(findings: NetworkFindings) -> Section:
     lead = (
-        f"{found.network} learnt {found.target} together with a head for the protected label. "
-        f"Each epoch's weights were then fine-tuned on the target alone. {found.rule}"
+        f"{findings.network} learnt {findings.target} together with a head for the protected label. "
+        f"Each epoch's weights were then fine-tuned on the target alone. {findings.rule}"
     )
-    blocks: list[Block] = [Paragraph(lead), *screening_blocks(found.screen, f"screen {found.title}".strip())]
-    for column in found.columns:
-        blocks += _column_blocks(found, column)
-    return Section(found.title or "The multi-task network", blocks, new_page=True)
+    blocks: list[Block] = [Paragraph(lead), *screening_blocks(findings.screen, f"screen {findings.title}".strip())]
+    for column in findings.columns:
+        blocks += _column_blocks(findings, column)
+    return Section(findings.title or "The multi-task network", blocks, new_page=True)
 
 
-def network_sheet(found: NetworkFindings) -> Sheet:
-    blocks = list(screening_blocks(found.screen, ""))
-    for column in found.columns:
-        blocks += [_heading(column), _contender_table(found, column), _saliency_table(column.saliency)]
-        blocks.append(_checkpoint_table(found, column))
-    return Sheet(found.title or "Multi-task network", blocks)
+def network_sheet(findings: NetworkFindings) -> Sheet:
+    blocks = list(screening_blocks(findings.screen, ""))
+    for column in findings.columns:
+        blocks += [_heading(column), _contender_table(findings, column), _saliency_table(column.saliency)]
+        blocks.append(_checkpoint_table(findings, column))
+    return Sheet(findings.title or "Multi-task network", blocks)
+
+
+def screening_blocks(pairs: Sequence[ScreenedPair], name: str) -> list[Block]:
+    if not pairs:
+        return []
+    caption = (
+        "The baseline network's disparate impact ratio (DIR): a group's share of positive decisions over its "
+        "reference's, with its 95% interval. The hollow marker is the same ratio in the outcomes. "
+        "The band is 0.8 to 1.2."
+    )
+    return [Chart(name, caption, partial(plots.draw_screen, pairs)), _screen_table(pairs)]
+
+
+def _screen_table(pairs: Sequence[ScreenedPair]) -> TableBlock:
+    rows: list[list[str | Cell]] = [
+        [
+            pair.target,
+            pair.name,
+            *(cells.with_interval(ratio, False) for ratio in (pair.label_dir, pair.decision_dir)),
+            *(cells.with_interval(apart, False) for apart in (pair.fnr_difference, pair.fpr_difference)),
+            _finding(pair),
+        ]
+        for pair in pairs
+    ]
+    header = ["Target", "Group / reference", "DIR of outcomes", "DIR of decisions", "FNR diff.", "FPR diff.", "Finding"]
+    note = "The intervals are not corrected for the number of pairs: among many, some fall outside by chance."
+    return TableBlock("Every target against every protected column", header, rows, note)
+
+
+def _finding(pair: ScreenedPair) -> Cell:
+    if pair.beyond_chance:
+        return Cell("outside", mark="gap")
+    if pair.biased:
+        return Cell("outside, could be chance", mark="unclear")
+    return Cell("undefined", mark="quiet") if pair.decision_dir.value is None else Cell("estimate inside")
 
 
 def _heading(column: ColumnFindings) -> Heading:
     return Heading(f"By {column.attribute}, against {group_name((column.reference,))}")
 
 
-def _column_blocks(found: NetworkFindings, column: ColumnFindings) -> list[Block]:
-    from evenhand.report.networks import plots
-
-    name, maps = f"{found.title} {column.attribute}".strip(), column.saliency
+def _column_blocks(findings: NetworkFindings, column: ColumnFindings) -> list[Block]:
+    name, maps = f"{findings.title} {column.attribute}".strip(), column.saliency
     front = (
         "Each epoch's fine-tuned network on the validation rows. No checkpoint beats those on the front in both "
         "performance and fairness. The band is a DIR from 0.8 to 1.2."
@@ -57,11 +92,11 @@ def _column_blocks(found: NetworkFindings, column: ColumnFindings) -> list[Block
     )
     if (undrawn := len(maps.features) - plots.MOST_FEATURES) > 0:
         saliency += f" The workbook also has {cells.plural(undrawn, 'weaker feature')}."
-    metric = found.performance
+    metric = findings.performance
     return [
         _heading(column),
         Chart(f"checkpoints {name}", front, partial(plots.draw_front, column, metric, _LABELS[metric])),
-        _contender_table(found, column),
+        _contender_table(findings, column),
         Paragraph(_link_text(column)),
         Chart(f"uncertainty {name}", uncertainty, partial(plots.draw_uncertainty, column)),
         Chart(f"saliency {name}", saliency, partial(plots.draw_saliency, maps)),
@@ -79,44 +114,44 @@ def _link_text(column: ColumnFindings) -> str:
     )
 
 
-def _contender_table(found: NetworkFindings, column: ColumnFindings) -> TableBlock:
-    metrics = list(dict.fromkeys((found.performance, AUC.name)))
+def _contender_table(findings: NetworkFindings, column: ColumnFindings) -> TableBlock:
+    metrics = list(dict.fromkeys((findings.performance, AUC.name)))
     rows: list[list[str | Cell]] = [
         [
-            each.name,
-            cells.count(each.epoch),
-            *map(cells.decimal, (each.validation.performance[found.performance], each.validation.dir)),
-            *(cells.decimal(each.test.performance[metric]) for metric in metrics),
-            *map(cells.decimal, (each.test.dir, each.test.fnr_difference, each.test.fpr_difference)),
+            model.name,
+            cells.count(model.epoch),
+            *map(cells.decimal, (model.validation.performance[findings.performance], model.validation.dir)),
+            *(cells.decimal(model.test.performance[metric]) for metric in metrics),
+            *map(cells.decimal, (model.test.dir, model.test.fnr_difference, model.test.fpr_difference)),
         ]
-        for each in column.contenders
+        for model in column.contenders
     ]
     tested = [*(_LABELS[metric] for metric in metrics), "DIR", "FNR diff.", "FPR diff."]
-    header = ["Model", "Epoch", _LABELS[found.performance], "DIR", *tested]
+    header = ["Model", "Epoch", _LABELS[findings.performance], "DIR", *tested]
     note = "DIR and the differences are those of the group whose DIR is furthest from 1, against the reference."
     return TableBlock("", header, rows, note, [("", 2), ("Validation", 2), ("Test", len(tested))])
 
 
-def _checkpoint_table(found: NetworkFindings, column: ColumnFindings) -> TableBlock:
+def _checkpoint_table(findings: NetworkFindings, column: ColumnFindings) -> TableBlock:
     rows: list[list[str | Cell]] = [
         [
-            cells.count(each.epoch),
-            "yes" if each.on_front else "",
-            *map(cells.decimal, (card.performance[found.performance], card.dir)),
-            *map(cells.decimal, (card.fnr_difference, card.fpr_difference, each.probe_auc)),
-            *map(cells.significant, (each.uncertainty, each.uncertainty_error, each.target_uncertainty)),
+            cells.count(model.epoch),
+            "yes" if model.on_front else "",
+            *map(cells.decimal, (card.performance[findings.performance], card.dir)),
+            *map(cells.decimal, (card.fnr_difference, card.fpr_difference, model.probe_auc)),
+            *map(cells.significant, (model.uncertainty, model.uncertainty_error, model.target_uncertainty)),
         ]
-        for each in column.checkpoints
-        for card in [each.scorecard]
+        for model in column.checkpoints
+        for card in [model.scorecard]
     ]
-    header = ["Epoch", "On the front", _LABELS[found.performance], "DIR", "FNR diff.", "FPR diff.", "Probe AUC"]
+    header = ["Epoch", "On the front", _LABELS[findings.performance], "DIR", "FNR diff.", "FPR diff.", "Probe AUC"]
     header += ["Protected uncertainty", "Its Monte Carlo error", "Target uncertainty"]
     return TableBlock("Checkpoints, on the validation rows", header, rows)
 
 
 def _saliency_table(maps: SaliencyMaps) -> TableBlock:
     parts = (shares(maps.baseline), shares(maps.chosen), shares(maps.protected), maps.shift)
-    by_feature = np.column_stack([each.sum(axis=0) for each in parts])
+    by_feature = np.column_stack([part.sum(axis=0) for part in parts])
     rows: list[list[str | Cell]] = [
         [maps.features[index], *map(cells.percent, by_feature[index].tolist())]
         for index in np.argsort(-by_feature[:, 0], kind="stable")

@@ -19,10 +19,10 @@ from evenhand.jobs.reproduce.networks.protocol import (
     NetworkExperiment,
     over_seeds,
     sample_of,
+    searched,
     split_of,
     training_of,
 )
-from evenhand.jobs.reproduce.networks.searching import searched
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
 from evenhand.learn.network_inputs import NetworkInputs
 from evenhand.neural import Dense
@@ -118,7 +118,7 @@ def _steering(rows: pl.DataFrame, split: Split, label: str, options: ReproduceOp
     search = {"remedies": "multitask", "learners": "logistic", "maximize": "accuracy", "goal": "dir=0.8..1.2"}
     network = {"epochs": options.epochs, "batch_size": options.batch_size, "device": options.device}
     result = searched(rows, split, None, **roles, **search, **network, seed=seed)
-    return result.exact.candidates[result.chosen]
+    return result.candidates[result.chosen]
 
 
 def _label_dir(rows: pl.DataFrame, label: str) -> float:

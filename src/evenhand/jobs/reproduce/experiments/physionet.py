@@ -21,8 +21,7 @@ from evenhand.jobs.reproduce.networks.intensive_care import (
     mortality_figures,
     screen_figures,
 )
-from evenhand.jobs.reproduce.networks.protocol import VALIDATION_NOTE, over_seeds, sample_of
-from evenhand.jobs.reproduce.networks.searching import searched
+from evenhand.jobs.reproduce.networks.protocol import VALIDATION_NOTE, over_seeds, sample_of, searched
 from evenhand.jobs.reproduce.result import Figure, Reproduction
 from evenhand.remedies.networks.findings import NetworkFindings
 
@@ -76,14 +75,14 @@ def _one_seed(data: TimedData, options: ReproduceOptions, seed: int) -> PhysioNe
     result = searched(
         table, split, data.measurements, **roles, goal=GOAL, learners="xgboost", remedies="steer", seed=seed
     )
-    return PhysioNetRepeat(networks, _summary_figures(result), result.verdict.status)
+    return PhysioNetRepeat(networks, _summary_figures(result), result.confirmation.status)
 
 
 def _summary_figures(result: MitigateResult) -> list[Figure]:
     models = {"no remedy": result.unmitigated, "chosen": result.chosen}
     metrics = {"auc": "AUROC", "balanced_accuracy": "balanced accuracy", "tpr_gap": "TPR gap by age"}
     return [
-        Figure(f"Summaries: {model}, {label}", None, result.exact.candidates[index].test[metric].value)
+        Figure(f"Summaries: {model}, {label}", None, result.candidates[index].test[metric].value)
         for model, index in models.items()
         for metric, label in metrics.items()
     ]

@@ -10,12 +10,17 @@ import polars as pl
 from joblib import Parallel, cpu_count, delayed
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.core.options.reproduce import ReproduceOptions
 from evenhand.data.labels import labels
 from evenhand.data.sequences.readings import as_table
 from evenhand.data.splits import Split, hold_out
 from evenhand.inference.sample import Sample
 from evenhand.inference.screening import ScreenedPair
+from evenhand.jobs.mitigate.result import MitigateResult
+from evenhand.jobs.mitigate.run import MitigateRun
+from evenhand.learn.execution import Fitter, LocalCores
+from evenhand.learn.learners import built_in
 from evenhand.metrics.grouping import Attribute
 from evenhand.neural import Checkpoints, Training
 from evenhand.neural.runtime import one_thread
@@ -34,14 +39,14 @@ VALIDATION_NOTE = (
 
 def sample_of(rows: pl.DataFrame, target: str, protected: Iterable[str], person: str | None = None) -> Sample:
     table = as_table(rows)
-    found = {name: labels(table.column(name)) for name in protected}
-    attributes = [Attribute(name, each.levels, each.codes) for name, each in found.items()]
+    columns = {name: labels(table.column(name)) for name in protected}
+    attributes = [Attribute(name, held.levels, held.codes) for name, held in columns.items()]
     cluster = None if person is None else labels(table.column(person)).codes.astype(np.intp)
     return Sample.of(attributes, rows[target].cast(pl.Int8).to_numpy(), cluster=cluster)
 
 
 def split_of(sample: Sample, rows: Ints, share: float, seed: int) -> Split:
-    strata = [sample.outcome, *(each.codes for each in sample.attributes)]
+    strata = [sample.outcome, *(attribute.codes for attribute in sample.attributes)]
     return hold_out(rows, share, strata, sample.cluster, seed)
 
 
@@ -55,12 +60,12 @@ def over_seeds(
 ) -> list[T]:
     seeds = range(options.seed, options.seed + (options.repeats or repeats))
     cores = Parallel(min(options.jobs or cpu_count(), len(seeds)), return_as="generator")
-    found: list[T] = []
+    results: list[T] = []
     progress(0, len(seeds))
     for result in cores(delayed(_on_one_thread)(run, seed) for seed in seeds):
-        found.append(result)
-        progress(len(found), len(seeds))
-    return found
+        results.append(result)
+        progress(len(results), len(seeds))
+    return results
 
 
 def _on_one_thread(run: Callable[[int], T], seed: int) -> T:
@@ -108,16 +113,27 @@ class NetworkExperiment:
         return replace(task, training=replace(task.training, epochs=self.baseline_epochs or task.training.epochs))
 
     def _examination(self, task: Task) -> Examination:
-        return Examination(task, self.performance, _half, self.among_fairest)
+        """A reproduction has one set of figures, which is made for sharing."""
+        keep = np.zeros(len(task.sample), dtype=bool)
+        for rows in (task.validation, task.test):
+            keep[rows] = task.sample.take(rows).redaction(task.criteria.min_group).keep
+        return Examination(task, self.performance, _half, self.among_fairest, keep)
 
     def _narrowed(self, name: str) -> Task:
         task, sample = self.task, self.task.sample
-        attribute = next(each for each in sample.attributes if each.name == name)
+        attribute = next(column for column in sample.attributes if column.name == name)
         recorded = np.array([level is not None for level in attribute.levels])[attribute.codes]
         rows: Mapping[str, Ints] = {"fit": task.fit, "validation": task.validation, "test": task.test}
-        kept: dict[str, Any] = {role: each[recorded[each]] for role, each in rows.items()}
+        kept: dict[str, Any] = {role: own[recorded[own]] for role, own in rows.items()}
         return replace(task, sample=Sample.of([attribute], sample.outcome, cluster=sample.cluster), **kept)
 
 
 def _half(scores: Floats, outcomes: Floats) -> float:
     return 0.5
+
+
+def searched(rows: pl.DataFrame, split: Split, events: pl.DataFrame | None, **given: Any) -> MitigateResult:
+    """Return what `mitigate` makes of the same rows, which goes beyond the paper."""
+    options = MitigateOptions.parsed(given)
+    learners = [built_in(name, options.trees) for name in options.learners]
+    return MitigateRun.of(rows[split.train], rows[split.test], events, options, learners, Fitter(LocalCores(1))).exact
