@@ -7,7 +7,6 @@ import pytest
 from evenhand import EvenhandError
 from evenhand.data.splits import split_cohort
 from evenhand.learn.choosing import CONSTANT, DATES, ID_LIKE, choose_features
-from evenhand.learn.features import fingerprint
 from evenhand.learn.leaks import without_leaks
 from tests.learn.tables import choice_of, options_of, patients
 
@@ -131,4 +130,4 @@ def test_a_file_sorted_by_outcome_and_a_persons_own_height_are_no_leaks():
 
 @pytest.mark.parametrize("cell", ["<=1,200.5", "<5 kg", "($5+"])
 def test_a_bound_that_cannot_be_read_is_a_word_and_no_number(cell):
-    assert feature("lab", [*map(str, np.arange(ROWS - 1) % 50), cell]).remarks == (fingerprint(cell),)
+    assert np.isnan(feature("lab", [*map(str, np.arange(ROWS - 1) % 50), cell]).values[-1])
