@@ -201,6 +201,26 @@ def _withheld(crossing: Partition, columns: Sequence[Partition], census: _Census
     return [key for key, hide in zip(crossing.keys, is_joined & is_large, strict=True) if hide]
 
 
+def shareable_part(partitions: Sequence[Partition], entries: _Entries, part: Bools, min_group: int) -> Bools:
+    """Return the rows of a `part` whose figures may stand beside those of all the rows, for single columns' groups.
+
+    The rest's figures follow by subtraction. So people are moved to the rest, by lot, until each group has none or
+    enough on either side. A group that is too small for that goes there whole.
+    """
+    person = np.arange(len(part)) if entries.cluster is None else numbered(entries.cluster)[1]
+    lot = np.random.default_rng(0).permutation(len(part))[person]
+    part, before = part.copy(), len(part)
+    while part.sum() < before:
+        before = int(part.sum())
+        for partition in (partition for partition in partitions if len(partition.attributes) < 2):
+            group, size = partition.group_of_cell[entries.cell].astype(np.intp), len(partition.values)
+            inside, outside = (count_people(group[rows], size, person[rows]) for rows in (part, ~part))
+            part &= is_large_enough(inside, min_group)[group]
+            for thin in np.flatnonzero((outside > 0) & ~is_large_enough(outside, min_group)):
+                part &= ~np.isin(lot, np.unique(lot[part & (group == thin)])[: min_group - outside[thin]])
+    return part
+
+
 def joined_categories(codes: Ints, size: int, cluster: Ints | None, min_group: int) -> Bools:
     """Return the categories of one division of the rows that a shared copy may not show.
 

@@ -16,7 +16,7 @@ from evenhand.metrics.custom import CustomMetric
 from evenhand.metrics.definitions import RowMetric
 from evenhand.report import tables
 from evenhand.report.audit.record import audit_record
-from evenhand.report.audit.second_score import second_score_table
+from evenhand.report.audit.second_score import compared_gaps_table, second_score_table
 from evenhand.report.audit.summary import audit_screen, check_screen
 from evenhand.report.audit.view import AuditView
 from evenhand.report.blocks import Block, Document, Sheet
@@ -97,7 +97,12 @@ class Audit(Result):
     @property
     def compared(self) -> pl.DataFrame:
         """Each group's figures beside those of the scores in `compare`."""
-        return second_score_table(self._exact.second_scores).frame()
+        return second_score_table(AuditView(self._exact)).frame()
+
+    @property
+    def compared_gaps(self) -> pl.DataFrame:
+        """Whether each score in `compare` narrows, widens or reverses each finding's gap, and the gaps it opens."""
+        return compared_gaps_table(AuditView(self._exact)).frame()
 
     def to_dict(self) -> dict[str, Any]:
         return audit_record(self._exact)

@@ -5,9 +5,10 @@ common cancels. The intervals take both fitted models as given.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # It loads `sparse` only when that is used, which most audits never do.
 from scipy import special
 
 from evenhand.core.arrays import Bools, Floats, Ints
@@ -19,9 +20,6 @@ from evenhand.metrics.definitions import SELECTION_RATE, CountMetric, Metric, Ra
 from evenhand.metrics.grouping import Values
 from evenhand.metrics.ranking import Ranking
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 # With fewer people on the rarer side of the outcome, a score metric's own rows say too little about its noise.
 FEWEST_EVENTS = 5
 
@@ -31,15 +29,13 @@ class Reading:
     """One metric of one model. Groups lie as when measured, the whole file first."""
 
     value: Floats
-    contribution: "csr_array"  # [group, person]: weight times the value's derivative in that weight.
+    contribution: "scipy.sparse.csr_array"  # [group, person]: weight times the value's derivative in that weight.
     step: Floats  # How far one person can move the value.
     smoothed: Floats | None = None  # Of a cautious reading: far from `value` where that rests on a few decisions.
 
-    def combined(self, coefficients: "Floats | csr_array") -> Self:
+    def combined(self, coefficients: Floats) -> Self:
         """Return the reading of linear combinations of the groups, given as [combination, group]."""
-        from scipy.sparse import csr_array
-
-        matrix = csr_array(coefficients)
+        matrix = scipy.sparse.csr_array(coefficients)
         smoothed = None if self.smoothed is None else matrix @ self.smoothed
         return type(self)(matrix @ self.value, matrix @ self.contribution, np.sqrt(matrix**2 @ self.step**2), smoothed)
 
@@ -115,13 +111,13 @@ def _deviation(reading: Reading, counted: Bools) -> Reading:
     )
 
 
-def by_person(sample: Sample, by_row: Floats) -> "csr_array":
+def by_person(sample: Sample, by_row: Floats) -> "scipy.sparse.csr_array":
     """Return sums as [group, person], of amounts by row, or by partition and row."""
-    from scipy.sparse import csr_array
-
     groups, person = sample.groups_of_rows, sample.person
     amounts, people = np.broadcast_to(by_row, groups.shape).ravel(), np.tile(person, len(groups))
-    return csr_array((amounts, (groups.ravel(), people)), shape=(len(sample.keys), person.max(initial=0) + 1))
+    return scipy.sparse.csr_array(
+        (amounts, (groups.ravel(), people)), shape=(len(sample.keys), person.max(initial=0) + 1)
+    )
 
 
 def one_person(sample: Sample, counted: Floats | Bools) -> Floats:
@@ -131,8 +127,6 @@ def one_person(sample: Sample, counted: Floats | Bools) -> Floats:
 
 
 def _read_decisions(sample: Sample, metric: CountMetric, decision: Floats, cautious: bool) -> Reading:
-    from scipy.sparse import block_diag, hstack
-
     classes, groups, weight = sample.classes, sample.groups_of_rows, sample.sample_weight
     size, shape = classes**2, (len(sample.keys), classes, classes)
     # A row that is selected in part lies in two cells of the counts.
@@ -150,10 +144,9 @@ def _read_decisions(sample: Sample, metric: CountMetric, decision: Floats, cauti
     reading = Reading(metric(Counts(counts)), by_person(sample, by_row), step)
     if not cautious:
         return reading
-    made_up = block_diag(list(gradient[:, None] * row / np.sqrt(classes)))
-    return replace(
-        reading, contribution=hstack([reading.contribution, made_up], "csr"), smoothed=metric(Counts(padded))
-    )
+    made_up = scipy.sparse.block_diag(list(gradient[:, None] * row / np.sqrt(classes)))
+    contribution = scipy.sparse.hstack([reading.contribution, made_up], "csr")
+    return replace(reading, contribution=contribution, smoothed=metric(Counts(padded)))
 
 
 def _read_scores(sample: Sample, metric: ScoreMetric, score: Floats, cautious: bool) -> Reading:

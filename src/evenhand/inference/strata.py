@@ -67,9 +67,27 @@ class ScoreStrata:
         variance, dof = divide(value * (1 - value), trials), self.overall.dof[both]
         return Contrast(*(Estimates("share", *side) for side in np.stack([value, variance, trials, dof], axis=1)))
 
+    def influenced(self, pair: list[int], side: Floats, score: Floats, y_true: Ints) -> tuple[Floats, Floats, Floats]:
+        """Return one pair's difference, its derivative in each row's weight, and how far one person can move it.
+
+        `side` is 1 for a row of the first group, -1 for one of the second, and otherwise 0.
+        """
+        both, influence = np.array(pair)[:, None], np.zeros(len(side))
+        (rates, trials), (_, ends, (rows, _, weight, events, *_)) = self._adjusted(both), self._shared_strata(both)
+        value, total, size = rates[0] - rates[1], weight.sum(axis=0), rows.sum(axis=0)
+        stratum = np.searchsorted(-self.high[ends[0]], -score, side="right") - 1
+        inside = np.flatnonzero((side != 0) & (score >= np.append(self.low[ends[1]], np.inf)[stratum]))
+        stratum, side = stratum[inside], side[inside]
+        other = (weight / total)[(side > 0).astype(np.intp), stratum]
+        # Residuals from a thin stratum's own rate are noisy, and that noise would not cancel between two scores.
+        run = ((np.cumsum(size) - size / 2) // (10 * _ROWS_IN_A_STRATUM)).astype(np.intp)
+        residual = y_true[inside] - divide(sums_by(run, events.sum(axis=0)), sums_by(run, total))[run[stratum]]
+        influence[inside] = other * (side * residual - value * other) / (weight.prod(axis=0) / total).sum()
+        return value, influence, np.hypot(*divide(1, trials))
+
     def _adjusted(self, both: Ints) -> Floats:
         """[(rate, effective trials), side, pair]."""
-        pair, (rows, _, weight, events, square, event_square) = self._shared_strata(both)
+        pair, _, (rows, _, weight, events, square, event_square) = self._shared_strata(both)
 
         def total(by_stratum: Floats) -> Floats:
             return np.array([sums_by(pair, side, both.shape[1]) for side in np.atleast_2d(by_stratum)])
@@ -90,21 +108,22 @@ class ScoreStrata:
         trials = divide(1, one_trial * (left + self.repeat_inflation[both] - 1))
         return np.array([np.where(one_trial > 0, total(share * events / weight).clip(0, 1), np.nan), trials])
 
-    def _shared_strata(self, both: Ints) -> tuple[Ints, Floats]:
-        """Each stratum's pair, and its sums as [sum, side, stratum], where both groups have like scores."""
+    def _shared_strata(self, both: Ints) -> tuple[Ints, Ints, Floats]:
+        """Each stratum's pair, end bins, and sums as [sum, side, stratum], where both groups have like scores."""
         size = self.sums[0, both[0]] + self.sums[0, both[1]]
         pair, bin_ = np.nonzero(size)
         if not len(pair):
-            return pair, np.zeros((len(self.sums), 2, 0))
+            return pair, np.zeros((2, 0), dtype=np.intp), np.zeros((len(self.sums), 2, 0))
         # Going by its middle row, a full bin is never joined to a neighbour.
         run = (np.cumsum(size, axis=1)[pair, bin_] - size[pair, bin_] / 2) // _ROWS_IN_A_STRATUM
         first = np.flatnonzero((np.diff(run, prepend=-1) != 0) | (np.diff(pair, prepend=-1) != 0))
         sums = np.add.reduceat(self.sums[:, both[:, pair], bin_], first, axis=-1)
-        width = self.high[bin_[first]] - self.low[bin_[np.append(first[1:], len(pair)) - 1]]
+        ends = bin_[np.array([first, np.append(first[1:], len(pair)) - 1])]
+        width = self.high[ends[0]] - self.low[ends[1]]
         mean, chance = divide(sums[1], sums[0]), np.sqrt(divide(1, sums[0]).sum(axis=0))
         alike = (np.abs(mean[0] - mean[1]) <= width * (_MOST_IMBALANCE + chance)) | (width == 0)
         kept = alike & (sums[0] > 0).all(axis=0)
-        return pair[first[kept]], sums[:, :, kept]
+        return pair[first[kept]], ends[:, kept], sums[:, :, kept]
 
 
 def _bin_starts(score: Floats, rows: Floats, bins: int) -> Ints:

@@ -17,7 +17,7 @@ from evenhand.inference.evaluation import evaluate_together, has_events, impact_
 from evenhand.inference.explanations import Explanation, Gap, Why
 from evenhand.inference.measurement import Measurement, measure
 from evenhand.inference.results import Evaluation, Omissions, Verdict
-from evenhand.jobs.audit.compare import compare_scores
+from evenhand.jobs.audit.compare import Incumbent, SecondScore, second_columns
 from evenhand.jobs.audit.custom import custom_notes, with_custom
 from evenhand.jobs.audit.gathering import gather
 from evenhand.jobs.audit.labelling import labelled
@@ -47,6 +47,7 @@ class AuditRun:
         gathered = gather(data, options)
         self._options = gathered.cohort.pinned(options)
         self._cohort, self._grouping, self._tally, self._binning = labelled(gathered, options)
+        self._second_columns = second_columns(self._cohort, options)
         self._rules = rules_for(self._tally, options)
         self._setting = with_custom(
             self._setting_of(self._tally), custom, self._tally, self._grouping.partitions, self._rules[0][1]
@@ -70,8 +71,8 @@ class AuditRun:
         result, measurements, criteria = exact, self._measurements, self._criteria.after(redaction)
         if redaction.removes_rows:
             measurements = self._measure(self._tally.take(redaction.keep))
-        if criteria != self._criteria:
-            result = self._result(measurements, criteria)
+        if criteria != self._criteria or any(second.rows_without for second in exact.second_scores):
+            result = self._result(measurements, criteria, is_shared=True)
         by_rule = tuple(
             replace(
                 own,
@@ -88,6 +89,7 @@ class AuditRun:
             replace(
                 result,
                 by_rule=by_rule,
+                second_scores=tuple(map(SecondScore.capped_by, result.second_scores, exact.second_scores)),
                 rows=result.rows.redacted(round(measurements[0].rows[0])),
                 verdict="gap" if omissions.findings else _worse(result.verdict, exact.verdict),
                 thresholds=cache(lambda: self._sheets(measurements[0], common(), is_shared=True)),
@@ -120,7 +122,7 @@ class AuditRun:
             for index, (rule, decide) in enumerate(self._rules)
         ]
 
-    def _result(self, measurements: Sequence[Measurement], criteria: Criteria) -> AuditResult:
+    def _result(self, measurements: Sequence[Measurement], criteria: Criteria, is_shared: bool = False) -> AuditResult:
         cohort, setting, options = self._cohort, self._setting, self._options
         evaluations = evaluate_together(measurements, [rule.threshold for rule, _ in self._rules], criteria)
         warnings = dict.fromkeys(text for each in evaluations for text in input_warnings(each.whole, setting))
@@ -141,7 +143,7 @@ class AuditRun:
                 RuleAudit(rule, rule.threshold, evaluation, tuple(impact_ratios(measurement, criteria)))
                 for (rule, _), measurement, evaluation in zip(self._rules, measurements, evaluations, strict=True)
             ),
-            second_scores=compare_scores(cohort, self._grouping, self._rules[0][1], criteria, options),
+            second_scores=self._compare(evaluations, criteria, is_shared) if self._second_columns else (),
             verdict="gap" if any(each.findings for each in evaluations) else "ok" if is_ok else "unclear",
             doubts=doubts,
             warnings=tuple(warnings),
@@ -155,6 +157,18 @@ class AuditRun:
             thresholds=cache(partial(self._sheets, measurements[0], None)),
             curves=tuple,
         )
+
+    def _compare(
+        self, evaluations: Sequence[Evaluation], criteria: Criteria, is_shared: bool
+    ) -> tuple[SecondScore, ...]:
+        sample, score = replace(self._cohort.sample, grouping=self._grouping), self._cohort.score
+        decisions = [
+            np.asarray(decide(np.asarray(score)) if decide else self._cohort.decision) for _, decide in self._rules
+        ]
+        metrics = [measurement.metrics for measurement in self._measurements]
+        thresholds, findings = [rule.threshold for rule, _ in self._rules], [own.findings for own in evaluations]
+        incumbent = Incumbent(sample, score, decisions, metrics, thresholds, findings, criteria)
+        return incumbent.compare(self._second_columns, is_shared)
 
     def _why(self, measurements: Sequence[Measurement], evaluations: Sequence[Evaluation]) -> tuple[Explanation, ...]:
         explanations: list[Explanation] = []

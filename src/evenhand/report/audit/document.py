@@ -15,7 +15,7 @@ from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.policy.threshold_sheet import ThresholdSheet
 from evenhand.report import cells, tables
 from evenhand.report.audit import plots
-from evenhand.report.audit.second_score import second_score_sections, second_score_table
+from evenhand.report.audit.second_score import compared_gaps_table, second_score_sections, second_score_table
 from evenhand.report.audit.summary import cohort_sentence, first_page, rule_sentence
 from evenhand.report.audit.view import AuditView
 from evenhand.report.blocks import (
@@ -72,7 +72,8 @@ def audit_sheets(shared: Shared[AuditResult]) -> list[Sheet]:
         "Verdicts": view.by_rule(lambda audit: tables.verdicts_table(audit.evaluation)).blocks(),
         "Why": tables.why_table(_as_printed(view, result.why())).blocks(),
         "Impact ratios": _impact(view).blocks(),
-        "Second score": second_score_table(result.second_scores).blocks(),
+        "Second score": second_score_table(view).blocks(),
+        "Compared gaps": compared_gaps_table(view).blocks(),
         "Counts": view.by_rule(lambda audit: tables.counts_table(audit.evaluation, is_weighted)).blocks(),
         "Metrics": view.by_rule(lambda audit: tables.groups_table(audit.evaluation)).blocks(),
         "Comparisons": view.by_rule(lambda audit: tables.comparisons_table(audit.evaluation)).blocks(),

@@ -10,7 +10,7 @@ from evenhand.jobs.audit.result import AuditResult, RuleAudit
 from evenhand.metrics.definitions import FOUR_FIFTHS, lower_first
 from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.report import cells
-from evenhand.report.audit.second_score import second_score_screen, second_score_summary
+from evenhand.report.audit.second_score import second_score_summary
 from evenhand.report.audit.view import AuditView, reading_text
 from evenhand.report.blocks import Block, Bullets, Cell, Chart, Heading, Item, Paragraph, Row, TableBlock
 from evenhand.report.findings import limits_text, people
@@ -35,7 +35,7 @@ def audit_screen(result: AuditResult) -> list[Block]:
         *_grid(view),
         *ratios,
         *_conclusions(view, _MOST_HARMED),
-        *second_score_screen(view),
+        *second_score_summary(view),
     ]
 
 
