@@ -9,7 +9,6 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from evenhand.metrics.grouping import Partition, combine, numbered
 from evenhand.metrics.histogram import BinningError, Grid, Histogram
 from evenhand.metrics.ranking import Ranking, auc, average_precision
-from evenhand.metrics.tally import Tally
 from tests.support import scored_tables
 
 finite = st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300)
@@ -22,14 +21,13 @@ def weights_by_key(keys, weight):
     return totals
 
 
-@given(scored_tables(), st.integers(0, 150))
-def test_tallies_of_parts_add_up(table, cut):
+@given(scored_tables())
+def test_a_tally_is_sorted_and_keeps_the_weight_of_every_key(table):
     cell, y, s, w = (table["g"] == "a").astype(int), table["y"], table["s"], table["w"]
-    first, second = (Tally.of_rows(cell[p], y[p], score=s[p], weight=w[p]) for p in (slice(cut), slice(cut, None)))
-    both = first + second
-    assert (np.diff(both.score) <= 0).all()
-    assert both.rows.sum() == len(y)
-    found = weights_by_key((both.cell, both.outcome, both.score), both.weight)
+    tally = Tally.of_rows(cell, y, score=s, weight=w)
+    assert (np.diff(tally.score) <= 0).all()
+    assert tally.rows.sum() == len(y)
+    found = weights_by_key((tally.cell, tally.outcome, tally.score), tally.weight)
     assert found == pytest.approx(weights_by_key((cell, y, s), w))
 
 

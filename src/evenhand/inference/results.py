@@ -45,7 +45,6 @@ class Group:
     among: Mapping[str, int]  # For each rate, the rows that it is a share of.
     undefined: Mapping[str, str]  # Why a metric has no value.
     weight: float | None = None  # The counts' total: under survey weights, the population that it stands for.
-    blurred: bool = False  # Its figures come from rounded counts.
 
     @property
     def key(self) -> GroupKey:

@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.disclosure import is_large_enough
 
 
 def balanced_rows(
@@ -19,7 +20,7 @@ def balanced_rows(
     shuffled = random.permutation(rows)
     ordered = shuffled[np.lexsort([outcome[shuffled], group[shuffled]])]
     members = np.split(ordered, np.flatnonzero(np.diff(group[ordered])) + 1)
-    is_large = [len(own if cluster is None else np.unique(cluster[own])) >= min_group for own in members]
+    is_large = is_large_enough([len(own if cluster is None else np.unique(cluster[own])) for own in members], min_group)
     size = round(sum(len(own) for own in compress(members, is_large)) / max(sum(is_large), 1))
     # Even steps through a group that is sorted by outcome keep its mix, and use its rows as evenly as possible.
     drawn = [
@@ -35,7 +36,7 @@ def reweighing_weights(group: Ints, outcome: Ints, weight: Floats | None = None,
     Pass the training rows only. Groups under `min_group` are weighted as one, as their own outcome rates are noise.
     """
     group = group.astype(np.intp)
-    group = np.where(np.bincount(group)[group] < min_group, group.max() + 1, group)
+    group = np.where(is_large_enough(np.bincount(group), min_group)[group], group, group.max() + 1)
     weight = np.ones(len(group)) if weight is None else weight
     joint = np.zeros((int(group.max()) + 1, int(outcome.max()) + 1))
     np.add.at(joint, (group, outcome), weight)

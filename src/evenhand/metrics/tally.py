@@ -20,7 +20,7 @@ class Tally:
 
     A cell is one combination of all the protected columns, so each group is a set of cells. Entries with one score
     run from the highest to the lowest. Rows with equal keys are pooled where that saves space, and no figure depends
-    on whether they were. Tallies of parts add up with `+`, provided that they number cells and clusters alike.
+    on whether they were.
     """
 
     classes: int
@@ -54,12 +54,6 @@ class Tally:
 
     def __len__(self) -> int:
         return len(self.cell)
-
-    def __add__(self, other: Self) -> Self:
-        joined: dict[str, Any] = {
-            name: np.concatenate([array, getattr(other, name)]) for name, array in self._arrays().items()
-        }
-        return replace(self, **joined)._arranged()
 
     @property
     def is_plain(self) -> bool:

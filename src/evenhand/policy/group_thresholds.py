@@ -6,6 +6,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.inference.constraints import Condition
+from evenhand.inference.evaluation import shown_groups
 from evenhand.inference.intervals import ROUNDING, Estimates
 from evenhand.metrics.definitions import CountMetric
 from evenhand.metrics.grouping import group_name
@@ -85,7 +86,7 @@ class WindowSearch:
         self._problem, self._common = problem, common
         census, sample = problem.census, problem.sample
         fitted = [problem.has_enough(problem.metrics[name]) for goal in problem.goals for name in goal.metrics]
-        is_free = np.any(fitted or [census.confusion.people >= problem.criteria.min_group], axis=0)[1:]
+        is_free = np.any(fitted or [shown_groups(census, problem.criteria)], axis=0)[1:]
         # With one column a cell is a group, and lies one place further on in a measurement.
         self._cells = np.flatnonzero(is_free)
         rows = np.split(np.argsort(sample.grouping.cell, kind="stable"), census.rows[1:-1].cumsum().astype(int))

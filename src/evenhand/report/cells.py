@@ -24,12 +24,6 @@ def percent_text(share: float | None, digits: int = 1) -> str:
     return UNDEFINED if share is None else f"{share:.{digits}%}"
 
 
-def count_text(count: float, rounded: bool = False) -> str:
-    if rounded:
-        return f"about {count:,.0f}" if count else "fewer than 5"
-    return f"{count:,.0f}"
-
-
 def upper_first(text: str) -> str:
     return text[:1].upper() + text[1:]
 

@@ -116,7 +116,9 @@ class FindingWords:
             findings, key=lambda f: (len(f.attributes) or 1.5, (f.metric, *f.key) in middle, -_affected(f))
         ):
             grouped.setdefault(finding.key, []).append(finding)
-        leaders = {key.attributes: key for key in reversed(grouped) if len(key.attributes) == 1}
+        leaders: dict[tuple[str, ...], GroupKey] = {
+            key.attributes: key for key in reversed(grouped) if len(key.attributes) == 1
+        }
         return {key: grouped[key] for key in sorted(grouped, key=lambda key: leaders.get(key.attributes) != key)}
 
     def headline(self, findings: Sequence[Finding]) -> str:

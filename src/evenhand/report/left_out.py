@@ -7,11 +7,6 @@ from evenhand.report import cells
 from evenhand.report.blocks import Block, Item, TableBlock
 
 MOST_NAMED = 8
-ROUNDING_NOTE = (
-    "Counts are rounded to the nearest 5, or more coarsely, so that a small group cannot be worked out by "
-    "subtraction. For the same reason, the rates of the whole file and of a few large groups come from rounded "
-    "counts, and may differ slightly from the exact ones in result.json."
-)
 
 
 def some_of(phrases: list[str], most: int = MOST_NAMED) -> str:

@@ -35,14 +35,14 @@ class _Summary(NamedTuple):
     worst: float
 
 
-class Readings:
+class ModelReadings:
     """One model's metrics. A reading has the whole set first, and then one column's groups; so has `shown`."""
 
     def __init__(self, by_metric: Mapping[str, Reading], shown: Bools) -> None:
         self.by_metric, self._groups = by_metric, np.append(False, shown[1:])
-        self._shifts: WeakKeyDictionary[Readings, dict[str, tuple[Shift, Shift]]] = WeakKeyDictionary()
+        self._shifts: WeakKeyDictionary[ModelReadings, dict[str, tuple[Shift, Shift]]] = WeakKeyDictionary()
 
-    def shifts(self, old: "Readings") -> dict[str, tuple[Shift, Shift]]:
+    def shifts(self, old: "ModelReadings") -> dict[str, tuple[Shift, Shift]]:
         """Return each metric's shift in the whole set and the groups, and that of its variance across those shown."""
         if old not in self._shifts:
             self._shifts[old] = {
@@ -81,7 +81,7 @@ def median(values: Iterable[float | None]) -> float | None:
 
 
 def changes(
-    axis: Axis, after: Experiment, before: Experiment, new: Readings, old: Readings
+    axis: Axis, after: Experiment, before: Experiment, new: ModelReadings, old: ModelReadings
 ) -> dict[ChangeKey, StudyChange]:
     """Return the change in each figure of a performance sheet."""
     changed = {}
@@ -98,7 +98,7 @@ def changes(
     return changed
 
 
-def trials(remedy: Remedy, learner: str, new: Readings, old: Readings) -> list[Trial]:
+def trials(remedy: Remedy, learner: str, new: ModelReadings, old: ModelReadings) -> list[Trial]:
     return [Trial(remedy, learner, m, new.summary(m), old.summary(m), *shifts) for m, shifts in new.shifts(old).items()]
 
 
@@ -133,7 +133,7 @@ def disputed_verdicts(
     )
 
 
-def rank_learners(auc: Mapping[str, Readings]) -> tuple[LearnerRanking, LearnerRanking]:
+def rank_learners(auc: Mapping[str, ModelReadings]) -> tuple[LearnerRanking, LearnerRanking]:
     """Return them by AUC, and by its variance across the groups."""
     summaries = {learner: readings.summary("auc") for learner, readings in auc.items()}
     by_auc = sorted(auc, key=lambda learner: -(summaries[learner].whole or 0))

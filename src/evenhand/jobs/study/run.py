@@ -23,7 +23,7 @@ from evenhand.jobs.audit.warnings import SUSPICIOUS, input_warnings
 from evenhand.jobs.study.grid import ColumnFits, StudyGrid
 from evenhand.jobs.study.remedies import disputed_verdicts
 from evenhand.jobs.study.result import SPLITS, BaselineAudit, ColumnStudy, Sizes, SplitName, StudyModel, StudyResult
-from evenhand.jobs.study.scoring import ColumnScorer, EvaluationSet, Splits
+from evenhand.jobs.study.scoring import ColumnScorer, ScoredSplit, Splits
 from evenhand.learn.choosing import choose_features
 from evenhand.learn.execution import Fitter
 from evenhand.learn.leaks import without_leaks
@@ -52,7 +52,7 @@ class StudyRun:
         judged = judged_metrics((), metrics_for(self._setting), options.tolerance, options.min_ratio)
         criteria = Criteria(options.min_group, cohort.reference, judged, favourable, options.favourable is None)
         self._rows: dict[SplitName, Ints] = {"cv": split.train, "test": split.test}
-        self._splits = {name: EvaluationSet.of(name, cohort.sample.take(self._rows[name]), criteria) for name in SPLITS}
+        self._splits = {name: ScoredSplit.of(name, cohort.sample.take(self._rows[name]), criteria) for name in SPLITS}
         _check_splits(cohort, self._splits, options)
         choice = without_leaks(choose_features(cohort.table, options), cohort, split.train, options)
         self._features, self._unused, self._notes = choice.every.names, choice.unused, (*cohort.notes, *choice.notes)
@@ -144,7 +144,7 @@ class StudyRun:
         test = counted(self._rows["test"][splits["test"].keep], "test")
         return tuple(map(Sizes, values, test, counted(train, "cv"), balanced))
 
-    def _audit(self, test: EvaluationSet, learner: str) -> BaselineAudit:
+    def _audit(self, test: ScoredSplit, learner: str) -> BaselineAudit:
         """The rule is an audit's default: for a rare outcome, even odds would select nobody, and hide every gap."""
         fits, model, cv, threshold = self._fitted[0], StudyModel(learner), self._splits["cv"], None
         if cv.sample.classes == 2:

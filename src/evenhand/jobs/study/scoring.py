@@ -18,7 +18,7 @@ from evenhand.inference.measurement import Decide, Measurement, measure
 from evenhand.inference.paired import read
 from evenhand.inference.sample import Sample
 from evenhand.jobs.study.grid import ColumnFits
-from evenhand.jobs.study.remedies import Readings, Trial, changes, judge_remedies, rank_learners, trials
+from evenhand.jobs.study.remedies import ModelReadings, Trial, changes, judge_remedies, rank_learners, trials
 from evenhand.jobs.study.result import (
     FEATURE_SETS,
     SHEET_METRICS,
@@ -44,7 +44,7 @@ _NO_PAIRS = Pairs(*np.empty((2, 0), dtype=np.intp))
 
 
 @dataclass(frozen=True, eq=False)
-class EvaluationSet:
+class ScoredSplit:
     """The rows of one split, or those of them that a shared copy keeps. It holds only the groups that have rows."""
 
     split: SplitName
@@ -89,15 +89,15 @@ class EvaluationSet:
         score = (fit.out_of_fold if self.split == "cv" else fit.test)[self.keep]
         return score[:, 1] if self.sample.classes == 2 else score
 
-    def read(self, decision: Ints, score: Floats | None = None) -> Readings:
+    def read(self, decision: Ints, score: Floats | None = None) -> ModelReadings:
         """Return the performance of decisions, after the AUC where there are scores."""
         auc = AUC if self.sample.classes == 2 else CLASS_WEIGHTED_AUC
         readings = {} if score is None else {auc.name: read(self.sample, auc, score, cautious=True)}
         readings |= {metric.name: read(self.sample, metric, decision, cautious=True) for metric in PERFORMANCE}
-        return Readings(readings, self.shown)
+        return ModelReadings(readings, self.shown)
 
 
-Splits = Mapping[SplitName, EvaluationSet]
+Splits = Mapping[SplitName, ScoredSplit]
 
 
 class _Scored(NamedTuple):
@@ -105,7 +105,7 @@ class _Scored(NamedTuple):
 
     measurement: Measurement
     experiment: Experiment  # Without its changes.
-    readings: Readings
+    readings: ModelReadings
 
 
 class ColumnScorer:
@@ -120,7 +120,7 @@ class ColumnScorer:
         measured = SPLITS if exact is None or self._own["cv"].is_redacted_in(exact.attributes) else SPLITS[1:]
         metrics = [metric for metric in self._metrics if exact is None or metric.name in _SHARED_METRICS]
         tried: list[Trial] = []
-        auc: dict[str, Readings] = {}
+        auc: dict[str, ModelReadings] = {}
         # One learner at a time, as readings hold several numbers for every row.
         for learner in self._fits.learners:
             scored: dict[tuple[StudyModel, SplitName], _Scored] = {}
@@ -132,7 +132,7 @@ class ColumnScorer:
             experiments |= {key: self._compared(scored, *key) for key in scored}
             tried += self._trials(scored, StudyModel(learner), thresholds.get(StudyModel(learner)))
             plain = scored[StudyModel(learner), "test"].readings
-            auc[learner] = Readings({AUC.name: plain.by_metric[AUC.name]}, self._own["test"].shown)
+            auc[learner] = ModelReadings({AUC.name: plain.by_metric[AUC.name]}, self._own["test"].shown)
         final, models = self._fits.rounds[-1], self._fits.fits
         return ColumnStudy(
             self._fits.partition.attributes,
@@ -154,7 +154,7 @@ class ColumnScorer:
                     sheets |= dict.fromkeys(twins, own)
         return {model: sheets[model] for model in self._fits.fits if model in sheets}
 
-    def _score(self, model: StudyModel, rows: EvaluationSet, metrics: list[Metric]) -> _Scored:
+    def _score(self, model: StudyModel, rows: ScoredSplit, metrics: list[Metric]) -> _Scored:
         sample, score = rows.sample, rows.scores(self._fits, model)
         measurement = measure(sample.tally(score), sample.grouping.partitions, metrics, self._decide)
         evaluation = evaluate(measurement, replace(rows.criteria, judged={}), _NO_PAIRS)

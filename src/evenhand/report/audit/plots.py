@@ -14,14 +14,14 @@ from evenhand.inference.curves import Curves, GroupCurves
 from evenhand.inference.results import Comparison
 from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.report import cells, charts
-from evenhand.report.audit.view import AuditView, QuestionColumn, reading_text
+from evenhand.report.audit.view import AuditView, QuestionColumn, answer_text
 
 _PANELS_ACROSS, _MOST_QUESTIONS = 3, 6
 _FILLS = {"gap": charts.VERDICT_COLOURS["gap"], "ok": "#9fcdb0", "unclear": "#e8d5a3", None: charts.QUIET}
 
 
 def draw_overview(view: AuditView, groups: Sequence[GroupKey]) -> Figure:
-    has_gap = [any(r.verdict == "gap" for r in question.readings.values()) for question in view.questions]
+    has_gap = [any(r.verdict == "gap" for r in question.answers.values()) for question in view.questions]
     kept = sorted(np.argsort(np.logical_not(has_gap), kind="stable")[:_MOST_QUESTIONS])
     # A little space parts one column's groups from the next one's.
     rows = np.cumsum(
@@ -36,30 +36,30 @@ def draw_overview(view: AuditView, groups: Sequence[GroupKey]) -> Figure:
 
 
 def _draw_question(axis: Axes, question: QuestionColumn, rows: dict[GroupKey, float], panels: int) -> None:
-    readings = {row: question.readings[key] for key, row in rows.items() if key in question.readings}
+    answers = {row: question.answers[key] for key, row in rows.items() if key in question.answers}
     origin, ends = question.metric.ideal or 0, []
-    for row, reading in readings.items():
-        value, low, high = np.array(reading.figure, dtype=float)
-        axis.barh(row, np.nan_to_num(value - origin), 0.7, origin, color=_FILLS[reading.verdict])
+    for row, answer in answers.items():
+        value, low, high = np.array(answer.figure, dtype=float)
+        axis.barh(row, np.nan_to_num(value - origin), 0.7, origin, color=_FILLS[answer.verdict])
         axis.plot([low, high], [row, row], color=charts.INK, linewidth=0.7)
         # A small group's interval may run off the edge, or it would flatten every other bar.
-        ends += [value] if reading.verdict == "unclear" else [value, low, high]
+        ends += [value] if answer.verdict == "unclear" else [value, low, high]
         axis.annotate(
-            f"{reading_text(question, reading)}  {(reading.verdict or '').upper()}{'*' * bool(reading.note)}",
+            f"{answer_text(question, answer)}  {(answer.verdict or '').upper()}{'*' * bool(answer.note)}",
             (1, row),
             (3, 0),
             xycoords=("axes fraction", "data"),
             textcoords="offset points",
             va="center",
             fontsize=8 if panels < 5 else 6.5,
-            color=charts.VERDICT_COLOURS.get(reading.verdict or "", charts.QUIET),
-            fontweight="bold" if reading.verdict == "gap" else "normal",
+            color=charts.VERDICT_COLOURS.get(answer.verdict or "", charts.QUIET),
+            fontweight="bold" if answer.verdict == "gap" else "normal",
         )
     least, most = np.nanmin([origin, *ends]), np.nanmax([origin + 1e-3, *ends])
     margin = 0.12 * (most - least)
     axis.set_xlim(least - margin * (least < origin), most + margin)
     axis.axvline(origin, color=charts.QUIET, linewidth=0.8)
-    width, starred = 96 // panels, any(reading.note for reading in readings.values())
+    width, starred = 96 // panels, any(answer.note for answer in answers.values())
     axis.set_title(textwrap.fill(charts.label(question.title, 80), width - 2), fontsize=9.5 if panels < 4 else 8)
     meaning = charts.label(question.meaning, 80) + "; * among the selected" * starred
     axis.set_xlabel(textwrap.fill(meaning, width + 6), fontsize=7.5, color=charts.QUIET, loc="left")

@@ -11,7 +11,7 @@ from evenhand.metrics.definitions import FOUR_FIFTHS, lower_first
 from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.report import cells
 from evenhand.report.audit.second_score import second_score_summary
-from evenhand.report.audit.view import AuditView, reading_text
+from evenhand.report.audit.view import AuditView, answer_text
 from evenhand.report.blocks import Block, Bullets, Cell, Chart, Heading, Item, Paragraph, Row, TableBlock
 from evenhand.report.findings import limits_text, people
 from evenhand.report.left_out import hidden_sentence, omission_sentences, some_of
@@ -173,11 +173,11 @@ def _grid(view: AuditView) -> list[Block]:
     groups = view.pictured(_MOST_PICTURED)
     rows: list[Row] = [[cells.group_label(*key)] for key in groups]
     for question in view.questions:
-        readings = [question.readings.get(key) for key in groups]
-        figures = [reading_text(question, reading) if reading else "" for reading in readings]
-        for row, reading, figure in zip(rows, readings, figures, strict=True):
-            word = f"  {reading.verdict.upper()}{reading.note}" if reading and reading.verdict else ""
-            row.append(Cell(f"{figure:>6}{word}", mark=reading and reading.verdict))
+        answers = [question.answers.get(key) for key in groups]
+        figures = [answer_text(question, answer) if answer else "" for answer in answers]
+        for row, answer, figure in zip(rows, answers, figures, strict=True):
+            word = f"  {answer.verdict.upper()}{answer.note}" if answer and answer.verdict else ""
+            row.append(Cell(f"{figure:>6}{word}", mark=answer and answer.verdict))
     key = "; ".join(dict.fromkeys(question.meaning for question in view.questions))
     header = ["", *(question.title for question in view.questions)]
     return [TableBlock("", header, rows, f"Columns: {key}.{_unpictured(view, groups)}")] if rows else []
@@ -224,8 +224,8 @@ def _next_steps(view: AuditView) -> list[Item]:
 def _verdicts_by_group(view: AuditView) -> dict[GroupKey, set[Verdict | None]]:
     verdicts: dict[GroupKey, set[Verdict | None]] = {}
     for question in view.questions:
-        for key, reading in question.readings.items():
-            verdicts.setdefault(key, set()).add(reading.verdict)
+        for key, answer in question.answers.items():
+            verdicts.setdefault(key, set()).add(answer.verdict)
     return verdicts
 
 
@@ -259,7 +259,7 @@ def _fine(view: AuditView, by_group: dict[GroupKey, set[Verdict | None]]) -> Ite
         fine = [
             q
             for q in view.questions
-            if {r.verdict for k, r in q.readings.items() if k.attributes == attributes} == {"ok"}
+            if {r.verdict for k, r in q.answers.items() if k.attributes == attributes} == {"ok"}
         ]
         names = in_words(dict.fromkeys(f"the {lower_first(q.metric.label)}{q.rule}" for q in fine))
         questions.setdefault("any question" if len(fine) == len(view.questions) else names, []).append(attributes[0])

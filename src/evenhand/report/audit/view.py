@@ -14,7 +14,7 @@ from evenhand.report.findings import FindingWords
 from evenhand.report.tables import SIGNIFICANT, DataTable
 
 
-class Reading(NamedTuple):
+class GroupAnswer(NamedTuple):
     """One group's answer to one question."""
 
     figure: Interval
@@ -30,7 +30,7 @@ class QuestionColumn(NamedTuple):
     meaning: str
     metric: Metric
     is_relative: bool  # Its figures are differences from the reference group.
-    readings: dict[GroupKey, Reading]
+    answers: dict[GroupKey, GroupAnswer]
 
 
 class AuditView:
@@ -70,7 +70,7 @@ class AuditView:
         """Return at most that many groups, in order. The harmed are kept first, and then the largest."""
         harmed = self.words.by_group(self.result.findings)
         against = [GroupKey(f.attributes, f.against) for own in harmed.values() for f in own[:1] if f.against]
-        judged = [key for key in self.groups if any(key in question.readings for question in self.questions)]
+        judged = [key for key in self.groups if any(key in question.answers for question in self.questions)]
         columns = [key for key in judged if len(key.attributes) < 2]
         references = [key for key in columns if self.references.get(key.attributes) == key.values]
         by_size = sorted(columns, key=lambda key: -(self.groups[key].n or 0))
@@ -94,8 +94,8 @@ class AuditView:
                 for key, (v, low, high) in own.items()
             }
         scoped = {f.key for f in evaluation.findings if f.metric == name and f.scope == "selected"}
-        readings = {
-            key: Reading(own.get(key, Interval()), verdict, " if selected" * (key in scoped))
+        answers = {
+            key: GroupAnswer(own.get(key, Interval()), verdict, " if selected" * (key in scoped))
             for key, verdict in evaluation.verdicts[name].items()
         }
         rule = f" at {self.rule_name(audit)}" if self.words.thresholds and not reads_scores(metric) else ""
@@ -106,13 +106,13 @@ class AuditView:
             meaning if harm.event else metric.label,
             metric,
             is_relative,
-            readings,
+            answers,
         )
 
 
-def reading_text(question: QuestionColumn, reading: Reading) -> str:
-    if (value := reading.figure.value) is None:
+def answer_text(question: QuestionColumn, answer: GroupAnswer) -> str:
+    if (value := answer.figure.value) is None:
         return cells.UNDEFINED
     if question.is_relative:
-        return "ref." if reading.figure.low is None else f"{100 * value:+z.1f}"
+        return "ref." if answer.figure.low is None else f"{100 * value:+z.1f}"
     return cells.percent_text(value) if question.metric.scale == "share" else f"{value:.2f}"
