@@ -1,31 +1,30 @@
-"""The thesis's threshold sheet for each protected column: Youden's thresholds, the candidates and the winner."""
+"""The thesis's fairness threshold: of several candidates for everybody, the one at which groups perform most alike."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from evenhand import disclosure
-from evenhand.core.arrays import Bools, Ints
+from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.disclosure import CommonCuts
 from evenhand.inference.evaluation import has_events, sample_variance
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import finite
-from evenhand.metrics.counts import divide
-from evenhand.metrics.definitions import PERFORMANCE, Rate
+from evenhand.metrics.counts import Counts, divide
+from evenhand.metrics.definitions import PERFORMANCE, CountMetric, Rate
 from evenhand.metrics.grouping import Values, group_name
 from evenhand.metrics.ranking import Ranking
 from evenhand.metrics.tally import Tally
-from evenhand.policy.fairness_threshold import (
-    Sweep,
-    boundaries,
-    candidate_thresholds,
-    fairest,
-    search_thresholds,
-)
 from evenhand.policy.rules import counts_at
-from evenhand.policy.youden import youden_interval, youden_threshold
+from evenhand.policy.youden import TIE, youden_interval, youden_j, youden_threshold
+
+# One group's counts at each of some thresholds.
+Sweep = Callable[[Floats], Counts]
+# Pairs of threshold and group that the search evaluates at once. Past this it goes from coarse to fine.
+MOST_EVALUATIONS = 50_000
+_COARSE_STEPS = 1024
 
 
 @dataclass(frozen=True)
@@ -138,16 +137,14 @@ class ThresholdSheets:
         variance = sample_variance(np.array([whole.threshold, *own.values()])) if len(own) > 1 else None
         if whole.threshold is None or self._shown[members].sum() < 2:
             return ThresholdSheet(attributes, youden, variance)
-        search = search_thresholds(ranking, self._sweeps(members), slack)
-        named = [*candidate_thresholds(whole.threshold, own), ("search", search.threshold)]
+        near_best, tried, is_exact = search_thresholds(ranking, self._sweeps(members), slack)
+        named = [*candidate_thresholds(whole.threshold, own), ("search", near_best)]
         if self._common or self._scored[0].tally.mean_score is not None:
             # Counts are allowed only at the common cuts, and in a histogram are exact only at the edges of the bins.
             named = [(name, float(ranking.levels[ranking.depth(threshold) - 1])) for name, threshold in named]
         *candidates, searched = self._measured([ThresholdCandidate(*pair) for pair in named], members, judged)
         winner = fairest(np.array([candidate.difference for candidate in candidates]))
-        return ThresholdSheet(
-            attributes, youden, variance, tuple(candidates), winner, searched, search.searched, search.exact
-        )
+        return ThresholdSheet(attributes, youden, variance, tuple(candidates), winner, searched, tried, is_exact)
 
     def _ranking(self, group: int) -> Ranking:
         ranking = self._scored[group].ranking
@@ -191,6 +188,57 @@ class ThresholdSheets:
             )
             for index, candidate in zip(position, candidates, strict=True)
         ]
+
+
+def candidate_thresholds(whole: float, by_group: Mapping[str, float]) -> list[tuple[str, float]]:
+    """Return the candidates, in the order that settles ties."""
+    candidates = [("whole file", whole), *by_group.items()]
+    if by_group:
+        own = list(by_group.values())
+        # The mean of equal numbers can round to just above them, and would then select nobody at that score.
+        mean = np.clip(np.mean(own), min(own), max(own))
+        candidates += [
+            ("mean", float(mean)),
+            ("median", float(np.median(own))),
+            ("maximum", max(own)),
+            ("minimum", min(own)),
+        ]
+    return candidates
+
+
+def boundaries(
+    groups: Sequence[Sweep], thresholds: Floats, metrics: Sequence[CountMetric] = PERFORMANCE
+) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest group's value; the axes are metric and threshold."""
+    worst = np.full((len(metrics), len(thresholds)), np.inf)
+    best = -worst
+    for sweep in groups:
+        counts = sweep(thresholds)
+        performance = np.array([metric(counts) for metric in metrics])
+        worst, best = np.fmin(worst, performance), np.fmax(best, performance)
+    return worst, best
+
+
+def fairest(difference: Floats) -> int:
+    """Return the position of the smallest difference; a tie goes to the earlier."""
+    return int(np.argmax(difference <= difference.min() + TIE))
+
+
+def search_thresholds(whole: Ranking, groups: Sequence[Sweep], slack: float) -> tuple[float, int, bool]:
+    """Return the fairest score whose J is within `slack` of the best, how many are, and whether all were tried."""
+    j = youden_j(whole)
+    eligible = whole.levels[j >= j.max() - slack - TIE]
+    exact = len(eligible) <= max(_COARSE_STEPS, MOST_EVALUATIONS // len(groups))
+
+    def fairest_of(positions: Ints) -> int:
+        worst, best = boundaries(groups, eligible[positions])
+        return int(positions[fairest((best - worst).mean(axis=0))])
+
+    stride = 1 if exact else -(-len(eligible) // _COARSE_STEPS)
+    best = fairest_of(np.arange(0, len(eligible), stride))
+    if not exact:
+        best = fairest_of(np.arange(max(best - stride, 0), min(best + stride + 1, len(eligible))))
+    return float(eligible[best]), len(eligible), exact
 
 
 def _by_cut_score(measurement: Measurement) -> Tally:

@@ -232,7 +232,11 @@ def threshold_tables(column: ColumnStudy, most_candidates: int | None = None, ac
         for index in positions
     ]
     blocks += [
-        Columns("", ("Variance",), [[cells.significant(sheet.variance, 2)] for sheet in chosen]),
+        Columns(
+            "",
+            ("Variance",),
+            [[cells.significant(sheet.variance and round(sheet.variance, 15), 2)] for sheet in chosen],
+        ),
         Columns("Search", pair, [_pair(sheet.search, wins=False) for sheet in chosen]),
         Columns("Difference on the test rows", ("Whole set's", "Fairness"), list(map(_tested, by_model.values()))),
     ]
