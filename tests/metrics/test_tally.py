@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from evenhand.metrics.grouping import Partition, combine, numbered
 from evenhand.metrics.histogram import BinningError, Grid, Histogram
 from evenhand.metrics.ranking import Ranking, auc, average_precision
+from evenhand.metrics.tally import Tally
 from tests.support import scored_tables
 
 finite = st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300)
