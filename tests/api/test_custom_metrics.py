@@ -53,6 +53,13 @@ def test_intervals_cover_and_identical_groups_seldom_differ(design):
     assert false_finding_rate(f2, 40, **design) <= 0.05
 
 
+def test_a_cost_that_rests_on_a_few_misses_is_covered():
+    def cost(y_true, y_pred):
+        return np.mean(500 * (y_true > y_pred) + 20 * y_pred)
+
+    assert coverage([cost], 600, 150, threshold=0.12)["cost"] >= 0.93
+
+
 @pytest.mark.parametrize(
     ("metric", "harmed", "assumed"),
     [

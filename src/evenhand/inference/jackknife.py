@@ -48,7 +48,7 @@ class MetricRows(NamedTuple):
 
 def jackknife(metric: RowMetric, groups: Sequence[MetricRows], classes: int) -> tuple[Estimates, dict[int, str]]:
     """Return the estimates, and by position why a group has none. The first group is the whole file."""
-    figures, reasons = np.full((5, len(groups)), np.nan), dict[int, str]()
+    figures, reasons = np.full((6, len(groups)), np.nan), dict[int, str]()
     if not len(groups[0].y_true):
         return Estimates("linear", *figures[:4]), reasons
     typical = _typical_predictions(groups[0].y_pred, classes)
@@ -63,10 +63,11 @@ def jackknife(metric: RowMetric, groups: Sequence[MetricRows], classes: int) -> 
         y_true = groups[0].y_true
         rules = [y_true, (y_true + 1) % classes, 0 * y_true, 0 * y_true + 1]  # Right, wrong, and two constant ones.
         extremes = [_value(metric, groups[0]._replace(y_pred=typical[rule]))[0] for rule in rules]
-    value, variance, centre, rarest, dof = figures
+    value, variance, centre, rarest, dof, step = figures
     every = np.concatenate([value, centre, extremes])
     if ((every < 0) | (every > 1)).any():
-        return Estimates("linear", value, variance, rarest, dof), reasons
+        # With no event seen, Wilson's interval still reaches 1.96 squared events. This one reaches at least as far.
+        return Estimates("linear", value, np.maximum(variance, (1.96 * step) ** 2), rarest, dof), reasons
     # What stays between 0 and 1 is skewed near them, as a rate is. It gets a rate's interval and exact test.
     trials = np.where(variance > 0, divide(centre * (1 - centre), variance), rarest).clip(max=_MOST_TRIALS)
     return Estimates("share", value, variance, trials, dof), reasons
@@ -95,8 +96,8 @@ def _typical_predictions(y_pred: NDArray[Any], classes: int) -> NDArray[Any]:
 
 def _precision(
     metric: RowMetric, rows: MetricRows, value: float, typical: NDArray[Any], classes: int
-) -> tuple[float, float, float, float]:
-    """The variance, the value with one more person in each class, the people in the rarest class, and the dof."""
+) -> tuple[float, ...]:
+    """The variance, the padded value, the people in the rarest class, the dof, and the most that one row can move."""
     weight = np.ones(len(rows.person)) if rows.weight is None else rows.weight
     replicates, repeats = np.array([(_value(metric, rows.take(kept))[0], n) for kept, n in _deletions(rows, classes)]).T
     defined, blocks = np.isfinite(replicates), repeats.sum()
@@ -113,7 +114,7 @@ def _precision(
     ]
     # Where the value rests on one block, nothing can be said of its precision.
     dof = min(blocks, _effective_people(rows.person, weight)) - 1 if defined.all() else 1
-    return variance, value + moves.sum() / classes, min(people), max(dof, 1)
+    return variance, value + moves.sum() / classes, min(people), max(dof, 1), np.abs(moves).max() / len(extra)
 
 
 def _deletions(rows: MetricRows, classes: int) -> Iterator[tuple[Bools, int]]:
