@@ -5,6 +5,7 @@ common cancels. The intervals take both fitted models as given.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,6 +33,10 @@ class Reading:
     contribution: "scipy.sparse.csr_array"  # [group, person]: weight times the value's derivative in that weight.
     step: Floats  # How far one person can move the value.
     smoothed: Floats | None = None  # Of a cautious reading: far from `value` where that rests on a few decisions.
+
+    @cached_property
+    def variance(self) -> Floats:
+        return (self.contribution**2).sum(axis=1)
 
     def combined(self, coefficients: Floats) -> Self:
         """Return the reading of linear combinations of the groups, given as [combination, group]."""
@@ -92,7 +97,7 @@ def variance_shift(new: Reading, old: Reading, among: Bools) -> Shift:
     after, before = _deviation(new, counted), _deviation(old, counted)
     total = after.value[0] + before.value[0]
     # A noisier model has a larger variance across groups that do not differ at all.
-    noise = (new.contribution**2 - old.contribution**2).sum(axis=1)[counted].mean()
+    noise = (new.variance - old.variance)[counted].mean()
     root = shift(after, before, doubt=float(divide(abs(noise), total, 0)))
     # A difference of squares is the difference times the sum, and the sum is about as uncertain.
     ends, reach = np.array([root.low, root.high]), root.high - root.value
@@ -140,11 +145,12 @@ def _read_decisions(sample: Sample, metric: CountMetric, decision: Floats, cauti
     gradient = np.nan_to_num(rise / (2e-4 * row.ravel())).T
     by_row = np.array([weight * (shares * gradient[own, cells]).sum(axis=0) for own in groups])
     is_among = metric.among(Counts(units)).ravel() if isinstance(metric, Rate) else np.ones(size)
-    step = one_person(sample, (shares * is_among[cells]).sum(axis=0))
+    step = np.zeros(shape[0]) if cautious else one_person(sample, (shares * is_among[cells]).sum(axis=0))
     reading = Reading(metric(Counts(counts)), by_person(sample, by_row), step)
     if not cautious:
         return reading
-    made_up = scipy.sparse.block_diag(list(gradient[:, None] * row / np.sqrt(classes)))
+    columns = np.arange(gradient.size + 1)
+    made_up = scipy.sparse.csr_array(((gradient * row[:, 0] / np.sqrt(classes)).ravel(), columns[:-1], columns[::size]))
     contribution = scipy.sparse.hstack([reading.contribution, made_up], "csr")
     return replace(reading, contribution=contribution, smoothed=metric(Counts(padded)))
 

@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.dates import holds_times
-from evenhand.data.ids import are_id_labels, are_id_numbers, holds_names, identifies_people, is_id_name
+from evenhand.data.ids import are_id_labels, are_id_numbers, holds_names, identifier, identifies_people, is_id_name
 from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, as_plain_numbers, has_codes, ranges, recorded_text, unit_of
 from evenhand.data.people import named_person
 from evenhand.data.tables import Column, Table, is_opaque
@@ -60,6 +60,10 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
             unused.append(UnusedColumn(cells.name, NESTED))
             continue
         column, trusted = table.column(cells.name), cells.name in (*named, *protected)
+        # Known by its name, an id is spared the slow reading of each distinct cell.
+        if not trusted and identifier(cells.name) and identifies_people(cells.name, cells.n_unique()):
+            unused.append(UnusedColumn(cells.name, ID_LIKE))
+            continue
         if (is_time := holds_times(column)) and not trusted:
             unused.append(UnusedColumn(cells.name, DATES))
             continue

@@ -34,7 +34,15 @@ def plain(value: Any) -> Any:
 
 
 def json_text(record: Record) -> str:
-    return json.dumps(record, indent=1, allow_nan=False) + "\n"
+    """One line for each key, and for each entry of a list. With `indent`, Python's encoder is five times as slow."""
+    encode = json.JSONEncoder(allow_nan=False).encode
+
+    def lines(value: Any) -> str:
+        return (
+            "[\n  " + ",\n  ".join(map(encode, value)) + "\n ]" if value and isinstance(value, list) else encode(value)
+        )
+
+    return "{\n" + ",\n".join(f" {encode(key)}: {lines(value)}" for key, value in record.items()) + "\n}\n"
 
 
 def rows_record(rows: Rows) -> Record:
