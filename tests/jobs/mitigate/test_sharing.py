@@ -52,7 +52,7 @@ def test_the_outcomes_of_people_too_few_to_pool_leave_the_shared_files_unchanged
     first, second = (shared_files(result, tmp_path / str(index)) for index, result in enumerate(results))
     assert group(results[0].to_dict())["counts"] != group(results[1].to_dict())["counts"]
     assert first == second
-    assert b"leaves out the people of ward annex" in first[0]
+    assert b"Of the test rows, this copy leaves out the people of ward annex" in first[0]
     assert f"tested on {test.filter(~pl.col('is_few')).height:,} others".encode() in first[0]
 
 
@@ -120,7 +120,8 @@ def test_the_copy_is_not_confirmed_where_the_exact_run_is_not():
 
 
 def test_a_test_set_of_which_nobody_can_be_shown_still_gives_a_report(tmp_path):
-    result = trained(cohort(600), test=cohort(12, seed=1), remedies="steer", out=tmp_path)
+    train, test = (table.with_columns(w=2.0) for table in (cohort(600), cohort(12, seed=1)))
+    result = trained(train, test=test, remedies="steer", weight="w", out=tmp_path)
     assert "tested on 0 others" in result.to_html()
 
 

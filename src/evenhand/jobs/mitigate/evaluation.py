@@ -28,7 +28,7 @@ _REPORTED = "selection_ratio favourable_ratio dir selection_rate_gap tpr_gap fpr
 
 
 @dataclass(frozen=True, eq=False)
-class EvaluationSet:
+class HeldOutRows:
     """Validation rows or test rows: all of them, or those that a redaction keeps."""
 
     whole: Problem
@@ -53,7 +53,7 @@ class EvaluationSet:
         """The groups that have people here, and of which a shared copy may give no figure."""
         return ~self.shown & (self.kept.census.rows > 0) & (self.redaction is not None)
 
-    def redacted(self, min_group: int, within: "EvaluationSet | None" = None) -> "EvaluationSet":
+    def redacted(self, min_group: int, within: "HeldOutRows | None" = None) -> "HeldOutRows":
         """Return these rows less their own small groups, and less whatever the larger set `within` has lost."""
         keep = np.isin(self.rows, within.rows[within.keep]) if within else self.keep.copy()
         redaction = self.whole.sample.take(keep).redaction(min_group)
@@ -78,21 +78,21 @@ class Evaluator:
             judged=_limits(self._options, self.setting),
             errors_are_harms=self._options.favourable is None,
         )
-        self._sets: dict[Problem, EvaluationSet] = {}
+        self._sets: dict[Problem, HeldOutRows] = {}
         self.training = self._set(self._search.split.train)
         self.testing = self._set(self._search.split.test)
 
-    def _set(self, rows: Ints, within: EvaluationSet | None = None) -> EvaluationSet:
+    def _set(self, rows: Ints, within: HeldOutRows | None = None) -> HeldOutRows:
         if (problem := self._search.problem(rows)) not in self._sets:
-            whole = EvaluationSet(problem, rows)
+            whole = HeldOutRows(problem, rows)
             self._sets[problem] = whole.redacted(self._options.min_group, within) if self._redacts else whole
         return self._sets[problem]
 
-    def set_of(self, scores: Scores, part: Part) -> EvaluationSet:
+    def set_of(self, scores: Scores, part: Part) -> HeldOutRows:
         return self.testing if part == "test" else self._set(scores.rows, self.training)
 
     @cached_property
-    def sets(self) -> list[EvaluationSet]:
+    def sets(self) -> list[HeldOutRows]:
         every = dict.fromkeys(entry.candidate.scores for entry in self.candidates.entries)
         return list(dict.fromkeys(self.set_of(scores, part) for scores in every for part in PARTS))
 
@@ -127,7 +127,8 @@ class Evaluator:
             own, measurement, area = self.set_of(entry.candidate.scores, part), entry.measurement, entry.auc
             if part == "test" or not own.keep.all():
                 # By default net benefit is priced at the outcome's rate in the validation rows.
-                known = (self.training if part == "test" else own).kept.metrics
+                priced = self.training if part == "test" else own
+                known = (priced.kept if priced.keep.any() else priced.whole).metrics
                 metrics = [known[metric.name] for metric in measurement.metrics]
                 measurement = own.kept.sample.measure(entry.decisions[part][own.keep], metrics)
                 area = auc(entry.candidate.scores, part)

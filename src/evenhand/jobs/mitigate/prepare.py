@@ -15,13 +15,13 @@ from evenhand.data.sequences.readings import check_events
 from evenhand.data.splits import Split, split_cohort
 from evenhand.inference.evaluation import reference_pairs
 from evenhand.jobs.audit.rule import check_scale
+from evenhand.jobs.mitigate.candidates import auc_of
 from evenhand.jobs.mitigate.windows import with_windows
 from evenhand.learn.choosing import FeatureChoice, choose_features
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
 from evenhand.learn.leaks import without_leaks
 from evenhand.learn.learners import Learner
-from evenhand.metrics.definitions import AUC
 from evenhand.remedies.search import Search
 
 
@@ -89,11 +89,10 @@ def _features(cohort: Cohort, split: Split, options: MitigateOptions) -> Feature
 
 def _refuse_reversed(search: Search) -> None:
     [given] = search.unmitigated
-    whole = search.problem(given.rows).sample.as_one_group()
-    value, _, high = whole.measure(None, [AUC], given.score).estimates[AUC.name].bounds()
-    if high[0] < 0.5:
+    value, _, high = auc_of(search.problem(given.rows).sample, given.score)
+    if high is not None and high < 0.5:
         raise EvenhandError(
-            f"{quoted(search.options.score)} looks reversed: it does worse than chance (AUC {value[0]:.3f}). It may "
+            f"{quoted(search.options.score)} looks reversed: it does worse than chance (AUC {value:.3f}). It may "
             f"predict the opposite of {quoted(search.cohort.classes[1])}, as a survival score does. Check --positive."
         )
 

@@ -1,9 +1,9 @@
 """What a mitigation found in one set of rows: all of them, or those of a shared copy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.data.rows import Rows
@@ -63,12 +63,19 @@ class ModelAudit(NamedTuple):
 
     test: Evaluation
     pooled: Evaluation  # On its validation rows and the test rows together.
+    omitted: tuple[tuple[GroupKey, str], ...] = ()  # By group and metric, the findings that a shared copy lacks.
 
     @property
     def findings(self) -> list[Finding]:
         """The pooled rows can show smaller gaps, but may dilute one that only the test rows have."""
         pooled = {finding.identity for finding in self.pooled.findings}
         return [*self.pooled.findings, *(finding for finding in self.test.findings if finding.identity not in pooled)]
+
+    def capped_by(self, exact: Self) -> Self:
+        """Return this shared audit, made no kinder than the exact one."""
+        kept = {finding.identity for finding in self.findings}
+        omitted = tuple((finding.key, finding.metric) for finding in exact.findings if finding.identity not in kept)
+        return type(self)(self.test.capped_by(exact.test), self.pooled.capped_by(exact.pooled), omitted)
 
 
 class PrintedThreshold(NamedTuple):
@@ -108,8 +115,7 @@ class MitigateResult:
     notes: tuple[str, ...]
     # Of a shared copy.
     thresholds: tuple[PrintedThreshold, ...] = ()
-    omissions: Omissions = Omissions()  # noqa: RUF009
-    omitted_before: Omissions = Omissions()  # noqa: RUF009
+    omissions: Mapping[str, Omissions] = field(default_factory=dict)  # By the name of each set of rows.
 
     @property
     def networks(self) -> list[NetworkFindings]:

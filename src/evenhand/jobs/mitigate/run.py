@@ -67,23 +67,18 @@ class MitigateRun:
         evaluator, exact = Evaluator(self.candidates, redacts=True), self.exact
         hides = any(own.secret.any() or not own.keep.all() for own in evaluator.sets)
         result = self._result(evaluator) if hides else exact
-        redactions = [own.redaction for own in evaluator.sets if own.redaction]
-        removed = tuple(dict.fromkeys(key for redaction in redactions for key in redaction.removed))
-        withheld = frozenset(key for redaction in redactions for key in redaction.withheld)
-        every = replace(redactions[0], removed=removed, withheld=withheld)
+        names = {evaluator.training: "training", evaluator.testing: "test"}
+        omissions = {names.get(s, "validation"): Omissions.of(s.redaction) for s in evaluator.sets if s.redaction}
         return Shared(
             replace(
                 result,
                 rows=result.rows.redacted(result.training_rows + result.test_rows),
                 candidates=self._thinned(evaluator, result),
                 confirmation=_capped(result.confirmation, exact.confirmation),
-                before=ModelAudit(
-                    *(own.capped_by(true) for own, true in zip(result.before, exact.before, strict=True))
-                ),
-                after=ModelAudit(*(own.capped_by(true) for own, true in zip(result.after, exact.after, strict=True))),
+                before=result.before.capped_by(exact.before),
+                after=result.after.capped_by(exact.after),
                 thresholds=tuple(self._printed_thresholds(evaluator)),
-                omissions=Omissions.of(every, exact.after.findings, result.after.findings),
-                omitted_before=Omissions.of(every, exact.before.findings, result.before.findings),
+                omissions=omissions,
             )
         )
 

@@ -12,7 +12,7 @@ from evenhand.report.findings import limits_text
 from evenhand.report.left_out import left_out_table
 from evenhand.report.mitigate import plots, tables, wording
 from evenhand.report.mitigate.summary import first_page
-from evenhand.report.mitigate.view import MitigationView
+from evenhand.report.mitigate.wording import MitigationView
 from evenhand.report.networks.sections import network_section, network_sheet
 from evenhand.report.settings import settings_table
 

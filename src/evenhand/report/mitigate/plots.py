@@ -13,7 +13,7 @@ from evenhand.core.options.goals import Goal
 from evenhand.inference.results import Group
 from evenhand.jobs.mitigate.result import CandidateResult
 from evenhand.report import cells, charts
-from evenhand.report.mitigate.view import MitigationView
+from evenhand.report.mitigate.wording import MitigationView
 
 _USES = {"training": "o", "inferred": "s", "direct": "^"}
 _RING: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markeredgewidth": 1.4}

@@ -4,7 +4,7 @@ from evenhand.jobs.mitigate.result import MitigateResult
 from evenhand.report.blocks import Block, Bullets, Heading, Item, Paragraph, Section
 from evenhand.report.left_out import left_out_items, left_out_sentences
 from evenhand.report.mitigate import tables, wording
-from evenhand.report.mitigate.view import MitigationView
+from evenhand.report.mitigate.wording import MitigationView
 
 _MOST_CANDIDATES, _MOST_HARMED, _MOST_GROUPS = 7, 4, 14
 

@@ -10,7 +10,7 @@ from evenhand.inference.results import Interval
 from evenhand.jobs.mitigate.result import CandidateResult, MitigateResult
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Paragraph, Row, TableBlock
-from evenhand.report.mitigate.view import MitigationView
+from evenhand.report.mitigate.wording import MitigationView
 from evenhand.report.tables import COUNT, DECIMAL, FLAG, TEXT, DataTable, Kind, findings_table, groups_table, who
 
 _MODEL = {"model": TEXT}

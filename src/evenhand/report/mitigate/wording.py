@@ -2,11 +2,14 @@
 
 from evenhand.core.errors import in_words
 from evenhand.core.options.goals import Goal
-from evenhand.metrics.definitions import lower_first
+from evenhand.inference.criteria import judgeable
+from evenhand.inference.results import Omissions
+from evenhand.jobs.mitigate.result import CandidateResult, MitigateResult
+from evenhand.metrics.definitions import lower_first, metrics_for
 from evenhand.report import cells
 from evenhand.report.blocks import Item
+from evenhand.report.findings import FindingWords
 from evenhand.report.left_out import omission_sentences, some_of
-from evenhand.report.mitigate.view import MitigationView
 
 USES = {
     "training": "It saw the protected columns only while it was fitted, and needs none to decide.",
@@ -14,6 +17,32 @@ USES = {
     "The law may treat that like direct use.",
     "direct": "It reads a protected column when it decides. That is unlawful in some settings, such as US hiring.",
 }
+
+
+class MitigationView:
+    def __init__(self, result: MitigateResult) -> None:
+        self.result, self.options, self.confirmation = result, result.options, result.confirmation
+        self.candidates = [candidate for candidate in result.candidates if candidate.validation]
+        self.chosen, self.unmitigated = result.candidates[result.chosen], result.candidates[result.unmitigated]
+        self.changes_nothing = self.chosen is self.unmitigated
+        self.goals, self.objective = self.options.goals, self.options.objective
+        self.labels = {**result.after.test.labels, "net_benefit": "Net benefit"}
+        self.unit = "records" if result.person else "people"
+        self.words = FindingWords(judgeable(metrics_for(result.setting), True), result.criteria, self.unit)
+        self.goal_metrics = list(dict.fromkeys(name for goal in self.goals for name in goal.metrics))
+        self.references = [candidate for candidate in self.candidates if candidate.id.startswith("all-columns")]
+        self.confidence = f"{100 * self.options.confidence:g}%"
+        # From the best objective to the fairest, with the chosen one even where it is not on the front.
+        self.front = sorted((c for c in self.candidates if c.on_front or c is self.chosen), key=self.shortfall)
+
+    def shortfall(self, candidate: CandidateResult) -> float:
+        return -(candidate.validation[self.objective].value or 0)
+
+    def goal_label(self, goal: Goal) -> str:
+        if goal.kind == "dir":
+            return "Disparate impact ratio"
+        metric = "Equalized odds" if len(goal.metrics) > 1 else self.labels[goal.metrics[0]]
+        return f"Lowest {lower_first(metric)}" if goal.kind == "floor" else f"{metric} {goal.kind}"
 
 
 def figure(value: float | None) -> str:
@@ -70,19 +99,16 @@ def gap_sentence(view: MitigationView) -> str:
     if findings := view.result.after.findings:
         text = view.words.headline(findings)
         return f"With this model, {text[0].lower()}{text[1:]}"
-    return "It has a gap that this copy cannot show." if view.result.omissions.findings else ""
+    return "It has a gap that this copy cannot show." if view.result.after.omitted else ""
 
 
 def finding_lists(view: MitigationView, most: int) -> dict[str, list[Item]]:
     """Return, by title, each harmed group with no remedy and with the chosen model."""
-    result, lists = view.result, {}
-    audits = {
-        f"no remedy ({view.unmitigated.id})": (result.before, result.omitted_before),
-        "the chosen model": (result.after, result.omissions),
-    }
-    for name, (audit, omissions) in list(audits.items())[view.changes_nothing :]:
+    audits = {f"no remedy ({view.unmitigated.id})": view.result.before, "the chosen model": view.result.after}
+    lists = {}
+    for name, audit in list(audits.items())[view.changes_nothing :]:
         items = view.words.items(audit.findings, most)
-        if lost := omissions.findings:
+        if lost := audit.omitted:
             named = some_of([f"{cells.group_label(*key)} ({lower_first(view.labels[m])})" for key, m in lost], most)
             items.append(Item(f"The exact run has a finding that this copy omits: {named}.", "Ask the analyst."))
         clear = "No two groups that can be judged differ by more than the limits."
@@ -194,7 +220,8 @@ def levelling_sentences(view: MitigationView) -> list[str]:
 
 def unjudged_sentences(view: MitigationView) -> list[str]:
     verdict, least = view.confirmation, view.options.min_group
-    unjudged = [key for key in verdict.not_judged if key not in view.result.omissions.withheld]
+    withheld = view.result.omissions.get("test", Omissions()).withheld
+    unjudged = [key for key in verdict.not_judged if key not in withheld]
     unfitted = [key for key in verdict.not_fitted if key not in verdict.not_judged]
     return [
         text.format(some_of([cells.group_label(*key) for key in groups]))
@@ -216,11 +243,9 @@ def split_sentence(view: MitigationView) -> str:
 
 
 def redaction_sentences(view: MitigationView) -> list[str]:
-    sentences = omission_sentences(view.result.omissions)
-    scope = (
-        "A group is left out only of the training or the test rows in which it is small. The model is the same as in "
-        "result.json, but the counts, the figures and the status here can differ."
-    )
+    by_part = {name: " ".join(omission_sentences(own)) for name, own in view.result.omissions.items()}
+    sentences = [f"Of the {name} rows, {lower_first(text)}" for name, text in by_part.items() if text]
+    scope = "The model is the same as in result.json, but the counts, the figures and the status here can differ."
     return [*sentences, scope] if sentences else []
 
 

@@ -53,14 +53,14 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
         race=pl.col("race").replace_strict(["White", "Asian-Pac-Islander"], [PRIVILEGED["race"]] * 2, default="other"),
         income=(pl.col("income") == ">50K").cast(pl.Int8),
     )
-    found = over_seeds(partial(_one_seed, rows, options), options, REPEATS, progress)
+    results = over_seeds(partial(_one_seed, rows, options), options, REPEATS, progress)
     figures = [Figure("Rows", 45_222, rows.height, digits=0)]
     for label in PRIVILEGED:
         figures += [Figure(f"{label}: DIR of the labels", LABEL_DIR[label], _label_dir(rows, label))]
-        figures += _figures(label, found)
-    by_label = {label: _runs(found, CODES, label) for label in PRIVILEGED}
-    runs = [each for own in by_label.values() for each in own]
-    one_hot = claims.method_claims([each for label in PRIVILEGED for each in _runs(found, ONE_HOT, label)])
+        figures += _figures(label, results)
+    by_label = {label: _runs(results, CODES, label) for label in PRIVILEGED}
+    runs = [run for of_label in by_label.values() for run in of_label]
+    one_hot = claims.method_claims([run for label in PRIVILEGED for run in _runs(results, ONE_HOT, label)])
     general = [
         replace(coded, evidence=f"{coded.evidence} With one-hot inputs: {other.outcome}. {other.evidence}")
         for coded, other in zip(claims.method_claims(runs), one_hot, strict=True)
@@ -69,7 +69,7 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
         title="Adult: income by age, race and sex",
         credit="Zanna and Sano 2024, section 6.1. Data: Becker and Kohavi, UCI Machine Learning Repository.",
         protocol="Two dense layers on five features, with loss weights of 4.5 to 0.25, split 75 to 25 "
-        f"(repeats: {len(found)}). The method takes the fairest point of its front. The paper's inputs are integer "
+        f"(repeats: {len(results)}). The method takes the fairest point of its front. The paper's inputs are integer "
         "codes, and its findings are judged on those; one-hot inputs are run too.",
         figures=tuple(figures),
         claims=(
@@ -86,7 +86,7 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
             "Steering is not in the paper. It is what mitigate chooses with --remedies multitask --maximize accuracy "
             "--goal dir=0.8..1.2, and reads no protected column.",
         ),
-        networks=tuple(found[0].by_encoding.values()),
+        networks=tuple(results[0].by_encoding.values()),
     )
 
 
@@ -126,12 +126,14 @@ def _label_dir(rows: pl.DataFrame, label: str) -> float:
     return float(rows.select(income.filter(~privileged).mean() / income.filter(privileged).mean()).item())
 
 
-def _runs(found: Sequence[AdultRepeat], encoding: str, label: str) -> list[ColumnFindings]:
-    return [column for each in found for column in each.by_encoding[encoding].columns if column.attribute == label]
+def _runs(results: Sequence[AdultRepeat], encoding: str, label: str) -> list[ColumnFindings]:
+    return [
+        column for repeat in results for column in repeat.by_encoding[encoding].columns if column.attribute == label
+    ]
 
 
-def _figures(label: str, found: Sequence[AdultRepeat]) -> list[Figure]:
-    coded, metrics = _runs(found, CODES, label), ("dir", "accuracy")
+def _figures(label: str, results: Sequence[AdultRepeat]) -> list[Figure]:
+    coded, metrics = _runs(results, CODES, label), ("dir", "accuracy")
     published = {(BASELINE, "dir"): BASELINE_DIR[label], (PUBLISHED, "accuracy"): "0.77 to 0.80"}
     return [
         *claims.model_figures(f"{label}, codes", coded, metrics, published),
@@ -139,12 +141,12 @@ def _figures(label: str, found: Sequence[AdultRepeat]) -> list[Figure]:
             claims.figure(f"{label}, codes: {name}, gain", GAINS[name][label], claims.gains(coded, name))
             for name in GAINS
         ),
-        *claims.model_figures(f"{label}, one-hot", _runs(found, ONE_HOT, label), metrics, {}),
+        *claims.model_figures(f"{label}, one-hot", _runs(results, ONE_HOT, label), metrics, {}),
         *(
             claims.figure(
                 f"{label}, one-hot: steering, {claims.LABELS[metric]}",
                 None,
-                [each.steering[label].test[metric].value for each in found],
+                [repeat.steering[label].test[metric].value for repeat in results],
             )
             for metric in metrics
         ),

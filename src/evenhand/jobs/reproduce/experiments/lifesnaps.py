@@ -57,22 +57,22 @@ class LifeSnapsRepeat:
 def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Reproduction:
     data = load_lifesnaps(options.data_dir, download=options.download)
     rows = data.rows.with_columns(_larger_class_or_not(trait) for trait in TRAITS)
-    found = over_seeds(partial(_one_seed, rows, data.readings(), options), options, REPEATS, progress)
-    recorded = [each.recorded.columns[0] for each in found]
-    induced = [each.induced.columns[0] for each in found if each.induced]
-    pairs = [pair for each in found for pair in each.recorded.screen]
+    results = over_seeds(partial(_one_seed, rows, data.readings(), options), options, REPEATS, progress)
+    recorded = [repeat.recorded.columns[0] for repeat in results]
+    induced = [repeat.induced.columns[0] for repeat in results if repeat.induced]
+    pairs = [pair for repeat in results for pair in repeat.recorded.screen]
     figures = [
         Figure("People", None, rows["id"].n_unique(), digits=0),
         Figure("Days with a mood", 5896, rows.height, digits=0),
-        _count("Pairs screened", 32, found, lambda pair: True),
-        _count("Pairs with DIR outside 0.8 to 1.2", 1, found, lambda pair: pair.biased),
-        _count("Pairs whose whole interval is outside", None, found, lambda pair: pair.beyond_chance),
+        _count("Pairs screened", 32, results, lambda pair: True),
+        _count("Pairs with DIR outside 0.8 to 1.2", 1, results, lambda pair: pair.biased),
+        _count("Pairs whose whole interval is outside", None, results, lambda pair: pair.beyond_chance),
         *claims.model_figures("Most biased pair", recorded, METRICS, AS_RECORDED),
         *(
             claims.figure(
                 f"Without the women who have {least} or more rows: baseline, |1 - DIR|",
                 0.291 if least == 5 else None,
-                [each.distance_after_removal[least] for each in found],
+                [repeat.distance_after_removal[least] for repeat in results],
             )
             for least in REMOVALS
         ),
@@ -87,24 +87,24 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
         title="LifeSnaps: daily mood from a week of wearable data",
         credit="Zanna and Sano 2024, section 6.3. Data: LifeSnaps (Yfantidou et al. 2022; CC BY 4.0).",
         protocol=f"Two GRU layers with focal loss learn four moods from the seven days before, split 70 to 30 by "
-        f"person (repeats: {len(found)}). The pair whose DIR is furthest from 1 on the validation rows is "
+        f"person (repeats: {len(results)}). The pair whose DIR is furthest from 1 on the validation rows is "
         "mitigated. Then women are removed from training, and happiness by gender is mitigated.",
         figures=tuple(figures),
         claims=tuple(map(_too_few_people, judged)),
         notes=(
             "The paper's SNAPSHOT data are private. LifeSnaps is an open stand-in with other people, sensors and mood "
             "questions, and no race. The published figures are for orientation, not for matching.",
-            _what_it_can_show(rows["id"].n_unique(), found[0].test_people, pairs, auc),
+            _what_it_can_show(rows["id"].n_unique(), results[0].test_people, pairs, auc),
             VALIDATION_NOTE,
         ),
-        networks=tuple(each for each in (found[0].recorded, found[0].induced) if each),
+        networks=tuple(findings for findings in (results[0].recorded, results[0].induced) if findings),
     )
 
 
 def _one_seed(rows: pl.DataFrame, readings: Readings, options: ReproduceOptions, seed: int) -> LifeSnapsRepeat:
     people = sample_of(rows, HAPPY, PROTECTED, "id")
     # A person has no one mood, so the splits keep only the groups in proportion.
-    strata = [each.codes for each in people.attributes]
+    strata = [attribute.codes for attribute in people.attributes]
     outer = hold_out(np.arange(rows.height), TEST_SHARE, strata, people.cluster, seed)
     inner = hold_out(outer.train, VALIDATION_SHARE, strata, people.cluster, seed)
     training = training_of(options, seed, batch_size=1000, focal_gamma=2, target_weight=6, protected_weight=0.25)
@@ -123,9 +123,9 @@ def _one_seed(rows: pl.DataFrame, readings: Readings, options: ReproduceOptions,
     aimed = whole if worst.target == HAPPY else experiment(worst.target, inner.train)
     recorded = aimed.findings("As recorded", [aimed.mitigated(worst.attribute)])
     removals = {least: experiment(HAPPY, _without_women(rows, inner.train, least)) for least in REMOVALS}
-    possible = [each for each in removals.values() if (rows["gender"].gather(each.task.fit) == "Female").any()]
+    possible = [case for case in removals.values() if (rows["gender"].gather(case.task.fit) == "Female").any()]
     induced = possible[-1].findings("Induced bias", [possible[-1].mitigated("gender")]) if possible else None
-    distances = {least: _happiness_distance(each) for least, each in removals.items()}
+    distances = {least: _happiness_distance(case) for least, case in removals.items()}
     return LifeSnapsRepeat(recorded, induced, distances, rows["id"].gather(outer.test).n_unique())
 
 
@@ -149,9 +149,9 @@ def _happiness_distance(experiment: NetworkExperiment) -> float | None:
 
 
 def _count(
-    name: str, published: int | None, found: Sequence[LifeSnapsRepeat], counts: Callable[[ScreenedPair], bool]
+    name: str, published: int | None, results: Sequence[LifeSnapsRepeat], counts: Callable[[ScreenedPair], bool]
 ) -> Figure:
-    return Figure.over_repeats(name, published, [sum(map(counts, each.recorded.screen)) for each in found], 1)
+    return Figure.over_repeats(name, published, [sum(map(counts, repeat.recorded.screen)) for repeat in results], 1)
 
 
 def _too_few_people(claim: Claim) -> Claim:

@@ -42,18 +42,18 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
     data = build_mortality(options.mimic_dir)
     sample = sample_of(_two_groups_each(data.rows), "died", PRIVILEGED, "subject_id")
     stays = Stays(data.readings(), data.variables, sample, PRIVILEGED)
-    found = over_seeds(partial(_one_seed, stays, options), options, 1, progress)
+    results = over_seeds(partial(_one_seed, stays, options), options, 1, progress)
     table_4 = {(model, metric): row[at] for model, row in TABLE_4.items() for at, metric in enumerate(METRICS)}
     figures = [
         Figure("Stays", FULL_COHORT, len(sample), digits=0),
         Figure("Share who died", 0.1323, float(sample.outcome.mean()), digits=4),
-        *screen_figures(found, TABLE_3),
-        *mortality_figures(found, {MARITAL: table_4}),
+        *screen_figures(results, TABLE_3),
+        *mortality_figures(results, {MARITAL: table_4}),
     ]
     notes = [VALIDATION_NOTE, "The test patients are a random 15%, not the benchmark's fixed list."]
-    judged = mortality_claims(found)
+    judged = mortality_claims(results)
     if len(sample) < FULL_COHORT / 2:
-        judged = [replace(each, outcome="cannot tell") for each in judged]
+        judged = [replace(claim, outcome="cannot tell") for claim in judged]
         notes.insert(
             0,
             f"This is not the full database: {len(sample):,} stays stand in for {FULL_COHORT:,}. The run shows that "
@@ -62,12 +62,12 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
     return Reproduction(
         title="MIMIC-III: death in hospital, from the first 48 hours",
         credit="Zanna and Sano 2024, Tables 3 and 4. Cohort: Harutyunyan et al. 2019. Data: Johnson et al. 2016.",
-        protocol=f"A channel-wise LSTM on 48 x 76 inputs, for {len(found[0].columns[0].checkpoints)} epochs, with loss "
-        "weights of 5 to 0.5. The method takes the better AUROC of its front's two fairest points.",
+        protocol=f"A channel-wise LSTM on 48 x 76 inputs, for {len(results[0].columns[0].checkpoints)} epochs, with "
+        "loss weights of 5 to 0.5. The method takes the better AUROC of its front's two fairest points.",
         figures=tuple(figures),
         claims=tuple(judged),
         notes=tuple(notes),
-        networks=(found[0],),
+        networks=(results[0],),
     )
 
 

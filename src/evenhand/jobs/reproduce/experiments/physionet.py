@@ -39,19 +39,19 @@ class PhysioNetRepeat:
 def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Reproduction:
     data = load_physionet(options.data_dir, download=options.download)
     repeats = over_seeds(partial(_one_seed, data, options), options, 1, progress)
-    found = [each.networks for each in repeats]
-    figures = [Figure("Stays", None, data.rows.height, digits=0), *screen_figures(found, {})]
-    figures += mortality_figures(found, {})
-    for alike in zip(*(each.summaries for each in repeats), strict=True):
-        figures.append(claims.figure(alike[0].name, None, [each.ours for each in alike]))
+    results = [repeat.networks for repeat in repeats]
+    figures = [Figure("Stays", None, data.rows.height, digits=0), *screen_figures(results, {})]
+    figures += mortality_figures(results, {})
+    for alike in zip(*(repeat.summaries for repeat in repeats), strict=True):
+        figures.append(claims.figure(alike[0].name, None, [figure.ours for figure in alike]))
     return Reproduction(
         title="PhysioNet 2012: death in hospital, from the first 48 hours",
         credit="Zanna and Sano 2024, section 6.2. Data: the PhysioNet/CinC Challenge 2012 (Silva et al.).",
-        protocol=f"A channel-wise LSTM learns from sets a and b for {len(found[0].columns[0].checkpoints)} epochs, "
+        protocol=f"A channel-wise LSTM learns from sets a and b for {len(results[0].columns[0].checkpoints)} epochs, "
         "with loss weights of 5 to 0.5, and is tested on set c. The method takes the better AUROC of its front's two "
         "fairest points.",
         figures=tuple(figures),
-        claims=tuple(mortality_claims(found)),
+        claims=tuple(mortality_claims(results)),
         notes=(
             "The paper's MIMIC-III needs credentials, so these open stays stand in for it. They have other variables, "
             "and no marital status or insurance, so the paper's figures do not apply. With the database, run: "
@@ -59,9 +59,9 @@ def run(options: ReproduceOptions, progress: Callable[[int, int], None]) -> Repr
             "The paper trains for 100 epochs in batches of 8; here the default is 30 in batches of 64. "
             + VALIDATION_NOTE,
             f"Summaries are not in the paper. They are what mitigate finds with XGBoost for the goal {GOAL} by age. "
-            f"Its status on set c: {', '.join(each.status for each in repeats)}.",
+            f"Its status on set c: {', '.join(repeat.status for repeat in repeats)}.",
         ),
-        networks=(found[0],),
+        networks=(results[0],),
     )
 
 

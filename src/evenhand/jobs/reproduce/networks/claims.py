@@ -19,7 +19,7 @@ _REACH = ACCEPTABLE[1] - 1
 
 def tested(runs: Runs, model: str, metric: str) -> list[float]:
     """Each run's figure on the test rows; NaN where it is undefined."""
-    cards = [each.test if (each := run.contender(model)) else None for run in runs]
+    cards = [contender.test if (contender := run.contender(model)) else None for run in runs]
     values = [card and {"dir": card.dir, "distance": card.distance, **card.performance}[metric] for card in cards]
     return np.array(values, dtype=float).tolist()
 
@@ -68,7 +68,7 @@ def at_least(value: float, bound: float) -> bool | None:
 
 def by_count(passed: Sequence[bool | None]) -> Outcome:
     """`None` is a case that could not be judged."""
-    judged = [each for each in passed if each is not None]
+    judged = [case for case in passed if case is not None]
     return "cannot tell" if not judged else "held" if all(judged) else "partly held" if any(judged) else "did not hold"
 
 
@@ -127,5 +127,5 @@ def method_claims(runs: Runs) -> list[Claim]:
 def _moved_away(run: ColumnFindings) -> float:
     maps = run.saliency
     protected = shares(maps.protected).sum(axis=0)
-    before, after = (np.minimum(shares(each).sum(axis=0), protected).sum() for each in (maps.baseline, maps.chosen))
+    before, after = (np.minimum(shares(panel).sum(axis=0), protected).sum() for panel in (maps.baseline, maps.chosen))
     return float(before - after)

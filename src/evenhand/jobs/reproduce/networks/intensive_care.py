@@ -61,26 +61,26 @@ class Stays:
         )
 
 
-def _by_label(found: Sequence[NetworkFindings]) -> dict[str, list[ColumnFindings]]:
+def _by_label(results: Sequence[NetworkFindings]) -> dict[str, list[ColumnFindings]]:
     runs: dict[str, list[ColumnFindings]] = {}
-    for column in (column for each in found for column in each.columns):
+    for column in (column for repeat in results for column in repeat.columns):
         runs.setdefault(column.attribute, []).append(column)
     return runs
 
 
 def mortality_figures(
-    found: Sequence[NetworkFindings], published: Mapping[str, Mapping[tuple[str, str], float]]
+    results: Sequence[NetworkFindings], published: Mapping[str, Mapping[tuple[str, str], float]]
 ) -> list[Figure]:
     """A label is mitigated only in the repeats whose screen flags it."""
     figures = []
-    for label, runs in _by_label(found).items():
-        prefix = label if len(runs) == len(found) else f"{label} ({len(runs)} of {len(found)} repeats)"
+    for label, runs in _by_label(results).items():
+        prefix = label if len(runs) == len(results) else f"{label} ({len(runs)} of {len(results)} repeats)"
         figures += claims.model_figures(prefix, runs, METRICS, published.get(label, {}), MODELS)
     return figures
 
 
-def screen_figures(found: Sequence[NetworkFindings], published: Mapping[str, float]) -> list[Figure]:
-    pairs = [pair for each in found for pair in each.screen]
+def screen_figures(results: Sequence[NetworkFindings], published: Mapping[str, float]) -> list[Figure]:
+    pairs = [pair for repeat in results for pair in repeat.screen]
     return [
         Figure.over_repeats(
             f"Screen: baseline DIR by {name}",
@@ -91,16 +91,16 @@ def screen_figures(found: Sequence[NetworkFindings], published: Mapping[str, flo
     ]
 
 
-def mortality_claims(found: Sequence[NetworkFindings]) -> list[Claim]:
-    runs = [column for each in found for column in each.columns]
+def mortality_claims(results: Sequence[NetworkFindings]) -> list[Claim]:
+    runs = [column for repeat in results for column in repeat.columns]
     last, stopped, ours = (
         claims.mean(claims.tested(runs, name, "auc")) for name in (BASELINE, STOPPED_EARLY, PUBLISHED)
     )
-    passed = [claims.at_least(ours, each + NOTABLE_AUROC) for each in (last, stopped)]
+    passed = [claims.at_least(ours, rival + NOTABLE_AUROC) for rival in (last, stopped)]
     performance = Claim(
         "The method also raises AUROC.",
         claims.by_count(passed),
         f"It reaches {claims.text(ours)}, against {claims.text(last)} for the baseline's last epoch and "
         f"{claims.text(stopped)} for a baseline that stops early. A rise of {NOTABLE_AUROC} would count.",
     )
-    return [claims.reaches_band(_by_label(found)), performance, *claims.method_claims(runs)]
+    return [claims.reaches_band(_by_label(results)), performance, *claims.method_claims(runs)]
