@@ -33,7 +33,7 @@ class Audit(Result):
         "comparisons": "threshold protected group metric",
         "spread": "threshold protected metric",
         "impact_ratios": "threshold protected group",
-        "compared": "second_score protected group metric",
+        "compared": "threshold second_score protected group metric",
     }
 
     def __init__(self, run: AuditRun, inputs: Sequence[Any] = ()) -> None:
