@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import evenhand
+from evenhand.api.keywords import takes
 from evenhand.core.options.audit import AuditOptions
 from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.core.options.predict import PredictOptions
@@ -41,6 +42,15 @@ def test_the_keywords_are_the_commands_options(function):
     assert "--" not in function.__doc__
     with pytest.raises(evenhand.EvenhandError, match="Did you mean 'plan'"):
         function(plann="plan.toml")
+
+
+def test_a_variable_cannot_pass_for_an_option():
+    def careless(*, names=None, metric=None):
+        asked, names = metric, ["tpr"]
+        return locals()
+
+    with pytest.raises(TypeError, match=r"\['names']"):
+        takes(AuditOptions)(careless)
 
 
 def test_none_and_typed_text_are_taken():

@@ -159,8 +159,8 @@ def audit(
     >>> result.verdict, result.findings.filter(metric="tpr")["group"].to_list()
     ('gap', ['F'])
     """
-    names, custom = _metrics(metric)
-    table, options = parse_call(AuditOptions, locals() | {"metric": names})
+    metric_names, custom = _metrics(metric)
+    table, options = parse_call(AuditOptions, locals() | {"metric": metric_names})
     options = replace(options, functions=tuple(own.name for own in custom))
     Audit._check_out(out, [data])
     return Audit(AuditRun(table, options, custom=custom), [data]).saved_to(out)

@@ -3,6 +3,7 @@
 A keyword that is `None` was not given: the plan's value applies, or else the option's default.
 """
 
+import dis
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sized
@@ -36,6 +37,9 @@ def takes(kind: type[Options]) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         known, text = inspect.signature(function).parameters, inspect.cleandoc(function.__doc__ or "")
+        # The function hands on its `locals()`, where a variable of an option's name would pass for that option.
+        if reused := _assigned(function) & set(kind.declarations()):
+            raise TypeError(f"{function.__name__} assigns to its options {sorted(reused)}.")
 
         @wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:
@@ -49,6 +53,12 @@ def takes(kind: type[Options]) -> Callable[[Function], Function]:
         return cast(Function, checked)
 
     return decorate
+
+
+def _assigned(function: Callable[..., Any]) -> set[str]:
+    stores = [step for step in dis.get_instructions(function) if step.opname.startswith(("STORE_FAST", "STORE_DEREF"))]
+    # One instruction may store two names, or store one and load another.
+    return {name for step in stores for name in step.argrepr.split(", ")[: step.opname.count("STORE")]}
 
 
 def parse_call(kind: type[CommandOptions], arguments: Mapping[str, Any]) -> tuple[Any, CommandOptions]:
