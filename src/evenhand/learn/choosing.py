@@ -15,6 +15,7 @@ from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, as_plain_numbers, has_
 from evenhand.data.people import named_person
 from evenhand.data.tables import Column, Table, is_opaque
 from evenhand.learn.features import Feature, Features, fingerprint
+from evenhand.learn.sentinels import without_sentinels
 
 CONSTANT, ID_LIKE, NESTED = "constant", "like an id", "neither text nor numbers"
 # A model that leans on the calendar is lost on later rows, and a later date often gives the outcome away.
@@ -71,10 +72,12 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
         if reason := _why_unusable(feature, trusted):
             unused.append(UnusedColumn(cells.name, reason))
             continue
-        features.append(feature)
         if (words := feature.missing[len(table.missing) :]) or feature.remarks:
             shown = "its few cells of text" if feature.remarks else listing(words)
             notes.append(f"{quoted(cells.name)} holds numbers, so {shown} counted as missing.")
+        feature, sentinel_notes = without_sentinels(feature)
+        features.append(feature)
+        notes += sentinel_notes
     for reason in dict.fromkeys(column.reason for column in unused):
         notes.append(f"Left out as {reason}: {listing((c.name for c in unused if c.reason == reason), 30)}.")
     if not features:

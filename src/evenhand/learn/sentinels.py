@@ -1,0 +1,70 @@
+"""Sentinels: numbers such as 9999, -999 or -1 that a system writes where nothing was measured."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.core.arrays import Bools, Floats
+from evenhand.core.errors import in_words, quoted
+from evenhand.learn.features import Feature
+
+# 99, 999.9 and so on; the surveys' 97, 998, 777 and 8888; and the ends of 16- and 32-bit integers.
+_SIZES = [
+    *(float("9" * nines + end) for nines in range(1, 12) for end in ("6", "7", "8", "9", "9.9", "9.99")),
+    *(float(digit * times) for digit in "78" for times in range(2, 12)),
+    *(32767, 32768, 65535, 2**31 - 1, 2**31),
+]
+_CODES = np.array([*_SIZES, *np.negative(_SIZES), *range(-9, 0), -100, -1000, -10000])
+_FEWEST_REPEATS = 3  # One stay of 77 days is an outlier, and no code.
+_FEWEST_DISTINCT = 10  # With fewer, a column is a scale, on which -1 is a step like any other.
+# How far outside the real values a code must lie, in spans of them. A long tail reaches far by itself: Adult's capital
+# gains are capped at 99999, which is 1.4 spans above the next in the whole table, and up to 4 in a sample of it.
+_SPANS, _SPANS_OF_A_LONG_TAIL, _LONG_TAIL = 1, 5, 10
+
+
+def are_sentinels(values: Floats, low: float, high: float) -> Bools:
+    """Return which values are written like a code, and are out of place among real values from `low` to `high`."""
+    return np.isin(values, _CODES) & ((_spans_outside(values, low, high) > _SPANS) | ((values < 0) & (low >= 0)))
+
+
+def find_sentinels(values: Floats) -> tuple[float, ...]:
+    """Return the sentinels in a column of numbers, judged against the column's other values. NaN is passed over."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    is_code = np.isin(distinct, _CODES)
+    if not is_code.any() or (~is_code).sum() < 2:
+        return ()
+    real = np.repeat(distinct[~is_code], counts[~is_code])
+    median, sentinels = float(np.median(real)), []
+    # Whole numbers that thin out through 0 to -1 are one distribution.
+    zeros = int((real == 0).sum()) if (real % 1 == 0).all() else 0
+    is_positive_measure = real[0] >= 0 and (~is_code).sum() > _FEWEST_DISTINCT
+    for code, count in zip(distinct[is_code].tolist(), counts[is_code].tolist(), strict=True):
+        if -10 < code < 0 and count <= zeros and np.isin(np.arange(code, 0), distinct).all():
+            continue
+        slips = min(count // 10, len(real) // 100)  # A few typing slips must not hide a code that is far commoner.
+        low, high = real[slips], real[-1 - slips]
+        if low == high:
+            low, high = real[0], real[-1]
+        tail, other_tail = (high - median, median - low)[:: 1 if code > median else -1]
+        needs_more = count < _FEWEST_REPEATS or tail > _LONG_TAIL * other_tail
+        is_far = _spans_outside(np.array(code), low, high) > (_SPANS_OF_A_LONG_TAIL if needs_more else _SPANS)
+        if is_far or (code < 0 and is_positive_measure and (count >= _FEWEST_REPEATS or code < -9)):
+            sentinels.append(code)
+    return tuple(sentinels)
+
+
+def without_sentinels(feature: Feature) -> tuple[Feature, list[str]]:
+    """Return the feature with its sentinels as spellings of a missing value, which a model saves; and any note."""
+    if feature.levels is not None or feature.is_time or not (sentinels := find_sentinels(feature.values)):
+        return feature, []
+    written = [f"{sentinel:.15g}" for sentinel in sentinels]
+    values = np.where(np.isin(feature.values, sentinels), np.nan, feature.values)
+    note = (
+        f"In {quoted(feature.name)}, {in_words(written)} counted as missing: such a number is often a code for "
+        '"unknown", and it does not fit the other values.'
+    )
+    return replace(feature, values=values, missing=(*feature.missing, *written)), [note]
+
+
+def _spans_outside(values: Floats, low: float, high: float) -> Floats:
+    return np.maximum(low - values, values - high) / (high - low or max(abs(high), 1))
