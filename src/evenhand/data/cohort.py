@@ -11,7 +11,7 @@ from evenhand import disclosure
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, in_words, listing, quoted
 from evenhand.core.options.cohort import CohortOptions
-from evenhand.data.groups import GroupRecipe, absent_values, fit_groups, reference_level
+from evenhand.data.groups import Doubt, GroupRecipe, absent_values, fit_groups, reference_level
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.numbers import is_number, scores
@@ -88,6 +88,8 @@ class Cohort:
         """The options with the bands and the references that were used, so that a plan finds the same in new rows."""
         bins, reference = dict(options.bins), dict(options.reference)
         for recipe, attribute in zip(self.recipes, self.attributes, strict=True):
+            if any(isinstance(note, Doubt) and note.startswith(quoted(recipe.name)) for note in self.notes):
+                continue  # A plan must not pass a guess off as a choice.
             key = name_key(recipe.name)
             has_numbers = recipe.edges or any(is_number(level or "") for level in attribute.levels)
             if has_numbers and key not in map(name_key, bins):

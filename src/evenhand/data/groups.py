@@ -1,5 +1,6 @@
 """A protected column's groups: its labels, or bands of its numbers, after any merges."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,12 @@ from evenhand.data.labels import Labels, TooManyLabelsError, labels
 from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, has_codes, ranges
 from evenhand.data.tables import Column
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute, group_name
+
+_MOST_CODES = 50
+
+
+class Doubt(str):
+    """A note on a guess that could hide a gap. It starts with its column's name, and keeps an audit from `ok`."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,9 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         groups = banded(column, ranges(column), edges)
     elif edges is None and has_many_numbers(column):
         edges, groups = _quartiles(column)
+        if _may_be_codes(column):
+            codes = "holds few whole numbers, which may be codes, and bands would hide a gap between codes"
+            notes.append(Doubt(f"{quoted(column.name)} {codes}. Give --bins {column.name}=none, or choose bands."))
         notes.append(
             f"{quoted(column.name)} has many distinct numbers, so it was cut at its quartiles into "
             f"{listing(band_names(edges))}. Choose bands with --bins, or keep each number with "
@@ -112,6 +122,13 @@ def has_many_numbers(column: Column) -> bool:
         return True  # The whole column gives the same error, with the right row.
     numbers = len(np.unique(spans.least[np.isfinite(spans.least)]))
     return numbers > MOST_NUMBERS_AS_GROUPS and spans.unreadable.sum() <= max(2, numbers / 10)
+
+
+def _may_be_codes(column: Column) -> bool:
+    if column.cells.n_unique() > _MOST_CODES or re.search(r"\b(age|years?)\b", name_key(column.name)):
+        return False
+    values = ranges(column).least
+    return bool((values[np.isfinite(values)] % 1 == 0).all())
 
 
 def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:

@@ -51,7 +51,9 @@ def evaluate_together(
         [question for question in _questions(measurement, criteria) if not index or _depends_on_rule(question)]
         for index, measurement in enumerate(measurements)
     ]
-    tests = sum(question.tests(shown) for questions in by_rule for question in questions)
+    # Withheld groups count, so that a shared copy does not show gaps that the exact run could not prove.
+    counted = shown_groups(measurements[0], replace(criteria, withheld=frozenset()))
+    tests = sum(question.tests(counted) for questions in by_rule for question in questions)
     evaluations = []
     for measurement, threshold, questions in zip(measurements, thresholds, by_rule, strict=True):
         answers = [Answer(question, question.pairs(shown, references), tests, criteria) for question in questions]

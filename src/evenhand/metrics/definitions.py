@@ -184,9 +184,9 @@ RECALL_WEIGHTED = replace(ACCURACY, name="recall_weighted", label="Weighted reca
 OUTCOME_AT_SAME_SCORE = replace(BASE_RATE, name="outcome_at_same_score", label="Outcome rate at the same score",
     higher="fewer selected", undefined="no score is shared with the other group",
     limits=Limits(FIVE_POINTS, FOUR_FIFTHS, FOUR_FIFTHS),
-    when_higher=Harm("Does a score mean the same?", "have their risk [under|over]stated by the score",
+    when_higher=Harm("Does a score mean the same?", "get [lower|higher] scores for the same risk",
     "had the outcome"),
-    when_lower=Harm("Does a score mean the same?", "have their risk [over|under]stated by the score",
+    when_lower=Harm("Does a score mean the same?", "get [higher|lower] scores for the same risk",
     "had the outcome"))
 BALANCED_ACCURACY = Formula("balanced_accuracy", "Balanced accuracy",
     lambda c: divide(c.correct, c.actual).mean(axis=-1), undefined="an outcome does not occur")
@@ -241,8 +241,8 @@ def net_benefit(threshold: float | Floats) -> Formula:
     return Formula("net_benefit", "Net benefit", lambda c: divide(c.tp - odds * c.fp, c.total), scale="linear")
 
 
-def class_rates(index: int, name: str) -> tuple[Rate, Rate, Rate]:
-    """The outcome rate, the selection rate and the recall of one of three or more classes."""
+def class_rates(index: int, name: str) -> tuple[Rate, ...]:
+    """The outcome rate, the selection rate, the recall and the false positive rate of one of three or more classes."""
     actual: Callable[[Counts], Floats] = lambda c: c.actual[..., index]  # noqa: E731
     return (
         Rate(f"base_rate[{name}]", f"Share that is {name}", actual, lambda c: c.total, "neither"),
@@ -262,6 +262,19 @@ def class_rates(index: int, name: str) -> tuple[Rate, Rate, Rate]:
             f"nobody is {name}",
             whose=f"who are {name}",
             when_lower=Harm(f"Whose {name} is missed?", f"have {name} missed [more|less] often", "were missed", True),
+        ),
+        # Equal recall can hide where the errors go, such as urgent cases called routine.
+        Rate(
+            f"fpr[{name}]",
+            f"Share wrongly called {name}",
+            lambda c: c.decided[..., index] - c.correct[..., index],
+            lambda c: c.total - actual(c),
+            "worse",
+            f"everybody is {name}",
+            whose=f"who are not {name}",
+            when_higher=Harm(
+                f"Who is wrongly called {name}?", f"are wrongly called {name} [more|less] often", "were called so"
+            ),
         ),
     )
 

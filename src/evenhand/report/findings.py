@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from evenhand.core.errors import in_words
 from evenhand.inference.criteria import Criteria
@@ -24,9 +25,14 @@ _CHOICE = (
 _ADVICE = {
     "calibration": (
         "Correct the score.",
-        "It misstates the risk of {}. Find the input that misleads it, or recalibrate it by group, and audit again. "
-        "The command evenhand mitigate shows what a new rule would cost.",
+        "It does not mean the same for {} as for others. Find the input that misleads it, or recalibrate it by "
+        "group, and audit again. The command evenhand mitigate shows what a new rule would cost.",
     ),
+    "calibration_probably": (
+        "Check the score.",
+        "For {}, the gap seems to come from what a score means, though these rows do not prove that.",
+    ),
+    "probability": ("Recalibrate the score.", "As a probability, it is wrong for {}."),
     "risks": (
         "The committee must choose; no fix is recommended.",
         "For {}, a score means the same as in the other group, and their risks explain the gap in errors. " + _CHOICE,
@@ -47,7 +53,7 @@ _ADVICE = {
     ),
     "unknown": (
         "Find the reason before choosing a fix.",
-        "For {}, these rows cannot say whether the score is at fault or the risks differ. Audit more people.",
+        "For {}, too few people have each outcome to say whether the score is at fault or the risks differ.",
     ),
     "no_score": (
         "Find the reason before choosing a fix.",
@@ -55,7 +61,7 @@ _ADVICE = {
     ),
     "choice": (
         "Ask what justifies the difference.",
-        "For {}, a lower rate may come from the model or from real differences. Review the criteria that are applied, "
+        "For {}, the gap may come from the model or from real differences. Review the criteria that are applied, "
         "and audit again with both the predictions and the outcomes.",
     ),
     "other": ("Look into it.", "For {}, evenhand scan shows which other columns go with the gap."),
@@ -107,33 +113,32 @@ class FindingWords:
         """Return the words for the wrong side of a metric."""
         return self.metrics[name].harm(self.criteria.harm_sign(self.metrics[name]) or 1)
 
-    def by_group(self, findings: Sequence[Finding]) -> dict[GroupKey, list[Finding]]:
-        """Return each column's worst hit group first, then the rest by how many people are affected."""
-        grouped: dict[GroupKey, list[Finding]] = {}
-        # A group that another fares worse than is in the middle, however large it is.
+    def by_group(self, findings: Sequence[Finding]) -> _ByGroup:
+        """Return each column's worst hit group first, and then the rest, the widest gaps leading."""
+        grouped: _ByGroup = {}
+        # A group that another fares worse than is in the middle, however wide its own gap.
         middle = {(f.metric, f.attributes, f.against) for f in findings}
         for finding in sorted(
-            findings, key=lambda f: (len(f.attributes) or 1.5, (f.metric, *f.key) in middle, -_affected(f))
+            findings, key=lambda f: (len(f.attributes) or 1.5, (f.metric, *f.key) in middle, -_size(f))
         ):
             grouped.setdefault(finding.key, []).append(finding)
-        leaders: dict[tuple[str, ...], GroupKey] = {
-            key.attributes: key for key in reversed(grouped) if len(key.attributes) == 1
+        leaders = {
+            key for key in {key.attributes: key for key in reversed(grouped)}.values() if len(key.attributes) == 1
         }
-        return {key: grouped[key] for key in sorted(grouped, key=lambda key: leaders.get(key.attributes) != key)}
+        return {key: grouped[key] for key in sorted(grouped, key=lambda key: key not in leaders)}
 
     def headline(self, findings: Sequence[Finding]) -> str:
         """Return one sentence. Gaps that several groups have only against one are given as that one's advantage."""
         direct, advantages = self._parted(findings)
-        # A group that is missed more also gets fewer false alarms. Leading with that would bury its harm.
-        advantages = {key: own for key, own in advantages.items() if key not in direct}
+        advantages = {key: own for key, own in advantages.items() if not _is_underserved(direct.get(key, ()))}
+        named = list(direct.items())[: _MOST_IN_A_HEADLINE - bool(advantages)]
         # Groups that are harmed in the same way share a clause.
-        alike: dict[tuple[frozenset[str], bool], tuple[str, list[GroupKey]]] = {}
-        for key, own in (named := list(direct.items())[: _MOST_IN_A_HEADLINE - bool(advantages)]):
-            alike.setdefault((frozenset(self._verbs(own)), not key.attributes), (in_words(self._verbs(own)), []))[
-                1
-            ].append(key)
+        alike: dict[tuple[frozenset[str], bool], list[GroupKey]] = {}
+        for key, own in named:
+            alike.setdefault((frozenset(self._verbs(own)), not key.attributes), []).append(key)
         texts = [
-            f"{people(*keys)}{',' * (len({k.attributes for k in keys}) > 1)} {verb}" for verb, keys in alike.values()
+            f"{people(*keys)}{',' * (len({k.attributes for k in keys}) > 1)} {in_words(self._verbs(direct[keys[0]]))}"
+            for keys in alike.values()
         ]
         favoured = list(advantages.items())[: _MOST_IN_A_HEADLINE - len(named)]
         texts += [f"{people(key)} have an advantage: {self._advantage(own)}" for key, own in favoured]
@@ -150,8 +155,8 @@ class FindingWords:
         items = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in harmed]
         for key, own in favoured:
             example = f"In {group_name(own[0].values)}, {lower_first(self.sentence(own[0], is_example=True))}"
-            lead = f"{'The other side of the gap' if key in direct else 'An advantage'} for {cells.group_label(*key)}:"
-            items.append(Item(f"{self._advantage(own)}. {example}", lead))
+            lead = "The other side of the gap" if _is_underserved(direct.get(key, ())) else "An advantage"
+            items.append(Item(f"{self._advantage(own)}. {example}", f"{lead} for {cells.group_label(*key)}:"))
         listed = {finding.identity for _, own in (*harmed, *favoured) for finding in own}
         rest = [
             f"{cells.group_label(*key)} against {group_name(own[0].against or ('the ideal',))}"
@@ -205,17 +210,26 @@ class FindingWords:
         """Return one step for each reason behind the gaps. There is one explanation for each finding."""
         why = {finding.identity: explanation for finding, explanation in zip(findings, explanations, strict=True)}
         direct, advantages = self._parted(findings)
-        misjudged = {finding.key for finding in findings if finding.metric == OUTCOME_AT_SAME_SCORE.name}
         groups: dict[str, dict[GroupKey, None]] = {reason: {} for reason in _ADVICE}
-        for key, finding in ((key, f) for part in (direct, advantages) for key, own in part.items() for f in own):
+        pairs = [(key, finding) for part in (direct, advantages) for key, own in part.items() for finding in own]
+        misjudged = {self._odd_one(key, f) for key, f in pairs if f.metric == OUTCOME_AT_SAME_SCORE.name}
+        for key, finding in pairs:
             explanation, other = why[finding.identity], GroupKey(finding.attributes, finding.against or ())
+            reason, involved = self._reason(finding, explanation), misjudged & {finding.key, other}
             # The fault lies with the odd group out, which need not be the one that bears the gap.
-            if (reason := self._reason(finding, explanation)) == "ranking":
+            if reason == "ranking":
                 part = explanation.parts["ranking"].value or 0 if explanation.parts else 0
                 key = other if part * self.metrics[finding.metric].error_sign < 0 else finding.key
-            elif reason == "calibration" and other in misjudged and finding.key not in misjudged:
-                key = other
+            elif reason.startswith("calibration") and involved and finding.metric != OUTCOME_AT_SAME_SCORE.name:
+                continue
+            elif reason.startswith("calibration") and finding.against is not None:
+                key = self._odd_one(key, finding)
+            elif reason.startswith("risks") and key in misjudged:
+                reason = "risks_too"
             groups[reason][key] = None
+        # A group is given one of the steps that would contradict each other: the most cautious.
+        for first, later in combinations(("risks_too", "risks_probably", "risks", "unknown"), 2):
+            groups[later] = {key: None for key in groups[later] if key not in groups[first]}
         items: list[Item] = []
         for reason, names in groups.items():
             if names:
@@ -226,6 +240,11 @@ class FindingWords:
                 items.append(Item(text.format(people(*names)), lead))
         return items
 
+    def _odd_one(self, key: GroupKey, finding: Finding) -> GroupKey:
+        """A score's meaning is relative, so it is taken to be off in the group that is not the reference."""
+        is_reference = key.values == tuple(self.criteria.reference.get(name, "") for name in key.attributes)
+        return ({finding.key, GroupKey(key.attributes, finding.against or ())} - {key}).pop() if is_reference else key
+
     def _harm_of(self, finding: Finding) -> Harm:
         return self.metrics[finding.metric].harm(1 if finding.value > finding.against_value else -1)
 
@@ -233,6 +252,8 @@ class FindingWords:
         main = why.reasons[0] if why.reasons else None
         if "tpr" not in self.metrics and "accuracy" not in self.metrics:
             return "choice"
+        if finding.against is None:
+            return "probability"
         if finding.same_score is None:
             by_definition = {"miscalibration": "calibration", "ranking": "ranking"}
             return by_definition.get(
@@ -244,8 +265,17 @@ class FindingWords:
             return "risks"
         if main in ("outcome_rates", "threshold"):
             return "risks_too" if finding.same_score == "gap" else "risks_probably"
-        return "calibration" if main or finding.same_score == "gap" else "unknown"
+        return "calibration" if finding.same_score == "gap" else "calibration_probably" if main else "unknown"
 
 
 def _affected(finding: Finding) -> int:
     return finding.population_affected or finding.rows_affected or 0
+
+
+def _size(finding: Finding) -> float:
+    return abs(finding.value - finding.against_value)
+
+
+def _is_underserved(findings: Iterable[Finding]) -> bool:
+    """A group that is missed more also gets fewer false alarms. Calling that an advantage would bury its harm."""
+    return any(finding.metric not in ("fpr", "tnr") for finding in findings)

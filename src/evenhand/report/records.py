@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 def plain(value: Any) -> Any:
     """Dataclasses, named tuples and arrays as dicts and lists; a number that is not finite as `None`."""
-    if value is None or type(value) in (str, int, bool):
+    if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 import evenhand
 from evenhand import EvenhandError
+from evenhand.core.plan import plan_text
 from evenhand.datasets.demo import demo_cohort
 from tests.support import audit, comparison, from_counts, group, run, workbook_cells
 
@@ -171,8 +172,56 @@ def test_advice_names_the_group_that_the_score_gets_wrong():
     )
     assert ("fpr", "private", "uninsured") in named(result.to_dict())
     assert "advantage" not in headline(result)
-    assert "It misstates the risk of people with insurance = uninsured, or age >75." in str(result)
+    assert "does not mean the same for people with insurance = uninsured, or age >75 as for others." in str(result)
     assert "For people with age >75, the score is less good" in str(result)
+
+
+def test_advice_blames_neither_a_calibrated_reference_nor_one_group_twice():
+    generator = np.random.default_rng(0)
+    g, s = generator.choice(list("abc"), 60_000, p=[0.6, 0.2, 0.2]), generator.beta(2, 8, 60_000)
+    y = generator.random(len(g)) < s * np.select([g == "b", g == "c"], [1.6, 0.6], 1)
+    advice = str(scored({"g": g, "s": s, "y": y}, threshold=0.3)).partition("What to do next")[2]
+    assert re.search(r"not mean the same for people with g = (b or c|c or b) as", advice)
+    assert "no fix is recommended" not in advice
+
+
+def test_the_widest_gap_leads_and_not_the_largest_group():
+    result = decided(a=(7000, 18000, 3000, 72000), b=(200, 400, 300, 3600))
+    assert headline(result).startswith("People with g = b are missed more often; people with g = a get more false")
+
+
+@pytest.mark.parametrize(("column", "share"), [("s", 1), ("s", 0.3), ("y", 0.7)])
+def test_a_group_that_loses_its_rows_is_no_all_clear(column, share):
+    data = risks(150_000)
+    data["g"] = np.where(np.arange(150_000) % 4, data["g"], "c")
+    lot = np.random.default_rng(1).random(150_000)
+    uneven, even = (
+        scored(data | {column: np.where(lost, np.nan, data[column])})
+        for lost in ((data["g"] == "c") & (lot < share), lot < 0.1)
+    )
+    assert (even.verdict, uneven.verdict, uneven.is_only_too_small) == ("ok", "unclear", False)
+    assert f"{share:.0%} of g c (against 0% of the rest)" in uneven.warnings[0]
+
+
+def test_codes_that_were_cut_into_bands_are_no_all_clear_even_from_a_plan(tmp_path):
+    data = risks(150_000) | {"g": np.arange(150_000) % 16}
+    (plan := tmp_path / "plan.toml").write_text(plan_text((result := scored(data)).options))
+    for each in (result, evenhand.audit(data, plan=plan)):
+        assert (each.verdict, each.is_only_too_small) == ("unclear", False)
+        assert "may be codes" in str(each)
+    assert scored(data | {"age": data["g"]}, protected="age").verdict == "ok"
+
+
+def test_equal_recall_does_not_hide_where_the_errors_go():
+    rows = [(g, y, y) for g in "ab" for y in ("low", "mid", "high") for _ in range(4000)]
+    rows += [("a", "high", "mid"), ("b", "high", "low")] * 1000
+    result = audit(dict(zip("gyd", zip(*rows, strict=True), strict=True)), decision="d")
+    assert named(result) == {("fpr[low]", "b", "a"), ("fpr[mid]", "a", "b")}
+
+
+def test_ties_that_leave_a_capacity_unused_are_a_warning():
+    data = risks(3000)
+    assert "Tied scores" in scored(data | {"s": data["s"] > 0.4}, threshold=None, capacity=0.2).warnings[0]
 
 
 def test_not_recorded_can_bear_a_gap_and_is_never_the_yardstick():

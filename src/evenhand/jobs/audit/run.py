@@ -10,6 +10,7 @@ import numpy as np
 
 from evenhand.core.errors import quoted
 from evenhand.core.options.audit import AuditOptions
+from evenhand.data.groups import Doubt
 from evenhand.disclosure import CommonCuts, Redaction, Shared, printed_threshold
 from evenhand.inference.criteria import Criteria, judged_metrics
 from evenhand.inference.curves import Curves, curves_by_column
@@ -23,7 +24,13 @@ from evenhand.jobs.audit.gathering import gather
 from evenhand.jobs.audit.labelling import labelled
 from evenhand.jobs.audit.result import AuditResult, RuleAudit
 from evenhand.jobs.audit.rule import rules_for
-from evenhand.jobs.audit.warnings import binning_notes, calibration_notes, input_warnings
+from evenhand.jobs.audit.warnings import (
+    binning_notes,
+    calibration_notes,
+    capacity_warnings,
+    coverage_warnings,
+    input_warnings,
+)
 from evenhand.metrics.definitions import (
     CountMetric,
     Metric,
@@ -125,12 +132,15 @@ class AuditRun:
     def _result(self, measurements: Sequence[Measurement], criteria: Criteria, is_shared: bool = False) -> AuditResult:
         cohort, setting, options = self._cohort, self._setting, self._options
         evaluations = evaluate_together(measurements, [rule.threshold for rule, _ in self._rules], criteria)
-        warnings = dict.fromkeys(text for each in evaluations for text in input_warnings(each.whole, setting))
-        doubts = tuple(_doubts(measurements[0], evaluations))
+        rows = cohort.rows.showing({g.key for g in evaluations[0].groups if not g.hidden}, options.min_group)
+        warnings = dict.fromkeys(coverage_warnings(rows.redacted(evaluations[0].whole.n or 0), evaluations[0]))
+        for (rule, _), evaluation in zip(self._rules, evaluations, strict=True):
+            warnings |= dict.fromkeys(input_warnings(evaluation.whole, setting))
+            warnings |= dict.fromkeys(capacity_warnings(evaluation.whole, rule.capacity))
+        doubts = (*(str(n) for n in self._notes if isinstance(n, Doubt)), *_doubts(measurements[0], evaluations))
         compared = {comparison.attributes for comparison in evaluations[0].comparisons}
         is_ok = all(each.is_ok for each in evaluations) and not (warnings or doubts)
         is_ok &= all(each.attributes in compared for each in self._grouping.partitions if len(each.attributes) == 1)
-        shown = {group.key for group in evaluations[0].groups if not group.hidden}
         return AuditResult(
             options=options,
             source=cohort.table.file_name,
@@ -138,7 +148,7 @@ class AuditRun:
             setting=setting,
             criteria=criteria,
             person=cohort.person,
-            rows=cohort.rows.showing(shown, options.min_group),
+            rows=rows,
             by_rule=tuple(
                 RuleAudit(rule, rule.threshold, evaluation, tuple(impact_ratios(measurement, criteria)))
                 for (rule, _), measurement, evaluation in zip(self._rules, measurements, evaluations, strict=True)
@@ -149,7 +159,7 @@ class AuditRun:
             warnings=tuple(warnings),
             notes=(
                 *calibration_notes(evaluations[0].whole, criteria.judged),
-                *self._notes,
+                *(note for note in self._notes if not isinstance(note, Doubt)),
                 *binning_notes(self._binning, setting),
             ),
             binning=self._binning,

@@ -1,17 +1,22 @@
 """Signs that a score or a rule is not what the user thinks it is, and cautions on the figures."""
 
+import math
+from collections import Counter
 from collections.abc import Collection
 from decimal import ROUND_UP, Context
 
 from evenhand.core.errors import in_words, quoted
 from evenhand.core.limits import MOST_ROWS_HELD
-from evenhand.inference.results import Group, Interval
+from evenhand.data.rows import Rows
+from evenhand.inference.results import Evaluation, Group, Interval
 from evenhand.metrics.definitions import CALIBRATION_SLOPE, FOUR_FIFTHS, OBSERVED_OVER_EXPECTED, Setting
+from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.metrics.histogram import BinningError
 
 # Few real clinical or social outcomes can be predicted this well.
 SUSPICIOUS = 0.97
 _SURELY_HIGH = 0.95
+_UNEVEN_LOSS = 0.05  # As many missing people could hide a gap of five points.
 
 
 def input_warnings(whole: Group, setting: Setting) -> list[str]:
@@ -37,6 +42,40 @@ def input_warnings(whole: Group, setting: Setting) -> list[str]:
             "Check the threshold, or whether tied scores exceed the capacity."
         )
     return warnings
+
+
+def coverage_warnings(rows: Rows, evaluation: Evaluation) -> list[str]:
+    """People without a score, a decision or an outcome are in no figure, so losing one group's hides its gap."""
+    used, lost = {group.key: group.n for group in evaluation.groups}, Counter[GroupKey]()
+    unusable = [left_out for left_out in rows.left_out if left_out.reason.startswith("no ")]
+    for group in (group for left_out in unusable for group in left_out.groups):
+        lost[GroupKey(group.attributes, group.values)] += group.n or 0
+    all_lost, uneven = sum(left_out.n for left_out in unusable), []
+    for key, n in lost.most_common():
+        # A group that is hidden among the used rows has next to none of them.
+        own, others = n + (used.get(key) or 0), rows.used + all_lost - n - (used.get(key) or 0)
+        share, usual, overall = n / max(own, 1), (all_lost - n) / max(others, 1), all_lost / (rows.used + all_lost)
+        noise = math.sqrt(overall * (1 - overall) * (1 / max(own, 1) + 1 / max(others, 1)))
+        if others and share - usual > max(_UNEVEN_LOSS, 4 * noise):
+            uneven.append(
+                f"{share:.0%} of {key.attributes[0]} {group_name(key.values)} (against {usual:.0%} of the rest)"
+            )
+    reasons = " or ".join(left_out.reason for left_out in unusable)
+    text = (
+        f"Rows with {reasons} are in no figure, and they fall unevenly: {in_words(uneven[:3])}. A gap could hide among "
+        "them, and a person with no score is never selected. Find out why they are missing."
+    )
+    return [text] if uneven else []
+
+
+def capacity_warnings(whole: Group, capacity: float | None) -> list[str]:
+    selected = whole.metrics.get("selection_rate", Interval()).value
+    if not (capacity and selected) or selected > capacity / 2:
+        return []
+    return [
+        f"Tied scores let the rule select only {selected:.1%}, of a capacity of {capacity:.1%}. If ties are broken in "
+        "practice, this is not the rule in use: audit its decisions with --decision."
+    ]
 
 
 def calibration_notes(whole: Group, judged: Collection[str]) -> list[str]:

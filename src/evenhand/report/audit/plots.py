@@ -16,7 +16,7 @@ from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.report import cells, charts
 from evenhand.report.audit.view import AuditView, QuestionColumn, answer_text
 
-_PANELS_ACROSS, _MOST_QUESTIONS = 3, 6
+_PANELS_ACROSS, _MOST_QUESTIONS = 3, 5
 _FILLS = {"gap": charts.VERDICT_COLOURS["gap"], "ok": "#9fcdb0", "unclear": "#e8d5a3", None: charts.QUIET}
 
 
@@ -62,7 +62,9 @@ def _draw_question(axis: Axes, question: QuestionColumn, rows: dict[GroupKey, fl
     width, starred = 96 // panels, any(answer.note for answer in answers.values())
     axis.set_title(textwrap.fill(charts.label(question.title, 80), width - 2), fontsize=9.5 if panels < 4 else 8)
     meaning = charts.label(question.meaning, 80) + "; * among the selected" * starred
-    axis.set_xlabel(textwrap.fill(meaning, width + 6), fontsize=7.5, color=charts.QUIET, loc="left")
+    axis.set_xlabel(
+        textwrap.fill(meaning, width + 2), fontsize=7.5 if panels < 4 else 6.5, color=charts.QUIET, loc="left"
+    )
     axis.set_xticks([])
     axis.tick_params(length=0)
     axis.grid(False)

@@ -19,7 +19,7 @@ from evenhand.report.tables import impact_table
 
 _MOST_PICTURED, _MOST_HARMED, _MOST_NAMED, _MOST_RATIOS = 20, 6, 4, 24
 # What a printed sheet holds under the title, at the style sheet's sizes: lines of text, and letters in a line.
-_LINES_ON_A_SHEET, _LETTERS_IN_A_LINE = 62, 130
+_LINES_ON_A_SHEET, _LETTERS_IN_A_LINE = 63, 130
 
 
 def audit_screen(result: AuditResult) -> list[Block]:
@@ -43,11 +43,12 @@ def first_page(view: AuditView) -> list[Block]:
     """Return as much as fits on one sheet. The sections that follow hold every group and every finding."""
     from evenhand.report.audit import plots  # The screen draws nothing.
 
+    heading = len(cohort_sentence(view) + rule_sentence(view)) / _LETTERS_IN_A_LINE + 2 * (len(view.questions) > 3)
     for harmed, pictured in zip(range(_MOST_HARMED, 0, -1), (_MOST_PICTURED, 20, 20, 18, 14, 8), strict=True):
         groups = view.pictured(pictured)
         picture = Chart("overview", _key(view) + _unpictured(view, groups), partial(plots.draw_overview, view, groups))
         page = [*_opening(view), *[picture] * bool(groups), *_conclusions(view, harmed), *second_score_summary(view)]
-        if sum(map(_lines, page)) + 0.9 * len(groups) <= _LINES_ON_A_SHEET:
+        if sum(map(_lines, page)) + 0.9 * len(groups) + heading <= _LINES_ON_A_SHEET:
             break
     return page
 
@@ -69,8 +70,8 @@ def _key(view: AuditView) -> str:
         by_limit.setdefault(limits_text(limits, view.metrics[name]), []).append(lower_first(view.metrics[name].label))
     stated = "; ".join(f"{text} ({some_of(names, 2)})" for text, names in by_limit.items())
     return (
-        "GAP: the group is harmed, by more than chance and more than the limit. OK: it is not. UNCLEAR: the sample "
-        f"cannot tell. Lines are 95% intervals. Limits: {stated}."
+        "GAP: the group is harmed, by more than chance, and by an estimate beyond the limit. OK: it is not. "
+        f"UNCLEAR: the sample cannot tell. Lines are 95% intervals. Limits: {stated}."
     )
 
 
@@ -235,6 +236,8 @@ def _checked(view: AuditView) -> Iterator[Item]:
     if fine := list(_fine(view, by_group)):
         yield Item(" ".join(fine), "Fine.")
     unclear = [key for key, own in by_group.items() if own - {"ok"} == {"unclear"}]
+    # Where those not recorded fare best, a doubt says so: that is no matter of the sample's size.
+    unclear = [key for key in unclear if None not in key.values or not any("not recorded" in d for d in result.doubts)]
     unclear.sort(key=lambda key: -(view.groups[key].n or 0))
     columns = [key.attributes for key in view.groups if len(key.attributes) == 1]
     lonely = [
@@ -268,7 +271,7 @@ def _fine(view: AuditView, by_group: dict[GroupKey, set[Verdict | None]]) -> Ite
     if unharmed := [
         k for k, own in by_group.items() if own == {"ok"} and k.attributes and k.attributes[0] not in clear
     ]:
-        yield f"No harm to {people(*unharmed, most=_MOST_NAMED)}."
+        yield f"No gap against {people(*unharmed, most=_MOST_NAMED)}."
 
 
 def _unclear_sentence(view: AuditView, unclear: list[GroupKey]) -> str:
