@@ -46,7 +46,7 @@ class GroupRecipe:
 
 def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Attribute, list[str]]:
     """The recipe for a protected column, its groups, and notes on what was chosen for the user."""
-    key, notes = name_key(column.name), []
+    key, notes = name_key(column.name), list[str]()
     edges = next((edges for name, edges in options.bins.items() if name_key(name) == key), None)
     merges = tuple(merge for name, listed in options.merge.items() if name_key(name) == key for merge in listed)
     if edges:

@@ -117,7 +117,9 @@ class FindingWords:
         """Return each column's worst hit group first, and then the rest, the widest gaps leading."""
         grouped: _ByGroup = {}
         # A group that another fares worse than is in the middle, however wide its own gap.
-        middle = {(f.metric, f.attributes, f.against) for f in findings}
+        middle: set[tuple[object, ...]] = {(f.metric, f.attributes, f.against) for f in findings}
+        # So is one whose false alarms come from a score that serves it better than others.
+        middle |= {("fpr", *rest) for metric, *rest in middle if metric == OUTCOME_AT_SAME_SCORE.name}
         for finding in sorted(
             findings, key=lambda f: (len(f.attributes) or 1.5, (f.metric, *f.key) in middle, -_size(f))
         ):
@@ -131,7 +133,7 @@ class FindingWords:
         """Return one sentence. Gaps that several groups have only against one are given as that one's advantage."""
         direct, advantages = self._parted(findings)
         advantages = {key: own for key, own in advantages.items() if not _is_underserved(direct.get(key, ()))}
-        named = list(direct.items())[: _MOST_IN_A_HEADLINE - bool(advantages)]
+        named = list(direct.items())[: _MOST_IN_A_HEADLINE - any(len(key.attributes) == 1 for key in advantages)]
         # Groups that are harmed in the same way share a clause.
         alike: dict[tuple[frozenset[str], bool], list[GroupKey]] = {}
         for key, own in named:
@@ -143,6 +145,7 @@ class FindingWords:
         favoured = list(advantages.items())[: _MOST_IN_A_HEADLINE - len(named)]
         texts += [f"{people(key)} have an advantage: {self._advantage(own)}" for key, own in favoured]
         rest = {finding.key for own in (*direct.values(), *advantages.values()) for finding in own}
+        rest |= {finding.key for finding in findings if len(finding.attributes) > 1}
         rest -= {finding.key for _, own in (*named, *favoured) for finding in own}
         more = f" {cells.plural(len(rest), 'more group has', 'more groups have')} a gap too." if rest else ""
         return f"{cells.upper_first('; '.join(texts))}.{more}"
@@ -150,7 +153,7 @@ class FindingWords:
     def items(self, findings: Sequence[Finding], most: int) -> list[Item]:
         """Return each harmed group once, with its gaps in people."""
         direct, advantages = self._parted(findings)
-        favoured = list(advantages.items())[: max(most // 2, 1)]
+        favoured = list(advantages.items())[: max(most // 3, not direct)]
         harmed = list(direct.items())[: max(most - len(favoured), 1)]
         items = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in harmed]
         for key, own in favoured:
@@ -172,9 +175,18 @@ class FindingWords:
         return f"beside {others}, they {in_words(self._verbs(findings, other_side=True))}"
 
     def _parted(self, findings: Sequence[Finding]) -> tuple[_ByGroup, _ByGroup]:
-        """The gaps by the group that bears them, apart from those that are one group's advantage, by that group."""
+        """The gaps by the group that bears them, apart from those that are one group's advantage, by that group.
+
+        A combination's gap is passed over where one of its own groups has that gap too.
+        """
+        alone = {(f.metric, *f.attributes, *f.values) for f in findings if len(f.attributes) == 1}
+        findings = [
+            f
+            for f in findings
+            if len(f.attributes) < 2 or alone.isdisjoint((f.metric, *own) for own in zip(*f.key, strict=True))
+        ]
         alike: dict[tuple[GroupKey, str], list[Finding]] = {}
-        for finding in sorted(findings, key=lambda finding: -_affected(finding)):
+        for finding in sorted(findings, key=lambda finding: (len(finding.attributes), -_affected(finding))):
             if finding.only_against and finding.against is not None:
                 alike.setdefault((GroupKey(finding.attributes, finding.against), finding.metric), []).append(finding)
         advantages: _ByGroup = {}
@@ -213,6 +225,7 @@ class FindingWords:
         groups: dict[str, dict[GroupKey, None]] = {reason: {} for reason in _ADVICE}
         pairs = [(key, finding) for part in (direct, advantages) for key, own in part.items() for finding in own]
         misjudged = {self._odd_one(key, f) for key, f in pairs if f.metric == OUTCOME_AT_SAME_SCORE.name}
+        bearers = {finding.key for finding in findings if finding.metric == OUTCOME_AT_SAME_SCORE.name}
         for key, finding in pairs:
             explanation, other = why[finding.identity], GroupKey(finding.attributes, finding.against or ())
             reason, involved = self._reason(finding, explanation), misjudged & {finding.key, other}
@@ -224,7 +237,7 @@ class FindingWords:
                 continue
             elif reason.startswith("calibration") and finding.against is not None:
                 key = self._odd_one(key, finding)
-            elif reason.startswith("risks") and key in misjudged:
+            elif reason.startswith("risks") and key in misjudged | bearers:
                 reason = "risks_too"
             groups[reason][key] = None
         # A group is given one of the steps that would contradict each other: the most cautious.

@@ -44,7 +44,7 @@ def first_page(view: AuditView) -> list[Block]:
     from evenhand.report.audit import plots  # The screen draws nothing.
 
     heading = len(cohort_sentence(view) + rule_sentence(view)) / _LETTERS_IN_A_LINE + 2 * (len(view.questions) > 3)
-    for harmed, pictured in zip(range(_MOST_HARMED, 0, -1), (_MOST_PICTURED, 20, 20, 18, 14, 8), strict=True):
+    for harmed, pictured in zip(range(_MOST_HARMED, 0, -1), (_MOST_PICTURED, 20, 20, 18, 14, 12), strict=True):
         groups = view.pictured(pictured)
         picture = Chart("overview", _key(view) + _unpictured(view, groups), partial(plots.draw_overview, view, groups))
         page = [*_opening(view), *[picture] * bool(groups), *_conclusions(view, harmed), *second_score_summary(view)]
@@ -212,7 +212,7 @@ def _next_steps(view: AuditView) -> list[Item]:
     steps += view.words.advice(result.findings, result.why())
     if lost := result.omissions.findings:
         named = some_of(
-            [f"{cells.group_label(*key)} ({lower_first(view.metrics[name].label)})" for key, name in lost], _MOST_NAMED
+            [f"{cells.group_label(*key)} ({lower_first(view.metrics[name].label)})" for key, name in lost], 2
         )
         steps.append(Item(f"The exact audit has a finding that this copy omits: {named}.", "Ask the analyst."))
     if result.verdict == "ok":
@@ -238,7 +238,7 @@ def _checked(view: AuditView) -> Iterator[Item]:
     unclear = [key for key, own in by_group.items() if own - {"ok"} == {"unclear"}]
     # Where those not recorded fare best, a doubt says so: that is no matter of the sample's size.
     unclear = [key for key in unclear if None not in key.values or not any("not recorded" in d for d in result.doubts)]
-    unclear.sort(key=lambda key: -(view.groups[key].n or 0))
+    unclear.sort(key=lambda key: (len(key.attributes), -(view.groups[key].n or 0)))
     columns = [key.attributes for key in view.groups if len(key.attributes) == 1]
     lonely = [
         name for (name,) in dict.fromkeys(columns) if (name,) not in view.references and columns.count((name,)) > 1
@@ -277,7 +277,7 @@ def _fine(view: AuditView, by_group: dict[GroupKey, set[Verdict | None]]) -> Ite
 def _unclear_sentence(view: AuditView, unclear: list[GroupKey]) -> str:
     if not unclear:
         return ""
-    named = set(unclear[: 2 * _MOST_NAMED])
+    named = {key for key in unclear[: 2 * _MOST_NAMED] if len(key.attributes) < 2} or set(unclear[:2])
     sizes = [
         round(100 * c.judgement.detectable)
         for c in view.evaluation.comparisons
@@ -302,7 +302,7 @@ def _low_ratios(view: AuditView) -> Iterator[str]:
     """Where outcomes differ, so do the choices of a perfect model. So the two ratios stand side by side."""
     if "favourable_rate" in view.result.criteria.judged:
         return
-    for audit in view.result.by_rule:
+    for audit in view.result.by_rule[:1]:
         low = [r for r in audit.impact_ratios if r.ratio.value is not None and r.ratio.value < FOUR_FIFTHS]
         by_reach = sorted(low, key=lambda r: r.n * (1 - (r.ratio.value or 0)))
         for ratio in {r.attributes: r for r in by_reach if len(r.attributes) == 1}.values():

@@ -87,7 +87,7 @@ class AuditView:
         if not own:
             own = {GroupKey(c.attributes, c.values): c.difference for c in evaluation.comparisons if c.metric == name}
             own |= {GroupKey(*reference): Interval(0.0) for reference in self.references.items()}
-            meaning = "more outcomes per 100 than the reference (ref.), at the same score"
+            meaning = "extra outcomes per 100 at the same score, beside the reference (ref.)"
         elif harm.is_complement:
             own = {
                 key: Interval(*(None if end is None else 1 - end for end in (v, high, low)))
