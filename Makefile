@@ -2,6 +2,9 @@ PYTHON ?= python3
 ENV ?= .venv
 BIN = $(ENV)/bin
 
+# The install compiles nothing, so each process that a test starts would otherwise compile SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench
 
 demo: $(ENV)/.product

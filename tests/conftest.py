@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,15 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Every core already has a worker, and the idle threads of these libraries spin.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+
+def pytest_collection_finish():
+    """Keeps the imported libraries, a million objects, out of every later garbage collection."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ class Reading:
 
     @cached_property
     def variance(self) -> Floats:
-        return (self.contribution**2).sum(axis=1)
+        return _row_sums(self.contribution, self.contribution.data**2)
 
     def combined(self, coefficients: Floats) -> Self:
         """Return the reading of linear combinations of the groups, given as [combination, group]."""
@@ -62,7 +62,7 @@ def read(sample: Sample, metric: Metric, output: Floats | Ints, cautious: bool =
     if isinstance(metric, ScoreMetric):
         return _read_scores(sample, metric, np.asarray(output, dtype=float), cautious)
     assert isinstance(metric, CountMetric), "A function of the rows has no influence values to pair."
-    return _read_decisions(sample, metric, np.asarray(output, dtype=float), cautious)
+    return Decisions(sample, output).read(metric, cautious)
 
 
 def shift(new: Reading, old: Reading, level: float = LEVEL, doubt: float = 0.0, added: float = 2) -> Shift:
@@ -71,15 +71,16 @@ def shift(new: Reading, old: Reading, level: float = LEVEL, doubt: float = 0.0, 
     Between cautious readings the test is as strict as McNemar's exact one, but an interval can have no width.
     Otherwise people who differ are `added`, as Bonett and Price do: agreement among a few is not certainty.
     """
-    value, square = new.value - old.value, (new.contribution - old.contribution) ** 2
-    variance, allowance = square.sum(axis=1), np.full(len(value), doubt)
+    value, apart = new.value - old.value, new.contribution - old.contribution
+    square = apart.data**2
+    variance, allowance = _row_sums(apart, square), np.full(len(value), doubt)
     if new.smoothed is None or old.smoothed is None:
         step = np.maximum(new.step, old.step)
         variance, dof = variance + added * step**2, divide(1, step) - 1
     else:
         # The largest contribution is the continuity correction, and the degrees of freedom are Satterthwaite's.
-        allowance += np.abs(new.smoothed - old.smoothed - value) + np.sqrt(square.max(axis=1).toarray().ravel())
-        dof = divide(3 * variance**2, (square**2).sum(axis=1), otherwise=1)
+        allowance += np.abs(new.smoothed - old.smoothed - value) + np.sqrt(_row_sums(apart, square, np.maximum))
+        dof = divide(3 * variance**2, _row_sums(apart, square**2), otherwise=1)
     error, dof = np.sqrt(variance), np.maximum(dof, 1)
     reach = allowance + special.stdtrit(dof, (1 + level) / 2) * error
     t = np.maximum(np.abs(value) - allowance - 1e-12, 0) / np.maximum(error, 1e-15)
@@ -118,41 +119,62 @@ def _deviation(reading: Reading, counted: Bools) -> Reading:
 
 def by_person(sample: Sample, by_row: Floats) -> "scipy.sparse.csr_array":
     """Return sums as [group, person], of amounts by row, or by partition and row."""
-    groups, person = sample.groups_of_rows, sample.person
-    amounts, people = np.broadcast_to(by_row, groups.shape).ravel(), np.tile(person, len(groups))
-    return scipy.sparse.csr_array(
-        (amounts, (groups.ravel(), people)), shape=(len(sample.keys), person.max(initial=0) + 1)
-    )
+    position, people, starts = sample.memberships
+    sums = sums_by(position, np.broadcast_to(by_row, sample.groups_of_rows.shape).ravel(), len(people))
+    return scipy.sparse.csr_array((sums, people, starts), shape=(len(sample.keys), sample.person.max(initial=0) + 1))
+
+
+def _row_sums(matrix: "scipy.sparse.csr_array", entries: Floats, add: np.ufunc = np.add) -> Floats:
+    """Return the sums by row of one number for each stored entry of a matrix. An empty row has 0."""
+    sums, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    sums[filled] = add.reduceat(entries, matrix.indptr[:-1][filled])
+    return sums
 
 
 def one_person(sample: Sample, counted: Floats | Bools) -> Floats:
     """Return one over Kish's number of people behind the `counted` rows of each group."""
     weight = by_person(sample, sample.sample_weight * counted)
-    return divide((weight**2).sum(axis=1), weight.sum(axis=1) ** 2)
+    return divide(_row_sums(weight, weight.data**2), _row_sums(weight, weight.data) ** 2)
 
 
-def _read_decisions(sample: Sample, metric: CountMetric, decision: Floats, cautious: bool) -> Reading:
-    classes, groups, weight = sample.classes, sample.groups_of_rows, sample.sample_weight
-    size, shape = classes**2, (len(sample.keys), classes, classes)
-    # A row that is selected in part lies in two cells of the counts.
-    cells = sample.outcome * np.intp(classes) + np.array([np.floor(decision), np.ceil(decision)], dtype=np.intp)
-    shares = np.array([1 - decision % 1, decision % 1])
-    counts = sum(sums_by((own * size + cells).ravel(), (shares * weight).ravel(), shape[0] * size) for own in groups)
-    counts = np.reshape(counts, shape)
-    row = divide(counts.sum(axis=(1, 2)), np.bincount(groups.ravel(), minlength=shape[0]), 1)[:, None, None]
-    padded, units = counts + cautious * row / classes, np.eye(size).reshape(size, 1, classes, classes)
-    rise = metric(Counts(padded + 1e-4 * row * units)) - metric(Counts(padded - 1e-4 * row * units))
-    gradient = np.nan_to_num(rise / (2e-4 * row.ravel())).T
-    by_row = np.array([weight * (shares * gradient[own, cells]).sum(axis=0) for own in groups])
-    is_among = metric.among(Counts(units)).ravel() if isinstance(metric, Rate) else np.ones(size)
-    step = np.zeros(shape[0]) if cautious else one_person(sample, (shares * is_among[cells]).sum(axis=0))
-    reading = Reading(metric(Counts(counts)), by_person(sample, by_row), step)
-    if not cautious:
-        return reading
-    columns = np.arange(gradient.size + 1)
-    made_up = scipy.sparse.csr_array(((gradient * row[:, 0] / np.sqrt(classes)).ravel(), columns[:-1], columns[::size]))
-    contribution = scipy.sparse.hstack([reading.contribution, made_up], "csr")
-    return replace(reading, contribution=contribution, smoothed=metric(Counts(padded)))
+class Decisions:
+    """One model's decisions, counted once for all the metrics that are read from them."""
+
+    def __init__(self, sample: Sample, decision: Floats | Ints) -> None:
+        classes, groups = sample.classes, sample.groups_of_rows
+        below = decision.astype(np.intp)
+        cell, part = sample.outcome * np.intp(classes) + below, decision - below
+        # A row that is selected in part lies in two cells of the counts.
+        self._sample, self._split = sample, np.flatnonzero(part)
+        self._cell, self._part, self._key = cell, part[self._split], groups * classes**2 + cell
+        weight, size = sample.sample_weight, len(sample.keys) * classes**2
+        counts = sum(
+            sums_by(key, weight * (1 - part), size) + sums_by(key[self._split] + 1, (weight * part)[self._split], size)
+            for key in self._key
+        )
+        self._counts = np.reshape(counts, (-1, classes, classes))
+        rows = np.bincount(groups.ravel(), minlength=len(sample.keys))
+        self._mean_weight = divide(self._counts.sum(axis=(1, 2)), rows, 1)[:, None, None]
+
+    def read(self, metric: CountMetric, cautious: bool = False) -> Reading:
+        sample, counts, row, classes = self._sample, self._counts, self._mean_weight, self._sample.classes
+        size = classes**2
+        padded, units = counts + cautious * row / classes, np.eye(size).reshape(size, 1, classes, classes)
+        rise = metric(Counts(padded + 1e-4 * row * units)) - metric(Counts(padded - 1e-4 * row * units))
+        gradient = np.nan_to_num(rise / (2e-4 * row.ravel())).T
+        contribution = by_person(sample, sample.sample_weight * self._by_row(gradient, self._key))
+        if not cautious:
+            is_among = metric.among(Counts(units)) if isinstance(metric, Rate) else np.ones(size)
+            return Reading(metric(Counts(counts)), contribution, one_person(sample, self._by_row(is_among, self._cell)))
+        columns = np.arange(gradient.size + 1)
+        made_up = (gradient * row[:, 0] / np.sqrt(classes)).ravel(), columns[:-1], columns[::size]
+        contribution = scipy.sparse.hstack([contribution, scipy.sparse.csr_array(made_up)], "csr")
+        return Reading(metric(Counts(counts)), contribution, np.zeros(len(counts)), metric(Counts(padded)))
+
+    def _by_row(self, by_cell: Floats, key: Ints) -> Floats:
+        values, split = by_cell.take(key), (..., self._split)
+        values[split] = (1 - self._part) * values[split] + self._part * by_cell.take(key[split] + 1)
+        return values
 
 
 def _read_scores(sample: Sample, metric: ScoreMetric, score: Floats, cautious: bool) -> Reading:
@@ -169,7 +191,8 @@ def _read_scores(sample: Sample, metric: ScoreMetric, score: Floats, cautious: b
     reading = Reading(value, by_person(sample, sample.sample_weight * influence), one_person(sample, ~is_commonest))
     if not cautious:
         return reading
-    events = np.minimum(*((by_person(sample, 1.0 * side) > 0).sum(axis=1) for side in (is_commonest, ~is_commonest)))
+    sides = (by_person(sample, 1.0 * side) for side in (is_commonest, ~is_commonest))
+    events = np.minimum(*(_row_sums(side, np.sign(side.data)) for side in sides))
     return replace(reading, smoothed=np.where(events >= FEWEST_EVENTS, value, np.nan))
 
 

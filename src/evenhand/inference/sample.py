@@ -90,6 +90,13 @@ class Sample:
         return np.arange(len(self)) if self.cluster is None else numbered(self.cluster)[1]
 
     @cached_property
+    def memberships(self) -> tuple[Ints, Ints, Ints]:
+        """Among the sorted pairs of group and person: each [partition, row]'s, their people, and each group's first."""
+        people = self.person.max(initial=0) + 1
+        pairs, position = numbered((self.groups_of_rows * people + self.person).ravel())
+        return position.astype(np.intp), pairs % people, np.searchsorted(pairs, np.arange(len(self.keys) + 1) * people)
+
+    @cached_property
     def levels_of_cells(self) -> Ints:
         """[cell, protected column]."""
         columns = zip(self.attributes, self.grouping.partitions[1:], strict=False)

@@ -117,13 +117,15 @@ class ScoreStrata:
         # Going by its middle row, a full bin is never joined to a neighbour.
         run = (np.cumsum(size, axis=1)[pair, bin_] - size[pair, bin_] / 2) // _ROWS_IN_A_STRATUM
         first = np.flatnonzero((np.diff(run, prepend=-1) != 0) | (np.diff(pair, prepend=-1) != 0))
-        sums = np.add.reduceat(self.sums[:, both[:, pair], bin_], first, axis=-1)
+        # `take` and `compress` keep the strata contiguous, where indexing would not.
+        cells = both.take(pair, axis=1) * len(self.high) + bin_
+        sums = np.add.reduceat(self.sums.reshape(len(self.sums), -1).take(cells, axis=1), first, axis=-1)
         ends = bin_[np.array([first, np.append(first[1:], len(pair)) - 1])]
         width = self.high[ends[0]] - self.low[ends[1]]
         mean, chance = divide(sums[1], sums[0]), np.sqrt(divide(1, sums[0]).sum(axis=0))
         alike = (np.abs(mean[0] - mean[1]) <= width * (_MOST_IMBALANCE + chance)) | (width == 0)
         kept = alike & (sums[0] > 0).all(axis=0)
-        return pair[first[kept]], ends[:, kept], sums[:, :, kept]
+        return pair[first[kept]], ends[:, kept], sums.compress(kept, axis=-1)
 
 
 def _bin_starts(score: Floats, rows: Floats, bins: int) -> Ints:

@@ -30,7 +30,7 @@ class Counts:
     def of(cls, tp: ArrayLike, fp: ArrayLike, fn: ArrayLike, tn: ArrayLike) -> Self:
         # Each cell is contiguous in memory, which keeps sums over long sweeps of thresholds fast.
         cells = np.array(np.broadcast_arrays(tn, fp, fn, tp), dtype=float)
-        return cls(np.moveaxis(cells.reshape(2, 2, *cells.shape[1:]), (0, 1), (-2, -1)))
+        return cls(cells.reshape(2, 2, *cells.shape[1:]).transpose(*range(2, cells.ndim + 1), 0, 1))
 
     @property
     def tp(self) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import isqrt
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from evenhand.policy.youden import TIE, youden_interval, youden_j, youden_thresh
 Sweep = Callable[[Floats], Counts]
 # Pairs of threshold and group that the search evaluates at once. Past this it goes from coarse to fine.
 MOST_EVALUATIONS = 50_000
+_COUNTS_AT_ONCE = 2**15
 _COARSE_STEPS = 1024
 
 
@@ -212,10 +214,17 @@ def boundaries(
     """Return the lowest and the highest group's value; the axes are metric and threshold."""
     worst = np.full((len(metrics), len(thresholds)), np.inf)
     best = -worst
-    for sweep in groups:
-        counts = sweep(thresholds)
-        performance = np.array([metric(counts) for metric in metrics])
-        worst, best = np.fmin(worst, performance), np.fmax(best, performance)
+    step = max(_COUNTS_AT_ONCE // len(thresholds), 1)
+    for first in range(0, len(groups), step):
+        cells = np.hstack(
+            [sweep(thresholds).matrix.T.reshape(-1, len(thresholds)) for sweep in groups[first : first + step]]
+        )
+        # Among many groups, most thresholds select the same people of a group as the one before.
+        is_new = np.append(True, (cells[:, 1:] != cells[:, :-1]).any(axis=0))
+        counts = Counts(cells.compress(is_new, axis=1).reshape(*[isqrt(len(cells))] * 2, -1).T)
+        values = np.array([metric(counts) for metric in metrics]).take(is_new.cumsum() - 1, axis=1)
+        values = values.reshape(len(metrics), -1, len(thresholds))
+        worst, best = np.fmin(worst, np.fmin.reduce(values, axis=1)), np.fmax(best, np.fmax.reduce(values, axis=1))
     return worst, best
 
 

@@ -30,9 +30,11 @@ def youden_interval(ranking: Ranking, threshold: float, positives: float, negati
     depths = np.union1d(ranking.quantile_depths(RESAMPLED_BINS), ranking.depth([threshold]))
     rates = np.array([ranking.tp[depths] / ranking.positives, -ranking.fp[depths] / ranking.negatives])
     errors = np.sqrt(np.abs(np.diff(rates, prepend=0)) / np.maximum([[positives], [negatives]], 1))
-    noise = _multipliers()[:, :, : len(depths)] * errors[:, None]
+    multipliers = _multipliers()[:, :, : len(depths)]
+    j = np.einsum("crb,cb->rb", multipliers, errors).cumsum(axis=1)
     # Each class's rate must still end at one, so its total noise is taken back in proportion.
-    j = rates.sum(axis=0) + np.cumsum(noise[0] + noise[1], axis=1) - noise.sum(axis=2).T @ np.abs(rates)
+    totals = (multipliers @ errors[:, :, None])[..., 0]
+    j += np.vstack([np.ones(RESAMPLES), -totals]).T @ np.vstack([rates.sum(axis=0), np.abs(rates)])
     best = np.sort(j.argmax(axis=1))
     tail = int(RESAMPLES * (1 - LEVEL) / 2)
     high, low = ranking.levels[depths[best[[tail, -1 - tail]]] - 1]

@@ -5,11 +5,13 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, cast
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -40,6 +42,7 @@ _STYLE: Any = {
     "axes.titlesize": 9.5,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # Placing a title by itself measures every tick label again.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": QUIET,
@@ -115,8 +118,20 @@ def figure_of(chart: Chart, ax: Axes | Iterable[Axes] | None = None) -> Figure:
 def svg_of(chart: Chart) -> str:
     stream = io.StringIO()
     with _style():
-        chart.draw().savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        figure = chart.draw()
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if not axis.get_label_text()):
+            axis.set_label_coords(0.5, 0.5)  # Or the ticks are measured to place a label that is not there.
+        # `savefig` would draw everything twice.
+        _Canvas(figure).print_svg(stream, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return stream.getvalue()[stream.getvalue().index("<svg") :]
+
+
+class _Canvas(FigureCanvasSVG):
+    @staticmethod
+    @cache
+    def get_renderer() -> RendererSVG:
+        """Return the one that lays out every chart: matplotlib remembers the sizes of texts by renderer."""
+        return RendererSVG(1, 1, io.StringIO())
 
 
 @contextmanager

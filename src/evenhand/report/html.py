@@ -1,6 +1,8 @@
 """A document as one HTML file that needs no network and runs no script."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from evenhand.report.blocks import Document, printable
@@ -8,6 +10,11 @@ from evenhand.report.charts import svg_of
 
 
 def html_of(document: Document) -> str:
+    return _template().render(document=document)
+
+
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("evenhand.report"),
         autoescape=True,
@@ -19,4 +26,4 @@ def html_of(document: Document) -> str:
     environment.filters["text"] = printable
     # Matplotlib has already escaped the text in a chart.
     environment.filters["svg"] = lambda chart: Markup(svg_of(chart))
-    return environment.get_template("report.html").render(document=document)
+    return environment.get_template("report.html")

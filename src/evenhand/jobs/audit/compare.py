@@ -17,7 +17,7 @@ from evenhand.disclosure import shareable_part
 from evenhand.inference.criteria import Criteria, judgeable
 from evenhand.inference.evaluation import evaluate_together, shown_groups
 from evenhand.inference.levelling import MOSTLY
-from evenhand.inference.paired import Reading, by_person, read, shift
+from evenhand.inference.paired import Decisions, Reading, by_person, read, shift
 from evenhand.inference.results import Finding, Interval, finite
 from evenhand.inference.sample import Sample
 from evenhand.inference.significance import ALPHA, holm
@@ -107,11 +107,14 @@ class _Model:
     def __init__(self, sample: Sample, score: Floats | None, chance: Floats, metrics: Sequence[Metric]) -> None:
         self.sample, self.score = sample, score
         # Verdicts need whole decisions, so the people tied at a cut are selected evenly from each group and outcome.
-        tied, self._decision = np.flatnonzero(chance % 1), chance.astype(np.uint8)
+        tied, self._decision = np.flatnonzero((chance > 0) & (chance < 1)), chance.astype(np.uint8)
         tied = tied[np.lexsort([sample.sample_weight[tied], sample.outcome[tied], sample.cell[tied]])]
         self._decision[tied] = np.diff(np.floor(np.cumsum(chance[tied]) + 0.5), prepend=0)
         self.measurement = sample.measure(self._decision, metrics, score)
-        self.read = cache(lambda m: read(sample, m, np.asarray(score if isinstance(m, ScoreMetric) else chance)))
+        decided = Decisions(sample, chance)
+        self.read = cache(
+            lambda m: decided.read(m) if isinstance(m, CountMetric) else read(sample, m, np.asarray(score))
+        )
         self._strata = cache(partial(ScoreStrata.of, self.measurement))
 
     def gap(self, metric: Metric, pair: list[int], selected_only: bool) -> Reading:

@@ -15,7 +15,7 @@ from evenhand.inference.contrasts import Pairs
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.evaluation import evaluate, has_events, shown_groups
 from evenhand.inference.measurement import Decide, Measurement, measure
-from evenhand.inference.paired import read
+from evenhand.inference.paired import Decisions, read
 from evenhand.inference.sample import Sample
 from evenhand.jobs.study.grid import ColumnFits
 from evenhand.jobs.study.remedies import ModelReadings, Trial, changes, judge_remedies, rank_learners, trials
@@ -93,7 +93,8 @@ class ScoredSplit:
         """Return the performance of decisions, after the AUC where there are scores."""
         auc = AUC if self.sample.classes == 2 else CLASS_WEIGHTED_AUC
         readings = {} if score is None else {auc.name: read(self.sample, auc, score, cautious=True)}
-        readings |= {metric.name: read(self.sample, metric, decision, cautious=True) for metric in PERFORMANCE}
+        decisions = Decisions(self.sample, decision)
+        readings |= {metric.name: decisions.read(metric, cautious=True) for metric in PERFORMANCE}
         return ModelReadings(readings, self.shown)
 
 
