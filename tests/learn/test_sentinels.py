@@ -61,7 +61,7 @@ def test_a_sentinel_gives_the_model_that_a_blank_would_and_is_saved(tmp_path):
     options = {"outcome": "sick", "protected": "sex", "goal": "tpr_gap<=0.3", "learners": "logistic", "folds": 2}
     fitted, expected = (evenhand.mitigate(table, remedies="none", **options) for table in (coded, blank))
     assert "'pulse', 9999 counted as missing" in " ".join(fitted.to_dict()["notes"])
-    fitted.model.save(tmp_path / "model")
-    decided = evenhand.load(tmp_path / "model").predict(coded)
-    assert list(decided) == list(expected.model.predict(blank))
+    fitted.save(tmp_path / "model")
+    decided = evenhand.load(tmp_path / "model").predict(coded)["decision"]
+    assert list(decided) == list(expected.model.predict(blank)["decision"])
     assert np.mean(np.asarray(decided).astype(int) == rows["sick"]) > 0.75
