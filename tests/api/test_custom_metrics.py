@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
-from fairlearn.metrics import MetricFrame
+from fairlearn.metrics import MetricFrame, count, false_negative_rate, false_positive_rate, selection_rate
 from sklearn import metrics
 
 import evenhand
@@ -66,7 +66,10 @@ def test_a_cost_that_rests_on_a_few_misses_is_covered():
         (matthews, "b", "decisions, and higher"),
         (log_loss, "b", "scores, and lower"),
         ({"my error": lambda y, d: np.mean(y != d)}, "b", "decisions, and lower"),
-        (CustomMetric(lambda y, s: np.mean((y - s) ** 2), needs_scores=True), "a", "scores, and higher"),
+        (CustomMetric(lambda y, s: np.mean((y - s) ** 2), needs_scores=True), "b", "scores, and lower"),
+        (false_negative_rate, "b", "decisions, and lower"),
+        ({"alarms": false_positive_rate}, "b", "decisions, and lower"),
+        ({"minus loss": lambda y, d: -np.mean(y != d)}, "b", "decisions, and higher"),
         (CustomMetric(matthews, greater_is_better=False), "a", "decisions, and lower"),
     ],
 )
@@ -119,7 +122,7 @@ def test_it_may_share_a_name_with_the_built_in_metric_that_it_is():
 
 
 def test_a_function_that_hardly_varies_shows_no_gap():
-    assert audit(lambda y, d: 0.5 + 1e-12 * np.mean(y)).verdict == "ok"
+    assert audit(CustomMetric(lambda y, d: 0.5 + 1e-12 * np.mean(y), greater_is_better=True)).verdict == "ok"
 
 
 def test_several_classes():
@@ -140,6 +143,9 @@ def test_several_classes():
         ([lambda y, d: 0, lambda y, d: 1], {}, "Two metrics"),
         (metrics.fbeta_score, {}, "must be a function of"),
         ({"mine": "tpr"}, {}, "must be a function of"),
+        (count, {}, "greater_is_better"),
+        ({"chosen": selection_rate}, {}, "greater_is_better"),
+        (lambda y, d: np.mean(d) - np.mean(y), {}, "greater_is_better"),
         (metrics.confusion_matrix, {}, "no value in any group: its function raised TypeError"),
     ],
 )

@@ -13,7 +13,7 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import quoted
 from evenhand.inference.intervals import Estimates
 from evenhand.metrics.counts import divide
-from evenhand.metrics.definitions import RowMetric
+from evenhand.metrics.definitions import Higher, RowMetric
 from evenhand.metrics.tally import Tally
 
 # Each block costs one call. The standard error is then itself uncertain by 1 / sqrt(2 * 100), or 7%.
@@ -71,6 +71,24 @@ def jackknife(metric: RowMetric, groups: Sequence[MetricRows], classes: int) -> 
     # What stays between 0 and 1 is skewed near them, as a rate is. It gets a rate's interval and exact test.
     trials = np.where(variance > 0, divide(centre * (1 - centre), variance), rarest).clip(max=_MOST_TRIALS)
     return Estimates("share", value, variance, trials, dof), reasons
+
+
+def direction(metric: RowMetric, classes: int) -> Higher:
+    """Return what a higher value is, from whether perfect predictions of made-up outcomes beat every flawed one."""
+    rng, gains, rows = np.random.default_rng(0), list[float](), 100 * classes
+    # Each class is the commonest in turn, so that a function of the predictions alone cannot seem to have a direction.
+    for commonest in range(classes):
+        y_true = np.where(rng.random(rows) < 0.4, commonest, np.arange(rows) % classes)
+        constant = (np.full(rows, label) for label in range(classes))
+        rules = np.array([y_true, (y_true + 1) % classes, rng.integers(classes, size=rows), *constant])
+        proba = (np.eye(classes)[rules] + 1e-6) / (1 + 1e-6 * classes)
+        predictions = rules if not metric.reads_scores else proba if classes > 2 else proba[..., 1]
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            perfect, *flawed = (_value(metric, MetricRows(y_true, own, None, y_true))[0] for own in predictions)
+        gains += [perfect - value for value in flawed if not np.isclose(perfect, value)]
+    is_higher, is_lower = any(gain > 0 for gain in gains), any(gain < 0 for gain in gains)
+    return "neither" if is_higher == is_lower else "better" if is_higher else "worse"
 
 
 def _value(metric: RowMetric, rows: MetricRows) -> tuple[float, str]:

@@ -10,16 +10,15 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.metrics.definitions import FIVE_POINTS, Limits, RowMetric
 
 _SCORE_PARAMETER = re.compile("score|prob|risk|logit|pred_decision")
-_LOWER_IS_BETTER = ("loss", "error")
 
 
 @dataclass(frozen=True)
 class CustomMetric:
-    """A function for `audit(metric=...)`, with what would otherwise be guessed from its names.
+    """A function for `audit(metric=...)`, with what would otherwise be inferred.
 
     function: Takes `(y_true, y_pred)`, and `sample_weight` if it can, and returns one number.
     needs_scores: Whether it gets scores, not decisions. By default, if its second parameter is `y_score` or the like.
-    greater_is_better: By default true, unless its name ends in "loss" or "error".
+    greater_is_better: By default, whether perfect predictions get a higher value from it than flawed ones.
     tolerance: The largest difference between groups that is no gap, in the function's own units.
 
     >>> import evenhand, numpy as np
@@ -43,7 +42,7 @@ class CustomMetric:
         return getattr(function, "__name__", type(function).__name__).strip("<>")
 
     def definition(self, name: str) -> RowMetric:
-        """Return the metric under that name, with the guesses made."""
+        """Return the metric under that name, with no direction unless one was given."""
         try:
             signature = inspect.signature(self.function)
             signature.bind(None, None)
@@ -53,14 +52,12 @@ class CustomMetric:
             raise EvenhandError(f"The metric {quoted(name)} needs a name, and a tolerance above zero.")
         # Before scikit-learn 1.8, log loss called its probabilities `y_pred`.
         reads_scores = "log_loss" in self.name or any(map(_SCORE_PARAMETER.search, list(signature.parameters)[1:2]))
-        is_loss = any(own.casefold().endswith(_LOWER_IS_BETTER) for own in (name, self.name))
-        is_better = not is_loss if self.greater_is_better is None else self.greater_is_better
         return RowMetric(
             name,
             name,
             self.function,
             reads_scores if self.needs_scores is None else self.needs_scores,
             takes_weights="sample_weight" in signature.parameters,
-            higher="better" if is_better else "worse",
+            higher="neither" if self.greater_is_better is None else "better" if self.greater_is_better else "worse",
             limits=Limits(self.tolerance),
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.inference.criteria import SELECTION_RATIO, judgeable
+from evenhand.inference.jackknife import direction
 from evenhand.inference.measurement import Decide, Measurement, measure
 from evenhand.metrics.definitions import RowMetric, Setting, metrics_for
 from evenhand.metrics.grouping import Partition
@@ -35,7 +36,12 @@ def with_custom(
                 continue
         if metric.name in taken:
             raise EvenhandError(f"{name} has the name of a built-in one, but not its values. Give it another name.")
-    return replace(setting, custom=tuple(metric for metric in custom if metric.name not in taken))
+    directed = (
+        replace(metric, higher=direction(metric, tally.classes)) if metric.higher == "neither" else metric
+        for metric in custom
+        if metric.name not in taken
+    )
+    return replace(setting, custom=tuple(directed))
 
 
 def custom_notes(setting: Setting, measurement: Measurement) -> Iterator[str]:
@@ -44,5 +50,10 @@ def custom_notes(setting: Setting, measurement: Measurement) -> Iterator[str]:
         if np.isnan(measurement.estimates[metric.name].value).all():
             reason = measurement.why_undefined(metric, 0)
             raise EvenhandError(f"The metric {quoted(metric.name)} has no value in any group: {reason}.")
+        if metric.higher == "neither":
+            raise EvenhandError(
+                f"Perfect predictions get neither the highest nor the lowest {quoted(metric.name)}, so it is not clear "
+                "whom a gap harms. Give CustomMetric(function, greater_is_better=True), or False."
+            )
         what, way = "scores" if metric.reads_scores else "decisions", "higher" if metric.higher == "better" else "lower"
         yield f"{quoted(metric.name)} is the analyst's own function of the {what}, and {way} is taken to be better."
