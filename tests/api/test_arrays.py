@@ -79,7 +79,7 @@ def test_changed_values_do_not_replace_the_column_that_they_came_from():
         (ROWS[::-1], {}, "different pandas indexes"),
         (ROWS[:100], {}, "differ in length"),
         (None, {"score": x[:200]}, "differ in length"),
-        (None, {"score": np.column_stack([1 - x, x])}, "one value per row"),
+        (None, {"score": np.column_stack([1 - x, x])}, r"\[:, 1]"),
         (None, {"protected": "g"}, "no column 'g'"),
         (None, {"outcome": "y", "score": "s", "protected": "g"}, "There is no data"),
     ],
@@ -93,3 +93,45 @@ def test_a_fix_needs_no_table():
     fix = evenhand.mitigate(outcome=ROWS["y"], score=x, protected=ROWS["g"], goal="tpr_gap<=0.5", jobs=1)
     assert fix.model.predict(ROWS, score=x).table.equals(fix.model.predict(ROWS, score="s").table)
     assert fix.model.predict(ROWS, score=x).to_metrics()["rows.read"] == len(ROWS)
+
+
+PEOPLE = pd.DataFrame(
+    {"y": ROWS["y"], "lab": x, "age": 20 + 70 * other, "sex": np.random.default_rng(1).choice(["F", "M"], 240)}
+).assign(w=weight, old=lambda rows: rows["age"] > 65)
+QUICK = {"goal": "tpr_gap<=0.9", "learners": "logistic", "remedies": "none", "folds": 2, "jobs": 1}
+
+
+@pytest.mark.parametrize(
+    ("values", "unused"),
+    [
+        ({"protected": PEOPLE["sex"]}, "sex"),
+        ({"protected": PEOPLE["sex"].to_numpy()}, "sex"),
+        ({"protected": PEOPLE["sex"] == "F"}, "sex"),
+        ({"protected": {"gender": PEOPLE["sex"].map({"F": "Female", "M": "Male"})}}, "sex"),
+        ({"protected": pd.cut(PEOPLE["age"], [0, 50, 100])}, "age"),
+        ({"protected": PEOPLE["age"].between(40, 60).to_numpy()}, "age"),
+        ({"protected": PEOPLE["age"] / 10}, "age old"),
+        ({"outcome": PEOPLE["y"].map({0: "no", 1: "yes"}), "weight": weight.tolist()}, "sex w"),
+        ({"weight": weight / weight.mean()}, "sex w"),
+    ],
+)
+def test_a_column_given_by_its_values_is_no_input(values, unused):
+    model = evenhand.mitigate(PEOPLE, **{"outcome": "y", "protected": "sex"} | values, **QUICK).model
+    assert set(model.columns) == set(PEOPLE) - {"y", *unused.split()}
+
+
+def test_equal_values_are_the_column_and_a_recoding_is_named():
+    given = {"outcome": PEOPLE["y"].to_numpy(), "protected": PEOPLE["sex"].tolist(), "weight": weight}
+    options = evenhand.audit(PEOPLE, decision=PEOPLE["y"].to_numpy(), **given).options
+    assert (options.outcome, options.protected, options.weight, options.decision) == ("y", ("sex",), "w", "decision")
+    result = evenhand.mitigate(PEOPLE, outcome="y", protected=PEOPLE["sex"] == "F", **QUICK)
+    assert "Left out as another form of 'sex (protected)': 'sex'" in " ".join(repr(result).split())
+
+
+def test_values_beside_test_rows():
+    train, test = PEOPLE[:160], PEOPLE[160:]
+    by_name = evenhand.mitigate(train, test=test, outcome="y", protected="sex", **QUICK)
+    by_values = evenhand.mitigate(train, test=test, outcome=train["y"].to_numpy(), protected=train["sex"], **QUICK)
+    assert by_values.groups.equals(by_name.groups)
+    with pytest.raises(EvenhandError, match="cover only the training rows"):
+        evenhand.mitigate(train, test=test, outcome="y", protected=train["sex"] == "F", **QUICK)

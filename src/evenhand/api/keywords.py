@@ -7,6 +7,7 @@ import dis
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sized
+from dataclasses import replace
 from functools import wraps
 from os import PathLike
 from typing import Any, TypeAlias, TypeVar, cast
@@ -14,6 +15,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 from evenhand.core.errors import as_keywords
 from evenhand.core.options.base import Options, no_such_option
 from evenhand.core.options.cohort import FileOptions
+from evenhand.core.options.predictions import as_tuple
+from evenhand.core.options.training import TrainingOptions
 from evenhand.core.plan import read_plan
 from evenhand.data.reading import read_table
 from evenhand.data.sources.frames import given_columns, with_arrays
@@ -65,13 +68,16 @@ def parse_call(kind: type[CommandOptions], arguments: Mapping[str, Any]) -> tupl
     """Return the data, with every column that was given by its values, and the options, which name those columns."""
     planned = {} if arguments.get("plan") is None else read_plan(arguments["plan"], kind.command)
     given = {name: arguments[name] for name in kind.declarations() if arguments.get(name) is not None}
-    data = arguments.get("data")
+    data, new = arguments.get("data"), tuple[str, ...]()
     if roles := {role: columns for role in _ROLES if (columns := given_columns(role, given.get(role), data))}:
         if isinstance(data, str | PathLike):
             reading = {name: given.get(name, planned.get(name)) for name in FileOptions.declarations()}
             data = read_table(data, (), FileOptions.parsed(reading), every_column=True).frame
-        data, names = with_arrays(data, roles)
+        others = {role: given.get(role, planned.get(role)) for role in _ROLES if role not in roles}
+        named = [as_tuple(kind.parse_one(role, typed)) for role, typed in others.items() if typed is not None]
+        data, names, new = with_arrays(data, roles, (name for own in named for name in own))
         for role, own in names.items():
             # As a list, a name may hold a comma.
             given[role] = own if len(own) > 1 or kind.declarations()[role].repeats == "commas" else own[0]
-    return data, kind.parsed(given, planned)
+    options = kind.parsed(given, planned)
+    return data, replace(options, given_as_values=new) if isinstance(options, TrainingOptions) else options

@@ -92,7 +92,7 @@ def split_cohort(
         cohort = build_cohort(table, options, predictions, several_classes)
         rows = np.arange(len(cohort.table))
         return cohort, hold_out(rows, test_share, strata_of(cohort), cohort.cluster, options.seed)
-    required = [name for name in options.columns() if name not in options.drop]
+    required = [name for name in options.columns() if name not in (*options.drop, *options.given_as_values)]
     joined = _joined(table, read_table(test, required, options, every_column=True), options)
     _refuse_copies(joined.frame.drop(_IS_TEST), len(table))
     try:
@@ -112,6 +112,11 @@ def split_cohort(
 def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:
     keys = {name_key(name) for name in test.frame.columns}
     absent = [name for name in train.frame.columns if name_key(name) not in keys]
+    if lacking := [name for name in absent if name in options.given_as_values]:
+        raise EvenhandError(
+            f"The values given for {listing(lacking)} cover only the training rows. With --test, make them a column "
+            "of both tables, and give its name."
+        )
     dropped = {train.column_name(name) for name in options.drop}
     if not options.features and (needed := [name for name in absent if name not in dropped]):
         source = quoted(test.file_name) if test.file_name else "The test table"

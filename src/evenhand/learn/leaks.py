@@ -1,14 +1,16 @@
-"""Columns that give the outcome away. A model given one looks perfect, and so perfectly fair."""
+"""Columns that give the outcome away, which make a model look perfect, and those that restate a protected one."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS
 from evenhand.disclosure import count_people, total_people
 from evenhand.learn.choosing import FeatureChoice, UnusedColumn
 from evenhand.learn.features import Feature
@@ -41,26 +43,85 @@ def without_leaks(choice: FeatureChoice, cohort: Cohort, rows: Ints, options: Tr
     """Judged on `rows`, the training rows. A column that the user named stays, with a note."""
     if cohort.outcome is None:
         return choice
-    if cohort.cluster is not None:
-        # A person's rows share their height, and often their outcome.
-        shuffled = np.random.default_rng(0).permutation(rows)
-        rows = shuffled[np.unique(cohort.cluster[shuffled], return_index=True)[1]]
-    sample = _sample(cohort.outcome, rows)
+    choice = without_recodings(choice, cohort, rows, options)
+    sample = _sample(cohort.outcome, _one_row_each(cohort, rows))
     leaks = [feature.name for feature in choice.every if _gives_away(feature, cohort.outcome, sample)]
     named = {cohort.table.column_name(name) for name in (*options.features, *options.protected)}
     dropped = [name for name in leaks if name not in named]
     notes = [f"{quoted(name)} gives the outcome away, and was kept as you named it." for name in leaks if name in named]
     if dropped:
         notes.append(f"Left out as {LEAKS}: {listing(dropped, 30)}. To use such a column, name it in --features.")
+    return _without(choice, dropped, LEAKS, notes)
+
+
+def without_recodings(choice: FeatureChoice, cohort: Cohort, rows: Ints, options: TrainingOptions) -> FeatureChoice:
+    """Return the choice less the columns that restate one given by its values, as `age` does its bands.
+
+    Given by its name, such a column would itself have had the role, and would have been no plain input.
+    """
+    name = cohort.table.column_name
+    protected, named = set(map(name, options.protected)), set(map(name, options.features))
+    for given in options.given_as_values:
+        others = (feature for feature in choice.every if feature.name not in protected)
+        twins = [feature.name for feature in others if _restates(feature, given, choice, cohort, rows, options)]
+        reason, dropped = f"another form of {quoted(given)}", [twin for twin in twins if twin not in named]
+        notes = [f"{quoted(twin)} is {reason}, and was kept as you named it." for twin in twins if twin in named]
+        if dropped:
+            notes.append(f"Left out as {reason}: {listing(dropped, 30)}. To use such a column, name it in --features.")
+        choice = _without(choice, dropped, reason, notes)
+    return choice
+
+
+def _without(choice: FeatureChoice, dropped: list[str], reason: str, notes: list[str]) -> FeatureChoice:
     if len(dropped) == len(choice.every.columns):
         raise EvenhandError(" ".join(["No column is left for a model to learn from.", *notes]))
     return replace(
         choice,
         every=choice.every.without(dropped),
         inputs=choice.inputs.without(dropped),
-        unused=(*choice.unused, *(UnusedColumn(name, LEAKS) for name in dropped)),
+        unused=(*choice.unused, *(UnusedColumn(name, reason) for name in dropped)),
         notes=(*choice.notes, *notes),
     )
+
+
+def _restates(
+    feature: Feature, given: str, choice: FeatureChoice, cohort: Cohort, rows: Ints, options: TrainingOptions
+) -> bool:
+    if groups := [attribute.codes for attribute in cohort.attributes if attribute.name == given]:
+        rows = np.random.default_rng(0).permutation(_one_row_each(cohort, rows))
+        own, forms = feature.values[rows], [*groups, *(raw.values for raw in choice.every.only([given]))]
+        return any(_determines(own, form[rows]) or _determines(form[rows], own) for form in forms)
+    own = feature.values[rows]
+    if given == options.cluster and cohort.cluster is not None:
+        person = cohort.cluster[rows]
+        return bool((own % 1 == 0).all()) and _determines(own, person) and _determines(person, own)
+    # A weight or a score is rightly a function of the inputs, so only a change of scale counts.
+    values = cohort.weight if given == options.weight else None if given == options.outcome else cohort.score
+    if values is None or values.ndim > 1 or feature.levels or len(np.unique(own)) <= MOST_NUMBERS_AS_GROUPS:
+        return False
+    return bool(np.ptp(values[rows]) and abs(np.corrcoef(own, values[rows])[0, 1]) > 1 - 1e-9)
+
+
+def _determines(source: NDArray[Any], target: NDArray[Any]) -> bool:
+    """Whether `target` is a function of `source`, in a way that chance would not give."""
+    first, second = (np.unique(values, return_inverse=True)[1] for values in (source, target))
+    sources, targets = int(first.max()) + 1, int(second.max()) + 1
+    if targets < 2 or len(np.unique(first * targets + second)) > sources:
+        return False
+    chance, repeats = _chance_of_change(second), len(first) - sources
+    if repeats * chance >= _FEWEST_EXPECTED or sources == targets <= repeats:
+        return True
+    # Anything is a function of numbers that never repeat, but only their bands stay together when they are sorted.
+    changes = np.count_nonzero(np.diff(second[np.argsort(first, kind="stable")]))
+    return bool(changes <= 2 * targets and len(first) * chance >= _FEWEST_EXPECTED + 4 * changes)
+
+
+def _one_row_each(cohort: Cohort, rows: Ints) -> Ints:
+    """A person's rows share their height, and often their outcome."""
+    if cohort.cluster is None:
+        return rows
+    shuffled = np.random.default_rng(0).permutation(rows)
+    return shuffled[np.unique(cohort.cluster[shuffled], return_index=True)[1]]
 
 
 def _sample(outcome: Ints, rows: Ints) -> Ints:

@@ -14,6 +14,7 @@ class TrainingOptions(CohortOptions):
     drop: tuple[str, ...] = option(parsers.names, "LIST", "Columns that the model must not use.", (), "commas")
     seed: int = option(parsers.whole(0), "N", "The same seed gives the same result.", 0)
     jobs: int | None = option(parsers.whole(1, 4096), "N", "Cores to use; by default all.")
+    given_as_values: tuple[str, ...] = ()  # In Python: the columns that are not the table's own.
 
     def roles(self) -> tuple[str, ...]:
         return tuple(name for name in super().roles() if name not in self.drop or name in self.protected)

@@ -1,7 +1,7 @@
 """Frames and arrays that are already in memory. pandas is never imported here, only recognised."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
@@ -75,29 +75,60 @@ def given_columns(role: str, given: Any, data: Any) -> list[GivenColumn]:
         return [GivenColumn(str(name), values) for name, values in columns.items()]
     if role == "protected" and getattr(given, "ndim", 1) == 2:
         return [GivenColumn("", column) for column in given.T]
+    if role in ("score", "compare") and getattr(given, "ndim", 1) == 2 and given.shape[1] > 1:
+        raise EvenhandError(
+            f"{role}= has {given.shape[1]} columns with no names. Give the positive outcome's, as in "
+            "predict_proba(X)[:, 1], or a frame whose columns are named after the classes."
+        )
     if isinstance(given, list | tuple) and len(given) <= _MOST_NAMES and any(map(_is_array, given)):
         return [_named(item) if _is_array(item) else GivenColumn(parsers.text(item)) for item in given]
     return [] if role in _TAKE_SEVERAL and _are_names(given, data) else [_named(given)]
 
 
-def with_arrays(data: Any, roles: Mapping[str, Sequence[GivenColumn]]) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    """Return the data's columns and those that were given by their values, and the names that each role then has."""
+def with_arrays(
+    data: Any, roles: Mapping[str, Sequence[GivenColumn]], named: Iterable[str] = ()
+) -> tuple[dict[str, Any], dict[str, list[str]], tuple[str, ...]]:
+    """Return the data's columns with those given by their values, each role's names, and the names that are new.
+
+    Values that equal a column are that column, unless they have another name, or another role has `named` it.
+    """
     table = {} if data is None else _columns_of(data) or read_frame(data, (), any_column).lazy().collect().to_dict()
     table = {str(name): values for name, values in table.items()}
     arrays, names = dict[str, Any](), {role: list[str]() for role in roles}
+    taken = {*map(name_key, named), *(name_key(column.name) for columns in roles.values() for column in columns)}
     for role, columns in roles.items():
         for number, (name, values) in enumerate(columns, start=1):
             if values is not None:
-                name = name.strip() or role + f" {number}" * (len(columns) > 1)
-                # Other values under a column's name, as in `decision=rows["risk"] > 0.3`, must not replace it.
-                if not (name in table and _series(name, table[name]).equals(_series(name, values))):
+                alike = [name] if (name := name.strip()) else [own for own in table if name_key(own) not in taken]
+                if same := next((own for own in alike if own in table and _are_equal(own, table[own], values)), None):
+                    taken.add(name_key(name := same))
+                else:
+                    name = name or role + f" {number}" * (len(columns) > 1)
+                    # Other values under a column's name, as in `decision=rows["risk"] > 0.3`, must not replace it.
                     while name_key(name) in map(name_key, table | arrays):
                         name += f" ({role})"
                 arrays[name] = values
             names[role].append(name)
     # The table's first column stands for its length and its index.
     first = next(({f"{name} in the table": values} for name, values in table.items() if _length(values)), {})
-    return table | _from_columns(first | arrays).select(pl.selectors.by_name(arrays)).to_dict(), names
+    new = tuple(name for name in arrays if name not in table)
+    return table | _from_columns(first | arrays).select(pl.selectors.by_name(new)).to_dict(), names, new
+
+
+def _are_equal(name: str, column: Any, values: Any) -> bool:
+    """Whatever holds them. The first rows settle it for most columns, which then need no converting."""
+    if not (_length(column) and isinstance(values, Sized) and len(values) == len(column)):
+        return False
+    for rows in (slice(_SAMPLE), slice(None)):
+        both = [_series(name, getattr(own, "iloc", own)[rows]) for own in (column, values)]
+        if any(own.dtype.is_nested() or own.dtype in (pl.Object, pl.Binary, pl.Duration) for own in both):
+            return False
+        both = [own.fill_nan(None) if own.dtype.is_float() else own for own in both]
+        if not all(own.dtype.is_numeric() for own in both):
+            both = [own.cast(pl.String) for own in both]
+        if not both[0].equals(both[1]):
+            return False
+    return True
 
 
 def _is_array(given: object) -> bool:

@@ -20,7 +20,7 @@ from evenhand.jobs.mitigate.windows import with_windows
 from evenhand.learn.choosing import FeatureChoice, choose_features
 from evenhand.learn.execution import Fitter
 from evenhand.learn.features import Features
-from evenhand.learn.leaks import without_leaks
+from evenhand.learn.leaks import without_leaks, without_recodings
 from evenhand.learn.learners import Learner
 from evenhand.remedies.search import Search
 
@@ -79,7 +79,7 @@ def _features(cohort: Cohort, split: Split, options: MitigateOptions) -> Feature
         never = [*filter(None, [options.score]), *options.also_predict, *options.window_columns()]
         choice = choose_features(cohort.table, options, never)
         # Of a daily table only earlier days are read, and those are checked as windows.
-        return choice if options.day else without_leaks(choice, cohort, split.train, options)
+        return (without_recodings if options.day else without_leaks)(choice, cohort, split.train, options)
     except EvenhandError:
         # A given score needs no other column, so their faults stop nothing unless the user named them.
         if options.score and not options.features:
