@@ -98,7 +98,7 @@ def test_the_sheet_that_holds_the_columns_is_found_and_two_are_ambiguous(tmp_pat
 @pytest.mark.parametrize("block_bytes", [delimited.BLOCK_BYTES, 301])
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("a,0.5,1,2", "Row 92 .* 4 fields"), ("a,high,1", "'high' in row 92"), ('"a,0.5,1', "Row 92 .* quote")],
+    [("a,0.5,1,2", "Row 92 .* 4 fields"), ("a,0.5.1,1", "'0.5.1' in row 92"), ('"a,0.5,1', "Row 92 .* quote")],
 )
 def test_a_bad_row_is_named(line, message, block_bytes, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)

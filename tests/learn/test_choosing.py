@@ -128,6 +128,6 @@ def test_a_file_sorted_by_outcome_and_a_persons_own_height_are_no_leaks():
     assert not screened(pl.concat([by_outcome.with_row_index("who")] * 40), cluster="who").unused
 
 
-@pytest.mark.parametrize("cell", ["<=1,200.5", "<5 kg", "($5+"])
+@pytest.mark.parametrize("cell", ["<=1,2,5", "<5 kg", "($5+"])
 def test_a_bound_that_cannot_be_read_is_a_word_and_no_number(cell):
     assert np.isnan(feature("lab", [*map(str, np.arange(ROWS - 1) % 50), cell]).values[-1])

@@ -138,6 +138,7 @@ def audit(
     bins: ByColumn = None, merge: ByColumn = None, exclude: ByColumn = None, reference: ByColumn = None,
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
     missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    decimal: str | None = None,
     title: str | None = None, label: ByColumn = None, out: File = None, plan: File = None,
 ) -> Audit:  # fmt: skip
     """Return how a model's predictions, or the outcomes alone, differ between groups.

@@ -122,6 +122,7 @@ def mitigate(
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
     features: Names = None, drop: Names = None, seed: int | None = None, jobs: int | None = None,
     missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    decimal: str | None = None,
     events: Any = None, id: str | None = None, day: str | None = None, time: str | None = None,
     variable: str | None = None, value: str | None = None, steps: int | None = None, step_hours: float | None = None,
     window_start: str | None = None, window_end: str | None = None, time_unit: str | None = None,

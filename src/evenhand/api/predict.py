@@ -92,6 +92,7 @@ class SavedModel:
         events: Any = None, score: Column = None, capacity: Share = None, candidate: str | None = None,
         keep: Names = None, dates: str | None = None, out: File = None, plan: File = None,
         missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+        decimal: str | None = None,
     ) -> Prediction:  # fmt: skip
         """Return the score and the decision for each row, as `evenhand.predict` does."""
         return self._predict(data, events, out, *parse_call(PredictOptions, locals()))
@@ -138,6 +139,7 @@ def predict(
     events: Any = None, score: Column = None, capacity: Share = None, candidate: str | None = None,
     keep: Names = None, dates: str | None = None, out: File = None, plan: File = None,
     missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Prediction:  # fmt: skip
     """Return a saved model's score and decision for each row of a table.
 

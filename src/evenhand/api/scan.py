@@ -97,6 +97,7 @@ def scan(
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
     features: Names = None, drop: Names = None, seed: int | None = None, jobs: int | None = None,
     missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    decimal: str | None = None,
     out: File = None, plan: File = None,
 ) -> Scan:  # fmt: skip
     """Return the badly served groups that nobody named, the proxies of protected columns, and faults in the data.

@@ -93,6 +93,7 @@ def study(
     intersect: bool | None = None, min_group: int | None = None, scheduler: Any = None,
     features: Names = None, drop: Names = None, seed: int | None = None, jobs: int | None = None,
     missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
+    decimal: str | None = None,
     out: File = None, plan: File = None,
 ) -> Study:  # fmt: skip
     """Return how learners fare in each group, with and without the protected columns and balanced sampling.

@@ -111,8 +111,8 @@ def build_cohort(
         raise EvenhandError("--exclude leaves no rows.")
     candidates = table.filter(included)
     outcome, decision = _classes(candidates, options, predictions, several_classes)
-    score = _scores(candidates, predictions.score, outcome)
-    weight = read_weights(candidates.column(options.weight)) if options.weight else None
+    score, score_notes = _scores(candidates, predictions.score, outcome)
+    weight, weight_notes = read_weights(candidates.column(options.weight)) if options.weight else (None, [])
     unusable, used = _unusable(candidates, outcome, decision, score, weight)
     kept = slice(None) if used.all() else used
     cohort = candidates.filter(used)
@@ -136,7 +136,7 @@ def build_cohort(
         rows=Rows.counted(
             table, excluded | {why: _widened(rows, included) for why, rows in unusable.items()}, recipes, person
         ),
-        notes=(*table.notes, *notes, *cluster_notes),
+        notes=(*table.notes, *notes, *score_notes, *weight_notes, *cluster_notes),
         intersect=options.intersect,
         person=person,
     )
@@ -194,13 +194,14 @@ def _classes(
     return outcome, read_decision(table.column(predictions.decision), selected, outcome)
 
 
-def _scores(table: Table, names: Sequence[str], outcome: Classes | None) -> Floats | None:
+def _scores(table: Table, names: Sequence[str], outcome: Classes | None) -> tuple[Floats | None, list[str]]:
     if len(names) > 1:
         if outcome is None:
             raise EvenhandError("Several --score columns, one per class, need --outcome.")
         names = score_columns(names, outcome)
     read = [scores(table.column(name)) for name in names]
-    return np.column_stack(read) if len(read) > 1 else next(iter(read), None)
+    values, notes = [values for values, _ in read], [note for _, notes in read for note in notes]
+    return np.column_stack(values) if len(values) > 1 else next(iter(values), None), notes
 
 
 def _unusable(

@@ -12,7 +12,7 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.header import name_key
 from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier
-from evenhand.data.numbers import numbers, recorded_text
+from evenhand.data.numbers import noted_numbers, recorded_text
 from evenhand.data.tables import Column, Table, is_opaque
 
 PersonKey = tuple[str, ...]  # The columns that tell people apart: an id, or a surname and a given name.
@@ -22,13 +22,13 @@ _NAMESAKES_IN_ANY_TABLE, _NAMESAKES_FOR_EACH_ROW, _MOST_NAMESAKES = 0.05, 1e-6, 
 _NAMESAKES_BY_SURNAME = 0.5
 
 
-def read_weights(column: Column) -> Floats:
-    weight = numbers(column)
+def read_weights(column: Column) -> tuple[Floats, list[str]]:
+    weight, notes = noted_numbers(column)
     if (negative := weight < 0).any():
         raise column.fault(int(negative.argmax()), "but a weight cannot be negative.")
     if (extreme := is_extreme(weight)).any():
         raise column.fault(int(extreme.argmax()), "but a weight must lie between 1e-30 and 1e30. Rescale the column.")
-    return weight
+    return weight, notes
 
 
 def is_extreme(weight: Floats) -> Bools:

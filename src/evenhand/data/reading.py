@@ -38,11 +38,14 @@ class Part:
     wanted: Sequence[str] = ()
     also: Also = None
     missing: tuple[str, ...] = ()
+    decimal: str = ""
+    marks_in_file: str | None = None
 
     def read(self) -> Table:
         with _reading(self.file_name):
             frame = self.load()
         table = Table(frame, np.arange(frame.height) + self.first_number, self.file_name, self.missing)
+        table = replace(table, decimal=self.decimal, marks_in_file=self.marks_in_file)
         if self.is_sheet:
             table = _without_empty_rows(table)
             table = _without_totals(table) if self.is_last and len(table) else table
@@ -88,8 +91,9 @@ def parts_of(
             if path is None
             else _file_parts(path, wanted, options, also, held_whole)
         )
+        decimal = {"point": ".", "comma": ",", None: ""}[options.decimal]
         for part in parts:
-            yield replace(part, file_name=name, wanted=wanted, also=also, missing=options.missing)
+            yield replace(part, file_name=name, wanted=wanted, also=also, missing=options.missing, decimal=decimal)
 
 
 @contextmanager
@@ -119,7 +123,13 @@ def _file_parts(
         yield Part(frame.clone, first_number, is_sheet=True)
     else:
         for block in delimited_blocks(path, wanted, options, held_whole):
-            yield Part(block.parsed, block.first_number, is_sheet=True, is_last=block.is_last)
+            yield Part(
+                block.parsed,
+                block.first_number,
+                is_sheet=True,
+                is_last=block.is_last,
+                marks_in_file=block.dialect.decimal_marks,
+            )
 
 
 def _parquet_parts(path: Path, wanted: Sequence[str], also: Also, held_whole: bool) -> Iterator[Part]:

@@ -16,7 +16,7 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.limits import MOST_KINDS_OF_ROW, MOST_SCORE
 from evenhand.data.bands import banded
 from evenhand.data.labels import distinct_cells, label_key
-from evenhand.data.numbers import MISSING_NUMBERS, Numbers, is_huge, is_number, ranges, try_numbers
+from evenhand.data.numbers import MISSING_NUMBERS, Ranges, are_words, is_huge, is_number, ranges, try_ranges
 from evenhand.data.people import is_extreme
 from evenhand.data.tables import Column, Table
 from evenhand.metrics.grouping import combine, numbered
@@ -54,7 +54,7 @@ class Summary:
     def of(cls, table: Table, reduction: Reduction) -> Self | None:
         """`None` where there are no rows."""
         if reduction.detail and reduction.score:
-            values = try_numbers(table.column(reduction.score)).values
+            values = try_ranges(table.column(reduction.score)).nearest
             table = table.filter((values >= reduction.detail[0]) & (values <= reduction.detail[1]))
         if not len(table):
             return None
@@ -97,13 +97,13 @@ def _numbered_alike(parts: Sequence[Summary], reduction: Reduction) -> tuple[Tab
 
 
 def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
-    numbers = {name: try_numbers(table.column(name)) for name in (reduction.score, reduction.weight) if name}
-    score, weight = (numbers[name].values if name else None for name in (reduction.score, reduction.weight))
+    numbers = {name: try_ranges(table.column(name)) for name in (reduction.score, reduction.weight) if name}
+    score, weight = (numbers[name].nearest if name else None for name in (reduction.score, reduction.weight))
     keys = [
         *(_label_codes(table.column(name)) for name in reduction.labels),
         *(_band_codes(table.column(name), edges) for name, edges in reduction.bands.items()),
         *(_exclusion_codes(table.column(name), values) for name, values in reduction.exclude.items()),
-        *(_fault_codes(read) for read in numbers.values() if not _is_ordinary(read.values)),
+        *(_fault_codes(table.column(name), read) for name, read in numbers.items() if not _is_ordinary(read.nearest)),
         *([] if weight is None else [(weight > 0) + 2 * ((weight < 0) | is_extreme(weight))]),
     ]
     kind, held = combine(keys, [int(key.max()) + 1 for key in keys])
@@ -119,6 +119,7 @@ def _sorted_into_kinds(table: Table, reduction: Reduction) -> _Sorted:
         frame=table.frame[first].with_columns(cells.alias(name) for name, cells in as_read.items()),
         row_numbers=table.row_numbers[first],
         repeats=np.bincount(kind, table.repeats).astype(float),
+        as_read=tuple(as_read),
     )
     return _Sorted(kind, kinds, score, weight)
 
@@ -136,7 +137,11 @@ def _label_codes(column: Column) -> Ints:
 def _band_codes(column: Column, edges: Sequence[float]) -> Ints:
     spans = ranges(column)
     codes = banded(column, spans, edges, strict=False).codes
-    return codes + ((codes > len(edges)) & (spans.unreadable | ~np.isnan(spans.least)))
+    return (
+        codes
+        + ((codes > len(edges)) & (spans.unreadable | ~np.isnan(spans.least)))
+        + are_words(column, spans.unreadable)
+    )
 
 
 def _exclusion_codes(column: Column, values: Sequence[str]) -> Ints:
@@ -152,13 +157,16 @@ def _is_ordinary(values: Floats) -> bool:
     return bool(values.min() >= -MOST_SCORE and values.max() <= MOST_SCORE)
 
 
-def _fault_codes(read: Numbers) -> Ints:
-    return np.select([read.unreadable, is_huge(read.values), np.isnan(read.values)], [3, 2, 1], 0)
+def _fault_codes(column: Column, read: Ranges) -> Ints:
+    faults = [are_words(column, read.unreadable), read.unreadable, is_huge(read.nearest), np.isnan(read.nearest)]
+    return np.select(faults, [4, 3, 2, 1], 0)
 
 
-def _as_read(column: Column, read: Numbers, rows: Ints) -> pl.Series:
-    parsed = pl.Series(read.values[rows]).cast(pl.String)
-    return parsed.zip_with(pl.Series(np.isfinite(read.values[rows])), column.cells.gather(rows).cast(pl.String))
+def _as_read(column: Column, read: Ranges, rows: Ints) -> pl.Series:
+    parsed = pl.Series(read.nearest[rows]).cast(pl.String)
+    return parsed.zip_with(
+        pl.Series(np.isfinite(read.nearest[rows])), replace(column, cells=column.cells.gather(rows)).text
+    )
 
 
 def _too_varied(name: str) -> EvenhandError:

@@ -27,6 +27,9 @@ class Column:
     missing: tuple[str, ...] = ()  # The user's own spellings of a missing value.
     repeats: Floats | None = None  # In a summary of a large table, the rows that each cell stands for.
     binary_floats: bool = False
+    decimal: str = ""
+    marks_in_file: str | None = None
+    as_read: bool = False
 
     @property
     def text(self) -> pl.Series:
@@ -60,6 +63,9 @@ class Table:
     notes: tuple[str, ...] = ()
     repeats: Floats | None = None  # In a summary of a large table, the rows that each row stands for.
     binary_floats: bool = False  # Whether a float32 is read as its exact binary value, and not as `widened` reads it.
+    decimal: str = ""  # The decimal mark that the user stated.
+    marks_in_file: str | None = None  # In a file of text, the decimal marks that its first rows prove.
+    as_read: tuple[str, ...] = ()  # In a summary, the columns whose numbers have been read, and written plainly.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -97,7 +103,9 @@ class Table:
         cells = self.frame.get_column(name if name in self.frame else self.column_name(name))
         if is_opaque(cells.dtype):
             raise EvenhandError(f"Column {quoted(name)} holds {cells.dtype} values. It must hold text or numbers.")
-        return Column(name, cells, self.row_numbers, self.missing, self.repeats, self.binary_floats)
+        as_read = cells.name in self.as_read
+        marks = "." if as_read else self.decimal, self.marks_in_file, as_read
+        return Column(name, cells, self.row_numbers, self.missing, self.repeats, self.binary_floats, *marks)
 
     def filter(self, keep: Bools) -> Self:
         if keep.all():

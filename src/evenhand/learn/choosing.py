@@ -11,7 +11,7 @@ from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.dates import holds_times
 from evenhand.data.ids import are_id_labels, are_id_numbers, holds_names, identifier, identifies_people, is_id_name
-from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, as_plain_numbers, has_codes, ranges, recorded_text, unit_of
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, MOST_WORD_SHARE, NumberFormat, has_codes, recorded_text
 from evenhand.data.people import named_person
 from evenhand.data.tables import Column, Table, is_opaque
 from evenhand.learn.features import Feature, Features, fingerprint
@@ -20,7 +20,7 @@ from evenhand.learn.sentinels import without_sentinels
 CONSTANT, ID_LIKE, NESTED = "constant", "like an id", "neither text nor numbers"
 # A model that leans on the calendar is lost on later rows, and a later date often gives the outcome away.
 DATES = "dates or times"
-# Among many numbers, this many distinct words are notes such as "refused"; more, and the column holds codes.
+# Among many numbers, this many distinct words are notes such as "refused"; more are codes, unless they are rare.
 _MOST_WORDS_AMONG_NUMBERS = 3
 # Any other word among numbers may be a name or a remark about one person.
 _HARMLESS_WORDS = re.compile(
@@ -111,25 +111,27 @@ def _why_unusable(feature: Feature, trusted: bool) -> str | None:
 
 def _numbers_or_levels(column: Column) -> Feature:
     """A file and a frame of the same table are read alike."""
-    cells, unit = column.cells, ""
-    if not cells.dtype.is_numeric():
+    cells = column.cells
+    is_text = not cells.dtype.is_numeric() and cells.dtype != pl.Duration
+    if is_text:
         distinct = recorded_text(replace(column, cells=cells.unique())).drop_nulls()
-        words = distinct.filter(~distinct.str.contains(r"\d"))
+        has_digit = distinct.str.contains(r"\d")
         # Settled before any cell is parsed, as the level "INF" would be refused as an infinite number.
-        if has_codes(distinct) or _are_too_many(words.n_unique(), len(distinct) - len(words)):
+        if has_codes(distinct) or (not has_digit.all() and has_digit.sum() <= MOST_NUMBERS_AS_GROUPS):
             return Feature.of_text(column)
-        unit = unit_of(distinct)
-    spans = ranges(as_plain_numbers(column, unit))
+    written = NumberFormat.of(column)
+    spans = written.read(column)
     values = np.unique(spans.nearest[~np.isnan(spans.least)])
     if is_id_name(column.name) and (values % 1 == 0).all():
         return Feature.of_text(column)  # The order of codes such as `ward_id` means nothing.
-    words = cells.filter(spans.unreadable).cast(pl.String).str.strip_chars().unique().sort()
-    if _are_too_many(words.str.to_lowercase().n_unique(), len(values)):
+    words = column.text.filter(spans.unreadable).str.strip_chars().unique().sort() if is_text else pl.Series(dtype=str)
+    if len(values) <= MOST_NUMBERS_AS_GROUPS and is_text and (len(words) or written.unit):
+        return Feature.of_text(column)
+    # Words with digits, such as V57 among the diagnoses 250.83 and 401, are codes however rare they are.
+    are_rare = spans.unreadable.sum() <= MOST_WORD_SHARE * (spans.unreadable | ~np.isnan(spans.least)).sum()
+    telling = words.filter(words.str.contains(r"\d")) if are_rare else words
+    if telling.str.to_lowercase().n_unique() > _MOST_WORDS_AMONG_NUMBERS:
         return Feature.of_text(column)
     harmless = list(filter(_HARMLESS_WORDS.fullmatch, words))
     remarks = tuple(fingerprint(word) for word in words if word not in harmless)
-    return Feature.of_numbers(replace(column, missing=(*column.missing, *harmless)), unit, remarks)
-
-
-def _are_too_many(words: int, numbers: int) -> bool:
-    return words > (_MOST_WORDS_AMONG_NUMBERS if numbers > MOST_NUMBERS_AS_GROUPS else 0)
+    return Feature.of_numbers(replace(column, missing=(*column.missing, *harmless)), written.unit, remarks)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.dates import DAY, read_times
 from evenhand.data.labels import label_key, labels
-from evenhand.data.numbers import MISSING_NUMBERS, as_plain_numbers, ranges, recorded_text, refuse_unreadable
+from evenhand.data.numbers import MISSING_NUMBERS, NumberFormat, recorded_text
 from evenhand.data.tables import Column
 
 
@@ -49,13 +49,11 @@ class Feature:
     @classmethod
     def of_numbers(cls, column: Column, unit: str = "", remarks: tuple[str, ...] = ()) -> Self:
         """An open-ended cell, such as the age ">89", counts as its finite end."""
-        spans = ranges(as_plain_numbers(column, unit))
+        written = replace(NumberFormat.of(column), unit=unit)
         if remarks:
-            words = column.cells.filter(spans.unreadable).cast(pl.String).str.strip_chars().unique()
-            known = (word for word in words if fingerprint(word) in remarks)
-            spans = ranges(as_plain_numbers(replace(column, missing=(*column.missing, *known)), unit))
-        refuse_unreadable(column, spans.unreadable)
-        return cls(column.name, spans.nearest, None, column.missing, unit=unit, remarks=remarks)
+            words = column.text.filter(written.read(column).unreadable).str.strip_chars().unique()
+            written = replace(written, missing=tuple(word for word in words if fingerprint(word) in remarks))
+        return cls(column.name, written.numbers(column), None, column.missing, unit=unit, remarks=remarks)
 
     @classmethod
     def of_text(cls, column: Column) -> Self:

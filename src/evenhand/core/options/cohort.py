@@ -14,6 +14,9 @@ class FileOptions(Options):
     names: tuple[str, ...] = option(parsers.texts, "LIST", "Column names for a file with no header.", (), "commas")
     sheet: str | None = option(parsers.text, "NAME", "The Excel sheet; by default the one that holds the columns.")
     encoding: str | None = option(parsers.text, "NAME", "The text encoding, such as cp1252; detected by default.")
+    decimal: str | None = option(
+        parsers.one_of("point", "comma"), "point|comma", "The decimal mark, where a cell such as 1,200 leaves it open."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

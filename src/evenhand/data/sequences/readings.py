@@ -261,7 +261,7 @@ def read_measurements(layout: Layout, events: Any, tables: Sequence[Any], option
     """The events; or for a daily layout every line of `tables`, those without an outcome too."""
     if isinstance(layout, EventLayout):
         # The sheet and the names of the columns are those of the other file.
-        own = FileOptions(missing=options.missing, encoding=options.encoding)
+        own = FileOptions(missing=options.missing, encoding=options.encoding, decimal=options.decimal)
         return read_table(events, (layout.id, layout.time, layout.variable, layout.value), own)
     wanted = (layout.id, layout.day, *layout.variables)
     parts = [read_table(table, wanted, options) for table in tables if table is not None]

@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.data.labels import label_key, labels
-from evenhand.data.numbers import numbers, try_numbers
+from evenhand.data.numbers import numbers, try_ranges
 from evenhand.data.sequences.readings import NO_MEASUREMENTS, DailyLayout, EventLayout, Layout, Measurements, Readings
 from evenhand.data.tables import Column
 
@@ -108,8 +108,8 @@ def fit_variable(declared: Variable, training: Measurements, rows: int, coded: b
 
 def _is_text(column: Column) -> bool:
     """Mostly words. A few words among numbers are errors, which reading them as numbers will name."""
-    values, unreadable = try_numbers(column)
-    return column.cells.dtype == pl.Boolean or bool(unreadable.sum() > np.isfinite(values).sum())
+    least, greatest, unreadable = try_ranges(column)
+    return column.cells.dtype == pl.Boolean or bool(unreadable.sum() > (least == greatest).sum())
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.limits import MOST_UNPACKED_BYTES
 from evenhand.core.options.cohort import FileOptions
 from evenhand.data.header import ROWS_SEARCHED, file_names, header_fit
+from evenhand.data.numbers import decimal_marks
 
 BLOCK_BYTES = 2**25
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
@@ -24,6 +25,7 @@ _MOST_LINES_IN_A_VALUE = 100
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**21
 _FEWEST_SWALLOWED = 3
+_LINES_FOR_MARKS = 1_000
 
 
 def _text_blocks(path: Path, encoding: str | None, held_whole: bool) -> Iterator[tuple[bytes, bool]]:
@@ -103,6 +105,7 @@ class Dialect(NamedTuple):
     header: list[str]
     lines_above_rows: int
     first_row: list[str]
+    decimal_marks: str = ""  # Those that the first rows prove.
 
 
 class RecordBlock(NamedTuple):
@@ -122,7 +125,7 @@ class RecordBlock(NamedTuple):
         return frame
 
     def _cells(self) -> pl.DataFrame:
-        separator, names, _, first_row = self.dialect
+        separator, names, _, first_row, _ = self.dialect
         # polars cannot tell an absent last field from an empty one, nor see a quote that follows a space.
         has_spaced_quote = b'"' in self.content and f'{separator} "'.encode() in self.content
         if len(first_row) == len(names) and not has_spaced_quote:
@@ -145,8 +148,10 @@ def delimited_blocks(
     source, dialect, lines = quoted(path.name), None, 0
     for content, is_last in _text_blocks(path, options.encoding, held_whole):
         if dialect is None:
-            dialect = _find_dialect(content[:_HEAD_BYTES].decode(errors="ignore"), wanted, options.names, source)
-            dialect = dialect._replace(header=file_names(dialect.header, wanted, source))
+            head = content[:_HEAD_BYTES].decode(errors="ignore")
+            dialect = _find_dialect(head, wanted, options.names, source)
+            marks = _decimal_marks(head, dialect)
+            dialect = dialect._replace(header=file_names(dialect.header, wanted, source), decimal_marks=marks)
         skipped = 0 if lines else dialect.lines_above_rows
         yield RecordBlock(content, skipped, lines + skipped + 1, is_last, dialect, source)
         lines += 0 if is_last else int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
@@ -174,6 +179,12 @@ def _find_dialect(head: str, wanted: Sequence[str], names: Sequence[str], source
         return Dialect(separator, header, index + height, next((row for row in reader if _is_filled(row)), []))
     except csv.Error as error:
         raise EvenhandError(f"{source} is not a table of text: {error}.") from None
+
+
+def _decimal_marks(head: str, dialect: Dialect) -> str:
+    lines = head[: 4 * _SAMPLE_BYTES].split("\n")[dialect.lines_above_rows :][:_LINES_FOR_MARKS]
+    cells = [cell.strip() for line in lines for cell in _cells(line, dialect.separator)]
+    return decimal_marks(pl.Series(cells, dtype=pl.String))
 
 
 def _cells(line: str, separator: str) -> list[str]:
