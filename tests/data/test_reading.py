@@ -162,11 +162,10 @@ def test_files_may_store_one_column_in_different_types(tmp_path, other, name):
     assert groups_of(parquet_folder(tmp_path, files)) == {"7", name}
 
 
-def test_durations_coarse_dates_and_lists_are_labels_and_no_scores():
+def test_durations_coarse_dates_and_lists_are_labels():
     days = FRAME.with_columns(g=pl.duration(days="y"))
     assert len(groups_of(days)) == 2
-    with pytest.raises(EvenhandError, match="not a number"):
-        audit(FRAME.with_columns(s=days["g"]))
+    assert figures(FRAME.with_columns(s=days["g"])) == figures(FRAME.with_columns(s="y"))
     assert len(groups_of(FRAME.to_dict() | {"g": FRAME["y"].to_numpy().astype("datetime64[M]")})) == 2
     assert groups_of(FRAME.to_pandas().assign(g=[[1]] * len(FRAME))) == {"[1]"}
 

@@ -363,7 +363,7 @@ class _Cells:
         is_negative = (pl.col("sign") == "-").fill_null(False) | pl.col("close").is_not_null()
         is_paired = pl.col("open").is_not_null() == (pl.col("close") == ")").fill_null(False)
         fits = pl.col("unit").is_in(["", unicodedata.normalize("NFKC", unit)]) & is_paired
-        value = pl.when(fits).then(pl.when(is_negative).then(-size).otherwise(size))
+        value: pl.Expr = pl.when(fits).then(pl.when(is_negative).then(-size).otherwise(size))
         if unit == DURATION:
             value = pl.lit(durations(self.odd["tidy"]) / DAY)
         odd = self.odd.select("cell", value=pl.when("is_missing").then(np.nan).otherwise(value), bound=bound)

@@ -77,8 +77,11 @@ class Table:
             if odd := set(part.frame.columns) ^ set(first.frame.columns):
                 raise EvenhandError(f"Only some of the files in {first.source} have the column {listing(sorted(odd))}.")
         frames = [part.frame.select(pl.selectors.by_name(first.frame.columns)) for part in parts]
+        marks = {part.marks_in_file for part in parts}
+        marks = marks if len(marks) == 1 else {"".join({*"".join("." if own is None else own for own in marks)})}
         return replace(
             first,
+            marks_in_file=marks.pop(),
             frame=pl.concat(_typed_alike(frames, first.source), how="vertical_relaxed"),
             row_numbers=np.concatenate([part.row_numbers for part in parts]),
             notes=tuple(note for part in parts for note in part.notes),

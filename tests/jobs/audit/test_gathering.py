@@ -109,7 +109,7 @@ def test_counts_are_exact_at_thresholds_chosen_from_the_histogram(frame, in_part
 
 
 @pytest.mark.parametrize(
-    ("column", "cell"), [("s", "high"), ("s", "inf"), ("w", "-1.5"), ("age", "old"), ("age", ">60")]
+    ("column", "cell"), [("s", "5 lb"), ("s", "inf"), ("w", "-1.5"), ("age", "6 months"), ("age", ">60")]
 )
 def test_a_bad_cell_deep_in_the_table_gives_the_same_error(frame, in_parts, column, cell):
     clean = frame.drop_nulls().filter(pl.col("w") > 0)
