@@ -67,6 +67,9 @@ def timings():
         yield Timing(f"{job}, --{name}", seconds, "the same without", ours)
     seconds = best_of(partial(audit, frame, protected="site"))
     yield Timing(f"{job}, 1,000 groups", seconds, "OxonFair", oxonfair_seconds(frame, ["site"], 1))
+    many = scored_table(rows, sites=5_000)
+    seconds = best_of(lambda: audit(many, protected="site").to_dict(), 1)
+    yield Timing(f"{job}, 5,000 groups", seconds, note="with to_dict, which finds each group's Youden threshold")
     yield from command_line()
 
 

@@ -7,8 +7,8 @@ from scipy.special import expit
 RACES = ["White", "Black", "Hispanic", "Asian", "Other"]
 
 
-def scored_table(rows, seed=0, features=0):
-    """Scores with no ties; about three rows a person; 1,000 sites."""
+def scored_table(rows, seed=0, features=0, sites=1000):
+    """Scores with no ties; about three rows a person, so `person` is found as the cluster."""
     generator = np.random.default_rng(seed)
     race = generator.choice(5, rows, p=[0.55, 0.2, 0.15, 0.07, 0.03])
     inputs = generator.normal(size=(features, rows)) + 0.15 * race
@@ -20,7 +20,7 @@ def scored_table(rows, seed=0, features=0):
             "score": score,
             "race": pl.Series(RACES).gather(race),
             "sex": pl.Series(["female", "male"]).gather(generator.integers(0, 2, rows)),
-            "site": pl.Series([f"site {n}" for n in range(1000)]).gather(generator.integers(0, 1000, rows)),
+            "site": pl.Series([f"site {n}" for n in range(sites)]).gather(generator.integers(0, sites, rows)),
             "weight": generator.lognormal(0, 0.5, rows).round(3),
             "person": generator.integers(0, max(rows // 3, 1), rows),
             **{f"x{index}": column.round(3) for index, column in enumerate(inputs)},

@@ -31,7 +31,8 @@ _MOST_IMBALANCE = 0.1
 class ScoreStrata:
     """Sums by group and narrow bin of scores, from the highest scores down."""
 
-    # [sum, group, bin]: rows, scores, weight, weight with the outcome, squared weight, and that with the outcome.
+    # [sum, group, bin]: rows, scores, weight with the outcome, weight, squared weight, and that with the outcome.
+    # Without weights the last three would repeat others, and are left out.
     sums: Floats
     high: Floats
     low: Floats
@@ -54,7 +55,7 @@ class ScoreStrata:
 
     def standardised(self) -> Estimates:
         """Return each group's outcome rate as if it had the whole file's scores, roughly. It serves to pick pairs."""
-        weight, events = self.sums[2:4]
+        _, _, weight, events, *_ = _all_sums(self.sums)
         expected = (weight * divide(events[0], weight[0], otherwise=0)).sum(axis=1)
         value = self.overall.value[0] + divide(events.sum(axis=1) - expected, weight.sum(axis=1))
         return replace(self.overall, value=value.clip(0, 1))
@@ -108,14 +109,15 @@ class ScoreStrata:
         trials = divide(1, one_trial * (left + self.repeat_inflation[both] - 1))
         return np.array([np.where(one_trial > 0, total(share * events / weight).clip(0, 1), np.nan), trials])
 
-    def _shared_strata(self, both: Ints) -> tuple[Ints, Ints, Floats]:
+    def _shared_strata(self, both: Ints) -> tuple[Ints, Ints, list[Floats]]:
         """Each stratum's pair, end bins, and sums as [sum, side, stratum], where both groups have like scores."""
         size = self.sums[0, both[0]] + self.sums[0, both[1]]
-        pair, bin_ = np.nonzero(size)
+        filled = np.flatnonzero(size > 0)
+        pair, bin_ = np.divmod(filled, max(len(self.high), 1))
         if not len(pair):
-            return pair, np.zeros((2, 0), dtype=np.intp), np.zeros((len(self.sums), 2, 0))
+            return pair, np.zeros((2, 0), dtype=np.intp), _all_sums(np.zeros((3, 2, 0)))
         # Going by its middle row, a full bin is never joined to a neighbour.
-        run = (np.cumsum(size, axis=1)[pair, bin_] - size[pair, bin_] / 2) // _ROWS_IN_A_STRATUM
+        run = (np.cumsum(size, axis=1).take(filled) - size.take(filled) / 2).astype(np.intp) // _ROWS_IN_A_STRATUM
         first = np.flatnonzero((np.diff(run, prepend=-1) != 0) | (np.diff(pair, prepend=-1) != 0))
         # `take` and `compress` keep the strata contiguous, where indexing would not.
         cells = both.take(pair, axis=1) * len(self.high) + bin_
@@ -125,7 +127,12 @@ class ScoreStrata:
         mean, chance = divide(sums[1], sums[0]), np.sqrt(divide(1, sums[0]).sum(axis=0))
         alike = (np.abs(mean[0] - mean[1]) <= width * (_MOST_IMBALANCE + chance)) | (width == 0)
         kept = alike & (sums[0] > 0).all(axis=0)
-        return pair[first[kept]], ends[:, kept], sums.compress(kept, axis=-1)
+        return pair[first[kept]], ends[:, kept], _all_sums(sums.compress(kept, axis=-1))
+
+
+def _all_sums(sums: Floats) -> list[Floats]:
+    """Return rows, scores, weight, weight with the outcome, squared weight, and that with the outcome."""
+    return [sums[index] for index in ((0, 1, 0, 2, 0, 2) if len(sums) == 3 else (0, 1, 3, 2, 4, 5))]
 
 
 def _bin_starts(score: Floats, rows: Floats, bins: int) -> Ints:
@@ -141,15 +148,15 @@ def _bin_starts(score: Floats, rows: Floats, bins: int) -> Ints:
 
 def _sums_by_group(measurement: Measurement, tally: Tally, bin_of_entry: Ints, bins: int) -> Floats:
     if not bins:
-        return np.zeros((6, len(measurement.keys), 0))
+        return np.zeros((3, len(measurement.keys), 0))
     keys, entry = numbered((tally.cell.astype(np.intp) * bins + bin_of_entry) * 2 + tally.outcome)
     (cell, bin_), y_true = np.divmod(keys // 2, bins), keys % 2
     rows, scores = sums_by(entry, tally.rows), sums_by(entry, tally.rows * np.asarray(tally.score))
     weight, square = (rows if sums is tally.rows else sums_by(entry, sums) for sums in (tally.weight, tally.square))
-    pooled = rows, scores, weight, weight * y_true, square, square * y_true
-    by_partition = [
-        [sums_by(key, sums, len(partition.values) * bins).reshape(-1, bins) for sums in pooled]
-        for partition in measurement.partitions
-        for key in [partition.group_of_cell[cell].astype(np.intp) * bins + bin_]
-    ]
-    return np.concatenate(by_partition, axis=1)
+    pooled = [rows, scores, weight * y_true, *(() if square is weight is rows else (weight, square, square * y_true))]
+    by_group, first = np.empty((len(pooled), len(measurement.keys), bins)), 0
+    for partition in measurement.partitions:
+        key, groups = partition.group_of_cell[cell].astype(np.intp) * bins + bin_, len(partition.values)
+        for totals, sums in zip(by_group[:, first : (first := first + groups)], pooled, strict=True):
+            totals[:] = sums_by(key, sums, groups * bins).reshape(-1, bins)
+    return by_group

@@ -88,9 +88,12 @@ class ScoreEstimator:
     def __init__(self, scored: Scored, confusion: Confusion) -> None:
         self._scored = scored
         classes = scored.tally.classes
-        people = np.array([_effective_people(np.repeat(row, classes), confusion)[0] for row in np.eye(classes)])
+        # Each outcome class, and then all of them.
+        cells = np.vstack([np.eye(classes), np.ones(classes)]).repeat(classes, axis=1)
+        squares = np.concatenate([confusion.person_squares(own) for own in cells])
+        people = divide((cells @ confusion.weight.ravel()) ** 2, squares, otherwise=0)
+        people, everybody = people[:-1], float(people[-1])
         present = people[people > 0]
-        everybody = float(_effective_people(np.ones(classes**2), confusion)[0])
         rarest = float(present.min()) if classes == 2 else float(max(present.sum() - present.max(), 1))
         self._rarest = rarest
         self._most_trials = 3 * rarest * (1 - rarest / max(present.sum(), rarest + 1))

@@ -122,7 +122,8 @@ def svg_of(chart: Chart) -> str:
         for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if not axis.get_label_text()):
             axis.set_label_coords(0.5, 0.5)  # Or the ticks are measured to place a label that is not there.
         # `savefig` would draw everything twice.
-        _Canvas(figure).print_svg(stream, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        canvas: Any = _Canvas(figure)
+        canvas.print_svg(stream, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return stream.getvalue()[stream.getvalue().index("<svg") :]
 
 
