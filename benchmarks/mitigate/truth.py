@@ -61,7 +61,7 @@ def draw(people, rows, seed):
 
 def true_excess(people, run):
     """How far the model truly lies beyond its goal. It goes through `predict`, and uses none of evenhand's metrics."""
-    selected = (SavedModel(run.models[0]).predict(people)["decision"] == "1").to_numpy()
+    selected = (SavedModel(run.models[0]).predict(people)["decision"] == 1).to_numpy()
     chance, truth, group = (people[name].to_numpy() for name in ("chance", "truth", "group"))
     among = {"selection_rate": chance, "tpr": chance * truth, "fpr": chance * (1 - truth)}
     [goal] = run.exact.options.goals

@@ -1,5 +1,7 @@
 """`predict`: raw rows in, and one decision for each out."""
 
+import json
+
 import polars as pl
 import pytest
 
@@ -45,18 +47,25 @@ def test_another_spelling_of_the_same_rows_gives_the_same_decisions(steered, by_
     assert all(evenhand.predict(m, shouted).table.equals(evenhand.predict(m, NEW).table) for m in (steered, by_group))
 
 
-def test_a_missing_column_and_an_unseen_group_are_refused_by_name(steered, by_group):
+def test_a_missing_column_is_refused_by_name(steered):
     with pytest.raises(evenhand.EvenhandError, match="'hint'"):
         evenhand.predict(steered, NEW.drop("hint"))
-    for value, name in (("island", "'island'"), (None, "'not recorded'")):
-        with pytest.raises(evenhand.EvenhandError, match=f"'g' has the group {name}"):
-            evenhand.predict(by_group, NEW.with_columns(pl.col("g").replace("b", value)))
+
+
+@pytest.mark.parametrize("group", ["island", None])
+def test_a_new_group_is_flagged_and_gets_the_common_threshold(by_group, group):
+    common = json.loads((by_group / "model" / "model.json").read_text())["candidates"][0]["rule"]["common"]
+    decided, is_new = evenhand.predict(by_group, NEW.with_columns(pl.col("g").replace("b", group))), NEW["g"] == "b"
+    assert (decided["flags"].fill_null("") == "g").equals(is_new)
+    assert ((decided["decision"] == "yes") == (NEW["s"] >= common)).filter(is_new).all()
+    assert (decided["decision"] == evenhand.predict(by_group, NEW)["decision"]).filter(~is_new).all()
 
 
 def test_a_protected_input_is_checked_too():
     model = trained(TRAIN, attribute_use="direct", remedies="none").model
-    with pytest.raises(evenhand.EvenhandError, match="'island'"):
-        model.predict(NEW.with_columns(g=pl.lit("island")))
+    assert model.predict(NEW.with_columns(g=pl.lit("island")))["flags"].str.contains("g").sum() == len(NEW)
+    with pytest.raises(evenhand.EvenhandError, match="'g' is all blank"):
+        model.predict(NEW.with_columns(g=None))
 
 
 def test_an_unseen_level_of_another_column_is_counted(steered):
@@ -68,7 +77,7 @@ def test_an_unseen_level_of_another_column_is_counted(steered):
 def test_a_row_with_no_score_gets_no_decision_and_a_changed_scale_is_refused(by_group):
     prediction = evenhand.predict(by_group, NEW.with_columns(s=pl.when(pl.int_range(pl.len()) > 2).then("s")))
     assert prediction["decision"].is_null().arg_true().to_list() == [0, 1, 2]
-    with pytest.raises(evenhand.EvenhandError, match="from 0 to 1"):
+    with pytest.raises(evenhand.EvenhandError, match=r"'s' ran from .* another scale"):
         evenhand.predict(by_group, NEW.with_columns(pl.col("s") * 100))
 
 

@@ -31,8 +31,8 @@ def test_parts_give_the_decisions_of_the_whole(model, name, capacity, tmp_path, 
 def test_a_fault_in_a_late_part_leaves_the_earlier_file(model, name, tmp_path, monkeypatch):
     (out := tmp_path / name).write_text("earlier")
     monkeypatch.setattr(reading, "PART_ROWS", 700)
-    faulty = ROWS.with_columns(ROWS["lab_index"].scatter(2900, float("inf")))
-    with pytest.raises(evenhand.EvenhandError, match="row 2,901"):
+    faulty = ROWS.with_columns(ROWS["lab_index"].scatter(range(2800, 3000), -999))
+    with pytest.raises(evenhand.EvenhandError, match=r"'lab_index' .* often holds -999"):
         model.predict(faulty.lazy(), out=out)
     assert out.read_text() == "earlier"
 

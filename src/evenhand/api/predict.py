@@ -21,7 +21,7 @@ from evenhand.store.model import About, Model
 
 
 class Prediction:
-    """`table` has one row for each input row, in order, with `score` and `decision`."""
+    """`table` has one row for each input row, in order, with `score`, `decision` and `flags`."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class SavedModel:
     def predict(
         self, data: Any, *,
         events: Any = None, score: Column = None, capacity: Share = None, candidate: str | None = None,
-        keep: Names = None, dates: str | None = None, out: File = None, plan: File = None,
+        keep: Names = None, dates: str | None = None, accept_shift: Names = None, out: File = None, plan: File = None,
         missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
         decimal: str | None = None,
     ) -> Prediction:  # fmt: skip
@@ -137,7 +137,7 @@ def load(model: str | PathLike[str], candidate: str | None = None) -> SavedModel
 def predict(
     model: SavedModel | str | PathLike[str], data: Any, *,
     events: Any = None, score: Column = None, capacity: Share = None, candidate: str | None = None,
-    keep: Names = None, dates: str | None = None, out: File = None, plan: File = None,
+    keep: Names = None, dates: str | None = None, accept_shift: Names = None, out: File = None, plan: File = None,
     missing: Names = None, names: Names = None, sheet: str | None = None, encoding: str | None = None,
     decimal: str | None = None,
 ) -> Prediction:  # fmt: skip
@@ -154,7 +154,7 @@ def predict(
     >>> rows = {"x": x, "sex": np.where(group < 0.5, "F", "M"), "ill": noise < x}
     >>> fix = evenhand.mitigate(rows, outcome="ill", score="x", protected="sex", goal="tpr_gap<=0.2", jobs=1)
     >>> evenhand.predict(fix.model, {"x": [0.05, 0.95], "sex": ["F", "M"]})["decision"].to_list()
-    ['false', 'true']
+    [False, True]
     """
     rows, parsed = parse_call(PredictOptions, locals())
     saved = model if isinstance(model, SavedModel) else load(model, parsed.candidate)

@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _stop(status: int, error: BaseException, *message: str) -> int:
     """Prints the message and the error's notes on one line, and returns the status."""
     if line := " ".join([*message, *getattr(error, "__notes__", ())]):
-        from evenhand.report.blocks import printable
+        from evenhand.core.errors import printable
 
         print(f"evenhand: {printable(line)}", file=sys.stderr)
     return status

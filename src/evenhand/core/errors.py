@@ -15,6 +15,7 @@ _FLAG = re.compile(
     ))?""",
     re.VERBOSE,
 )
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WITHOUT_VALUE = {"json": "to_dict()", **{name: f"{name}=True" for name in ("intersect", "download", "confirm")}}
 
 
@@ -47,6 +48,11 @@ def quoted(value: object) -> str:
     """A user's value, safe to print: control characters are escaped and long text is cut."""
     text = str(value)
     return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")
+
+
+def printable(text: str) -> str:
+    """Control characters written out, so that a user's text cannot steer a terminal or break a file."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

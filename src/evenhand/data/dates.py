@@ -95,19 +95,6 @@ def read_times(column: Column, unit: str | None, order: str | None) -> Times:
     return _from_text(column, unit, order)
 
 
-def latest_instants(column: Column, times: Times) -> pl.Series:
-    """When each time is sure to have passed. A date without a time of day may stand for any moment of that day."""
-    if times.kind == "elapsed times":
-        return times.instant
-    # Many programs can write a bare date only as midnight, so a column of midnights holds bare dates.
-    if (times.written % DAY == 0).all():
-        return times.instant + (DAY - 1)
-    if column.cells.dtype.is_temporal():
-        return times.instant
-    has_clock = column.cells.cast(pl.String).str.contains(":", literal=True)
-    return times.instant + (~has_clock).cast(pl.Int64) * (DAY - 1)
-
-
 def _from_text(column: Column, unit: str | None, order: str | None) -> Times:
     cells = column.cells.fill_nan(None) if column.cells.dtype.is_float() else column.cells
     # Times repeat, so each spelling is read once.

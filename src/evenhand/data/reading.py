@@ -1,10 +1,13 @@
 """Any source of rows as a table, whole or in parts."""
 
+import csv
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,14 +19,16 @@ from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import FileOptions
 from evenhand.data.header import REPEAT, namesakes, original_name
 from evenhand.data.sources import parquet, statistical
-from evenhand.data.sources.delimited import delimited_blocks
+from evenhand.data.sources.delimited import RecordBlock, delimited_blocks
 from evenhand.data.sources.frames import SOURCE, Also, any_column, kept_columns, read_frame
-from evenhand.data.tables import Table
+from evenhand.data.tables import Column, Table
 
 PART_ROWS = 1_000_000
 _PART_CELLS = 20_000_000
+_CELLS_TO_TYPE = 1_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TOTALS = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_EMPTY_LINE = re.compile(rb"(?m)^[ \t]*$")
 
 
 @dataclass(frozen=True)
@@ -35,18 +40,22 @@ class Part:
     file_name: str | None = None
     is_sheet: bool = False  # Typed or exported by a person, so it may hold empty rows.
     is_last: bool = True
+    records: RecordBlock | None = None  # Of a file of text.
     wanted: Sequence[str] = ()
     also: Also = None
     missing: tuple[str, ...] = ()
     decimal: str = ""
     marks_in_file: str | None = None
 
-    def read(self) -> Table:
+    def read(self, every_row: bool = False) -> Table:
+        """With `every_row`, an empty row and one that looks like totals are rows like any other."""
         with _reading(self.file_name):
             frame = self.load()
         table = Table(frame, np.arange(frame.height) + self.first_number, self.file_name, self.missing)
         table = replace(table, decimal=self.decimal, marks_in_file=self.marks_in_file)
-        if self.is_sheet:
+        if every_row:
+            table = _without_empty_lines(table, self.records) if self.records else table
+        elif self.is_sheet:
             table = _without_empty_rows(table)
             table = _without_totals(table) if self.is_last and len(table) else table
         table = _without_copies(table, self.wanted)
@@ -56,21 +65,39 @@ class Part:
         return replace(table, frame=pl.DataFrame([table.frame[name] for name in kept.values()]))
 
 
-def read_table(data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False) -> Table:
-    """Reads a path, a frame or a dict of arrays, which must hold the `wanted` columns."""
+def read_table(
+    data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False, every_row: bool = False
+) -> Table:
+    """Reads a path, a frame or a dict of arrays, which must hold the `wanted` columns.
+
+    `every_row` is as for `Part.read`, and then the table may have none.
+    """
     parts = parts_of(data, wanted, options, any_column if every_column else None, held_whole=True)
-    return with_rows(_without_copies(Table.joined([part.read() for part in parts])))
+    table = _without_copies(Table.joined([part.read(every_row) for part in parts]))
+    return table if every_row else with_rows(table)
 
 
-def read_parts(data: Any, wanted: Sequence[str], options: FileOptions, every_column: bool = False) -> Iterator[Table]:
-    """The rows of `read_table`, a part at a time."""
+def read_parts(data: Any, wanted: Sequence[str], options: FileOptions, also: Also = None) -> Iterator[Table]:
+    """Yield every row of the source, a part at a time."""
     rows = 0
-    for part in parts_of(data, wanted, options, any_column if every_column else None):
-        if len(table := part.read()):
+    for part in parts_of(data, wanted, options, also):
+        if len(table := part.read(every_row=True)):
             rows += len(table)
             yield table
     if not rows:
         with_rows(table)
+
+
+def is_typed_as_text(data: Any, column: Column) -> bool:
+    """Return whether the source itself says that a column of it is text, as a CSV file or a workbook cannot."""
+    if column.cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    if isinstance(data, str | PathLike):
+        path = Path(data).expanduser()
+        return path.is_dir() or path.suffix.casefold() in parquet.SUFFIXES
+    # Lists and pandas' own types are read as text, whatever they hold.
+    held = (cells for name, cells in getattr(data, "items", tuple)() if str(name).strip() == column.cells.name)
+    return any(isinstance(cell, str) for cell in islice(next(held, [""]), _CELLS_TO_TYPE))
 
 
 def with_rows(table: Table) -> Table:
@@ -128,6 +155,7 @@ def _file_parts(
                 block.first_number,
                 is_sheet=True,
                 is_last=block.is_last,
+                records=block,
                 marks_in_file=block.dialect.decimal_marks,
             )
 
@@ -185,6 +213,19 @@ def _without_empty_rows(table: Table) -> Table:
     keep = np.ones(len(table), dtype=bool)
     keep[blank] = False
     return table.filter(keep)
+
+
+def _without_empty_lines(table: Table, block: RecordBlock) -> Table:
+    """A line with no separator and no text is no record. Inside a file of one column, though, it is a blank cell."""
+    if not len(table) or len(_without_empty_rows(table)) == len(table):
+        return table
+    trailing = block.content[len(block.content.rstrip(b" \n")) :].removesuffix(b"\n").count(b"\n")
+    is_record = np.arange(len(table)) < len(table) - trailing * block.is_last
+    if len(block.dialect.header) > 1 and (not block.is_last or _EMPTY_LINE.search(block.content.rstrip(b" \n"))):
+        lines = islice(io.StringIO(block.content.decode()), block.lines_to_skip, None)
+        records = csv.reader(lines, delimiter=block.dialect.separator, skipinitialspace=True)
+        is_record = np.array([len(cells) > 1 or any(map(str.strip, cells)) for cells in records])
+    return table.filter(is_record)
 
 
 def _without_totals(table: Table) -> Table:

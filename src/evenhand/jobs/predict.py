@@ -1,27 +1,30 @@
 """`predict`: a saved model's decisions on new rows, a batch at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from evenhand.core.arrays import Bools, Floats
-from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.options.predict import PredictOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.reading import read_parts
 from evenhand.data.sequences.readings import check_events, read_measurements
+from evenhand.data.sources.frames import any_column
 from evenhand.data.tables import Table
+from evenhand.metrics.grouping import numbered
 from evenhand.metrics.ranking import Ranking
 from evenhand.policy.rules import capacity_threshold
+from evenhand.store.contract import Contract, ShiftCheck
 from evenhand.store.model import Decided, Model
 from evenhand.store.scorers import Batch
 
-SCORE, DECISION = "score", "decision"
+SCORE, DECISION, FLAGS = "score", "decision", "flags"
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,15 @@ class Account:
     excluded: int = 0  # Of a kind that the model's --exclude left out.
     unmeasured: int = 0  # With nothing in their window of time series.
     unseen: Mapping[str, int] = field(default_factory=dict)
+    flagged: int = 0  # With a strange value.
+    flags: Mapping[str, int] = field(default_factory=dict)  # The same, by column.
+    shifts: tuple[str, ...] = ()  # The changes that --accept-shift let through, in words.
 
     def __add__(self, other: Self) -> Self:
-        names = ("rows", "selected", "undecided", "excluded", "unmeasured")
+        names = ("rows", "selected", "undecided", "excluded", "unmeasured", "flagged")
         counts = {name: getattr(self, name) + getattr(other, name) for name in names}
-        return type(self)(**counts, unseen=dict(Counter(self.unseen) + Counter(other.unseen)))
+        unseen, flags = Counter(self.unseen) + Counter(other.unseen), Counter(self.flags) + Counter(other.flags)
+        return type(self)(**counts, unseen=dict(unseen), flags=dict(flags), shifts=(*self.shifts, *other.shifts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,35 +55,82 @@ class ScoredBatch:
     kept: pl.DataFrame
     decided: Decided
     excluded: int
+    shifts: tuple[str, ...] = ()
 
-    def cut(self, classes: tuple[str, ...], at: float = 0.0) -> tuple[pl.DataFrame, Account]:
+    def cut(self, model: Model, at: float = 0.0) -> tuple[pl.DataFrame, Account]:
         score, margin = self.decided.score, self.decided.margin
         selected, undecided = margin >= at, np.isnan(score)
-        decision = pl.Series(DECISION, [*classes, None]).gather(np.where(undecided, 2, selected))
+        decision = model.decisions().extend_constant(None, 1).alias(DECISION).gather(np.where(undecided, 2, selected))
         also = (pl.Series(f"{SCORE}_{name}", values) for name, values in self.decided.also.items())
         frame = pl.DataFrame([*self.kept, pl.Series(SCORE, score, nan_to_null=True), decision]).with_columns(also)
         counts = len(score), int(selected.sum()), int(undecided.sum()), self.excluded, self.decided.unmeasured
-        return frame, Account(*counts, self.decided.unseen)
+        account = Account(*counts, self.decided.unseen, shifts=self.shifts)
+        if model.contract is None:
+            return frame, account
+        flags = {name: np.flatnonzero(rows) for name, rows in self.decided.inspection.flags.items() if rows.any()}
+        named = _flag_cells(flags, len(score))
+        by_column = {name: len(rows) for name, rows in flags.items()}
+        return frame.with_columns(named), replace(account, flagged=named.count(), flags=by_column)
+
+
+def _flag_cells(flags: Mapping[str, Ints], rows: int) -> pl.Series:
+    """Return the names of each row's flagged columns, joined by semicolons, or null."""
+    texts, code = [""], np.zeros(rows, dtype=np.intp)
+    for name, flagged in flags.items():
+        earlier, position = numbered(code[flagged])
+        code[flagged] = position.astype(np.intp) + len(texts)
+        texts += [f"{texts[index]};{name}" if index else name for index in earlier]
+    return pl.Series(FLAGS, [None, *texts[1:]], dtype=pl.String).gather(code)
 
 
 def predict_batches(
     model: Model, data: Any, options: PredictOptions, events: Any = None
 ) -> Iterator[tuple[pl.DataFrame, Account]]:
     """One output row for each input row, in order. Under a capacity every batch is scored before the first is cut."""
+    contract = model.contract_for(options.score)
+    _check_accepted(contract, options.accept_shift)
     for name in options.keep:
-        if name_key(name) in (SCORE, DECISION):
+        if name_key(name) in (SCORE, DECISION, contract and FLAGS):
             raise EvenhandError(f"--keep cannot copy {quoted(name)}: the output has its own column of that name.")
     layout = model.recipe.layout if model.recipe else None
     check_events(events, wanted=model.reads_events)
-    measurements = read_measurements(layout, events, [data], options) if layout else None
+    measurements = read_measurements(layout, events, [data], options, every_row=True) if layout else None
     wanted = [*model.columns(options.score), *options.keep]
-    tables = read_parts(data, wanted, options, every_column=bool(model.about.exclude) or not wanted)
-    batches: Iterable[ScoredBatch] = (_scored(model, table, measurements, options) for table in tables)
+    optional = {name_key(name) for name in (*model.about.exclude, contract and contract.person) if name}
+    also = (lambda name: name_key(name) in optional) if wanted else any_column
+    batches: Iterable[ScoredBatch] = _checked(model, read_parts(data, wanted, options, also), measurements, options)
     at = 0.0
     if options.capacity is not None:
         batches = list(batches)
-        at = _capacity_cut(np.concatenate([each.decided.margin for each in batches]), options.capacity)
-    return (each.cut(model.about.classes, at) for each in batches)
+        at = _capacity_cut(np.concatenate([batch.decided.margin for batch in batches]), options.capacity)
+    return (batch.cut(model, at) for batch in batches)
+
+
+def _check_accepted(contract: Contract | None, accepted: Sequence[str]) -> None:
+    if accepted and contract is None:
+        raise EvenhandError("A model of format 1 does not check its input. Leave out --accept-shift.")
+    known = [rules.name for rules in (*contract.columns, *contract.variables)] if contract else []
+    for name in accepted:
+        if name_key(name) not in map(name_key, known):
+            raise EvenhandError(
+                f"--accept-shift names {quoted(name)}, which is no input.{suggestion(name, known)} "
+                f"The model checks {listing(known, 30)}."
+            )
+
+
+def _checked(
+    model: Model, tables: Iterator[Table], measurements: Table | None, options: PredictOptions
+) -> Iterator[ScoredBatch]:
+    """All the parts are judged as one batch before the last is given, so a refusal leaves no file."""
+    check, batch = ShiftCheck(model.contract_for(options.score) or Contract(())), None
+    for table in tables:
+        if batch:
+            yield batch
+        batch = _scored(model, table, measurements, options)
+        check.add(table, inspection := batch.decided.inspection)
+        batch = replace(batch, decided=replace(batch.decided, inspection=replace(inspection, evidence={})))
+    assert batch is not None
+    yield replace(batch, shifts=tuple(check.enforce(options.accept_shift)))
 
 
 def _scored(model: Model, table: Table, measurements: Table | None, options: PredictOptions) -> ScoredBatch:
@@ -89,8 +143,7 @@ def _excluded(model: Model, table: Table) -> Bools:
     rows, held = np.zeros(len(table), dtype=bool), {name_key(name) for name in table.frame.columns}
     for name, values in model.about.exclude.items():
         if name_key(name) in held:
-            found = labels(replace(table.column(name), missing=model.about.missing))
-            rows |= found.is_any_of(values)
+            rows |= labels(replace(table.column(name), missing=model.about.missing)).is_any_of(values)
     return rows
 
 

@@ -90,7 +90,7 @@ class OneHot:
         return len(self.levels) + 1
 
     def read(self, column: Column) -> Feature:
-        return Feature.of_text(column)
+        return Feature.of_text(column, joins_truths=False)
 
     def positions(self, feature: Feature) -> Ints:
         position = {level: index for index, level in enumerate(self.levels)}
@@ -122,10 +122,11 @@ class Encoder:
         """For each column of the matrix, the position of the feature that it came from."""
         return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
 
-    def read(self, table: Table) -> Features:
-        """Return a new table's columns, parsed as the training table's were. A missing column is refused by name."""
+    def read(self, table: Table, parsed: Mapping[str, Feature] | None = None) -> Features:
+        """Return a new table's columns, reading any that are not `parsed` yet. A missing column is refused by name."""
         features = [
-            recipe.read(replace(table.column(recipe.name), missing=(*recipe.missing, *table.missing)))
+            (parsed or {}).get(recipe.name)
+            or recipe.read(replace(table.column(recipe.name), missing=(*recipe.missing, *table.missing)))
             for recipe in self.columns
         ]
         return Features(tuple(features), len(table))

@@ -1,7 +1,7 @@
 """A table's columns as a model's inputs: each parsed once, into numbers or into levels."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,11 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evenhand.core.arrays import Bools, Floats
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.data.dates import DAY, read_times
-from evenhand.data.labels import label_key, labels
+from evenhand.data.labels import Labels, distinct_cells, label_key, labels
 from evenhand.data.numbers import MISSING_NUMBERS, NumberFormat, recorded_text
 from evenhand.data.tables import Column
+
+_TRUTHS = {"0": 0, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1, "true": 1}
 
 
 def digest(*parts: object) -> str:
@@ -34,6 +37,44 @@ def fingerprint(text: str) -> str:
     return digest(label_key(text.strip()))[:4]
 
 
+def read_numbers(column: Column, written: NumberFormat, remarks: Collection[str] = ()) -> tuple[Floats, Bools]:
+    """Return the numbers, and which cells are none though they are not blank. Both kinds are NaN."""
+    spans = _with_remarks(written, column, remarks).read(column)
+    if (infinite := np.isinf(values := spans.nearest)).any():
+        return np.where(infinite, np.nan, values), spans.unreadable | infinite
+    return values, spans.unreadable
+
+
+def _with_remarks(written: NumberFormat, column: Column, remarks: Collection[str]) -> NumberFormat:
+    if not remarks:
+        return written
+    words = column.text.filter(written.read(column).unreadable).str.strip_chars().unique()
+    return replace(written, missing=tuple(word for word in words if fingerprint(word) in remarks))
+
+
+def as_digits(column: Column) -> Column:
+    """Return the column with 1 for yes, Y and true, and 0 for their opposites."""
+    if column.cells.dtype.is_numeric() or column.cells.dtype == pl.Boolean:
+        return column
+    digits = {cell: _TRUTHS.get(label_key(cell).rstrip(".")) for cell in column.text.drop_nulls().unique()}
+    words = {cell: str(digit) for cell, digit in digits.items() if digit is not None and cell != str(digit)}
+    return replace(column, cells=column.text.replace(words)) if words else column
+
+
+def _spellings_of_truth(known: Collection[str]) -> dict[str, str]:
+    """Return the known level for each spelling of yes and of no, where the levels are such answers."""
+    level = {_TRUTHS[key]: key for key in sorted(known) if key in _TRUTHS}
+    # The N of a compass is no answer, nor is the 1 of a scale.
+    others = [key for key in known if key and key not in _TRUTHS]
+    if others and (len(level) < 2 or any(key[0].isdigit() for key in others)):
+        return {}
+    return {key: level[truth] for key, truth in _TRUTHS.items() if truth in level}
+
+
+def _level(key: str) -> str:
+    return "" if (key := label_key(key.rstrip("."))) in MISSING_NUMBERS else key
+
+
 @dataclass(frozen=True, eq=False)
 class Feature:
     """Numbers, with NaN for the missing; or each row's index among `levels`, where "" is the blank."""
@@ -49,22 +90,30 @@ class Feature:
     @classmethod
     def of_numbers(cls, column: Column, unit: str = "", remarks: tuple[str, ...] = ()) -> Self:
         """An open-ended cell, such as the age ">89", counts as its finite end."""
-        written = replace(NumberFormat.of(column), unit=unit)
-        if remarks:
-            words = column.text.filter(written.read(column).unreadable).str.strip_chars().unique()
-            written = replace(written, missing=tuple(word for word in words if fingerprint(word) in remarks))
+        written = _with_remarks(replace(NumberFormat.of(column), unit=unit), column, remarks)
         return cls(column.name, written.numbers(column), None, column.missing, unit=unit, remarks=remarks)
 
     @classmethod
-    def of_text(cls, column: Column) -> Self:
-        """A cell's level never depends on the other cells, so a batch of one row is read as the training table was."""
+    def of_text(cls, column: Column, joins_truths: bool = True) -> Self:
+        """Return a column's own levels. With `joins_truths`, yes, Y, true and 1 are one."""
         held = labels(column)
-        keys = [label_key(label_key(level or "").rstrip(".")) for level in held.levels]
-        held = held.renamed(["" if key in MISSING_NUMBERS else key for key in keys])
+        keys = [_level(label_key(level or "")) for level in held.levels]
+        truths = _spellings_of_truth(keys) if joins_truths else {}
+        held = held.renamed([truths.get(key, key) for key in keys])
         return cls(column.name, held.codes, held.recorded, column.missing)
 
     @classmethod
-    def of_times(cls, column: Column) -> Self:
+    def of_levels(cls, column: Column, known: Collection[str]) -> Self:
+        """Return each cell as the `known` level that it spells, or else as a new one, whatever the other cells are."""
+        spellings, codes = distinct_cells(column)
+        level = _spellings_of_truth(known) | {key: key for key in known}
+        level |= dict.fromkeys(map(label_key, column.missing), "")
+        keys = [key if key in level else _level(key) for key in map(label_key, spellings)]
+        held = Labels(tuple(keys), codes).renamed([level.get(key, key) for key in keys])
+        return cls(column.name, held.codes, held.recorded, column.missing)
+
+    @classmethod
+    def of_times(cls, column: Column, order: str | None = None) -> Self:
         """Dates as days since 1970, and elapsed times as days."""
         cells = column.cells
         if cells.dtype == pl.String:
@@ -72,7 +121,7 @@ class Feature:
         days = np.full(len(cells), np.nan)
         try:
             if cells.null_count() < len(cells):
-                days = read_times(replace(column, cells=cells), None, None).instant.cast(pl.Float64).to_numpy() / DAY
+                days = read_times(replace(column, cells=cells), None, order).instant.cast(pl.Float64).to_numpy() / DAY
         except EvenhandError:
             raise EvenhandError(
                 f"The dates in column {quoted(column.name)} cannot all be read in one certain way. "

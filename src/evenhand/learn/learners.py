@@ -18,7 +18,7 @@ from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.learn.encoding import Matrix
 from evenhand.learn.features import digest
-from evenhand.learn.predictors import FittedModel, Linear, Trees, from_logits
+from evenhand.learn.predictors import FittedModel, Linear, Trees, from_logits, import_xgboost
 from evenhand.learn.sampling import weighted_resample
 
 TREES = 100
@@ -87,8 +87,7 @@ def boosted(examples: TrainingSet, trees: int) -> FittedModel:
 
 
 def _grown(examples: TrainingSet, label: Any, settings: dict[str, Any], rounds: int) -> Trees:
-    import xgboost
-
+    xgboost = import_xgboost()
     rows = xgboost.QuantileDMatrix(
         examples.matrix, label, weight=examples.weight, max_bin=settings["max_bin"], nthread=1
     )

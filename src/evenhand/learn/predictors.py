@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 import numpy as np
@@ -10,11 +11,25 @@ from scipy import sparse
 from scipy.special import softmax
 
 from evenhand.core.arrays import Floats, Ints
+from evenhand.core.errors import EvenhandError
 from evenhand.learn.encoding import Encoder, Matrix
 from evenhand.learn.features import Features
 
 if TYPE_CHECKING:
     from xgboost import Booster
+
+
+def import_xgboost() -> ModuleType:
+    """Return XGBoost, whose import raises a `ValueError` where its compiled library cannot be loaded."""
+    try:
+        import xgboost
+    except (ImportError, OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise EvenhandError(
+            f"XGBoost could not be imported: {cause}. On macOS it needs libomp (brew install libomp). "
+            "Elsewhere, reinstall xgboost."
+        ) from None
+    return xgboost
 
 
 class FittedModel(Protocol):
@@ -88,9 +103,7 @@ class Trees:
 
     @classmethod
     def from_bytes(cls, saved: bytes) -> Self:
-        from xgboost import Booster
-
-        booster = Booster()
+        booster = import_xgboost().Booster()
         booster.load_model(bytearray(saved))
         return cls(booster)
 

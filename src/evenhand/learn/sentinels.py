@@ -14,7 +14,7 @@ _SIZES = [
     *(float(digit * times) for digit in "78" for times in range(2, 12)),
     *(32767, 32768, 65535, 2**31 - 1, 2**31),
 ]
-_CODES = np.array([*_SIZES, *np.negative(_SIZES), *range(-9, 0), -100, -1000, -10000])
+CODES = np.array([*_SIZES, *np.negative(_SIZES), *range(-9, 0), -100, -1000, -10000])
 _FEWEST_REPEATS = 3  # One stay of 77 days is an outlier, and no code.
 _FEWEST_DISTINCT = 10  # With fewer, a column is a scale, on which -1 is a step like any other.
 # How far outside the real values a code must lie, in spans of them. A long tail reaches far by itself: Adult's capital
@@ -24,13 +24,13 @@ _SPANS, _SPANS_OF_A_LONG_TAIL, _LONG_TAIL = 1, 5, 10
 
 def are_sentinels(values: Floats, low: float, high: float) -> Bools:
     """Return which values are written like a code, and are out of place among real values from `low` to `high`."""
-    return np.isin(values, _CODES) & ((_spans_outside(values, low, high) > _SPANS) | ((values < 0) & (low >= 0)))
+    return np.isin(values, CODES) & ((_spans_outside(values, low, high) > _SPANS) | ((values < 0) & (low >= 0)))
 
 
 def find_sentinels(values: Floats) -> tuple[float, ...]:
     """Return the sentinels in a column of numbers, judged against the column's other values. NaN is passed over."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    is_code = np.isin(distinct, _CODES)
+    is_code = np.isin(distinct, CODES)
     if not is_code.any() or (~is_code).sum() < 2:
         return ()
     real = np.repeat(distinct[~is_code], counts[~is_code])

@@ -1,6 +1,5 @@
 """The parts that a report is built from. One renderer each turns them into terminal text, HTML and Excel."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -10,12 +9,6 @@ if TYPE_CHECKING:
 
 # A mark adds colour. The text beside it must say the same thing, for print and for colour-blind readers.
 Mark = Literal["gap", "ok", "unclear", "red", "blue", "quiet", "strong", "unbroken"]
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    """Control characters written out, so that a user's text cannot steer a terminal or break a file."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
 @dataclass(frozen=True)

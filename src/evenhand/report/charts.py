@@ -15,8 +15,8 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from evenhand.core.errors import EvenhandError
-from evenhand.report.blocks import Chart, printable
+from evenhand.core.errors import EvenhandError, printable
+from evenhand.report.blocks import Chart
 
 WIDTH = 9.0
 INK, QUIET = "#1d2733", "#7a8592"

@@ -5,7 +5,8 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from evenhand.report.blocks import Document, printable
+from evenhand.core.errors import printable
+from evenhand.report.blocks import Document
 from evenhand.report.charts import svg_of
 
 

@@ -13,11 +13,15 @@ def predict_screen(about: About, account: Account, capacity: float | None) -> li
     decided = account.rows - account.undecided
     share = cells.percent_text(account.selected / decided if decided else None)
     unseen = [f"{quoted(name)} ({count:,})" for name, count in account.unseen.items()]
+    is_warned = _mostly_flagged(account)
     lines = [
         f"Selected {account.selected:,} of {cells.plural(decided, 'row')} ({share}) with {about.id}, which selected "
         f"{cells.percent_text(about.selected)} when it was fitted.",
         f"{cells.plural(account.undecided, 'row')} had no score, and so no decision." if account.undecided else "",
-        f"Rows with a level or blank that training rarely or never saw: {some_of(unseen)}." if unseen else "",
+        _flagged(account) if account.flagged and not is_warned else "",
+        f"Rows with a level or blank that training rarely or never saw: {some_of(unseen)}."
+        if unseen and not account.flagged
+        else "",
         f"These rows were cut afresh at {100 * capacity:g}%. The model's status is that of its saved rule."
         if capacity
         else "",
@@ -37,12 +41,28 @@ def predict_record(about: About, account: Account, capacity: float | None) -> Re
         "share_selected": account.selected / decided if decided else None,
         "capacity": capacity,
         "unseen_levels": plain(account.unseen),
+        "flagged": account.flagged,
+        "flags": plain(account.flags),
         "warnings": _warnings(about, account),
     }
 
 
+def _mostly_flagged(account: Account) -> bool:
+    return 2 * account.flagged > account.rows
+
+
+def _flagged(account: Account) -> str:
+    by_count = sorted(account.flags.items(), key=lambda item: (-item[1], item[0]))
+    columns = some_of([f"{quoted(name)} ({count:,})" for name, count in by_count])
+    return (
+        f"{account.flagged:,} of {cells.plural(account.rows, 'row')} got flags for values unlike training's: {columns}."
+    )
+
+
 def _warnings(about: About, account: Account) -> list[str]:
-    warnings = []
+    warnings = [f"{shift} You accepted this." for shift in account.shifts]
+    if _mostly_flagged(account):
+        warnings.append(f"{_flagged(account)} Check them before you use these decisions.")
     if about.status == "not_met" or not about.meets_goals:
         warnings.append(f"This model does not meet its goal, {in_words(about.goals)}.")
     if account.excluded:

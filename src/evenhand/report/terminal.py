@@ -7,7 +7,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from evenhand.report.blocks import Block, Bullets, Cell, Heading, Paragraph, TableBlock, printable
+from evenhand.core.errors import printable
+from evenhand.report.blocks import Block, Bullets, Cell, Heading, Paragraph, TableBlock
 
 _STYLES = {
     "gap": "bold red",

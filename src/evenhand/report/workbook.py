@@ -9,8 +9,8 @@ from typing import Any
 
 import xlsxwriter
 
-from evenhand.core.errors import EvenhandError
-from evenhand.report.blocks import Bullets, Cell, Heading, Paragraph, Sheet, TableBlock, printable
+from evenhand.core.errors import EvenhandError, printable
+from evenhand.report.blocks import Bullets, Cell, Heading, Paragraph, Sheet, TableBlock
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 1_048_576, 16_384, 31
 _LINE_LENGTH = 120

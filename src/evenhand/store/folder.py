@@ -17,11 +17,12 @@ from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.policy.rules import SteeredThreshold, ThresholdByGroup, rule_from_dict
+from evenhand.store.contract import Contract
 from evenhand.store.groups import KnownGroups
 from evenhand.store.model import About, Model
 from evenhand.store.scorers import SavedScorer, Scorer, load_scorer
 
-FORMAT = 2  # It added `binary_floats` and the encoders' `remarks`, whose defaults read format 1.
+FORMAT = 2  # It added the contract, and fields whose defaults read format 1.
 FOLDER, DESCRIPTION, PARTS = "model", "model.json", "parts"
 _KIND = "evenhand model"
 _PART = re.compile(r"[0-9a-f]{64}\.\w+")
@@ -33,6 +34,7 @@ def model_files(models: Sequence[Model]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     scorers: list[Scorer] = list({id(s): s for model in models for s in (model.scorer, *model.estimators)}.values())
     place = {id(scorer): index for index, scorer in enumerate(scorers)}
+    contract = models[0].contract
     description = {
         "kind": _KIND,
         "format": FORMAT,
@@ -47,6 +49,7 @@ def model_files(models: Sequence[Model]) -> dict[str, bytes]:
             }
             for model in models
         ],
+        "contract": contract and asdict(contract.only(name for model in models for name in model.columns())),
         "scorers": [_described(scorer.saved(), files) for scorer in scorers],
     }
     text = json.dumps({**description, "checksum": _checksum(description)}, indent=1, allow_nan=False)
@@ -71,7 +74,8 @@ def load_model(path: Path, candidate: str | None = None) -> Model:
             **entry["about"] | {name: tuple(entry["about"][name]) for name in ("goals", "classes", "missing")}
         )
         groups = tuple(map(KnownGroups.from_dict, entry["groups"]))
-        model = Model(about, scorer, rule_from_dict(entry["rule"]), tuple(estimators), groups)
+        contract = Contract.from_dict(description["contract"]) if description["format"] > 1 else None
+        model = Model(about, scorer, rule_from_dict(entry["rule"]), tuple(estimators), groups, contract)
         if not is_whole(model):
             raise ValueError(wanted)
         model.text()  # It reads every part that deciding does, such as the recipe of a time series.
@@ -157,7 +161,7 @@ _hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 def is_whole(model: Model) -> bool:
     rule = model.rule
-    if not all(_has_type(part, type(part)) for part in (model.about, rule, *model.groups)):
+    if not all(_has_type(part, type(part)) for part in (model.about, rule, *model.groups, model.contract) if part):
         return False
     if isinstance(rule, ThresholdByGroup) and {len(own.levels) for own in rule.thresholds} != {len(model.groups)}:
         return False
@@ -165,7 +169,9 @@ def is_whole(model: Model) -> bool:
         read = {estimate for term in rule.corrections for estimate, _ in term.classes}
         if rule.outcomes not in (1, 2) or not read <= set(range(len(model.estimators))):
             return False
-    return len(model.about.classes) == 2
+    if model.contract and len(model.contract.variables) != len(model.recipe.variables if model.recipe else ()):
+        return False
+    return len(model.decisions()) == 2
 
 
 def _has_type(value: Any, hint: Any) -> bool:

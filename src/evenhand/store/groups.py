@@ -8,10 +8,13 @@ import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.data.bands import banded
 from evenhand.data.groups import GroupRecipe
-from evenhand.data.labels import label_key
-from evenhand.data.tables import Table
-from evenhand.metrics.grouping import Attribute, Values, group_name
+from evenhand.data.labels import Labels, label_key
+from evenhand.data.tables import Column, Table
+from evenhand.learn.features import Feature
+from evenhand.metrics.grouping import NOT_RECORDED, Attribute, Values, group_name
+from evenhand.store.contract import InputRules
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,14 @@ class KnownGroups:
         held = np.bincount(attribute.codes, minlength=len(attribute.levels)) > 0
         return cls(recipe, tuple(level if has else "" for level, has in zip(attribute.levels, held, strict=True)))
 
-    def codes(self, table: Table) -> Ints:
-        """Return each row's position among the levels. A group that is not among them gets no default decision."""
+    def codes(self, table: Table, rules: InputRules | None = None) -> Ints:
+        """Return each row's position among the levels. A new group comes after them; with no `rules` it is refused."""
         column = table.column(self.recipe.name)
-        attribute = self.recipe.apply(column)
+        attribute = self.recipe.merged(self._labels(column, rules)) if rules else self.recipe.apply(column)
         position = {level and label_key(level): index for index, level in enumerate(self.levels) if level != ""}
-        codes = np.array([position.get(level and label_key(level), -1) for level in attribute.levels])[attribute.codes]
-        if (unseen := codes < 0).any():
+        keys = (level and label_key(level) for level in attribute.levels)
+        codes = np.array([position.get(key, len(self.levels)) for key in keys])[attribute.codes]
+        if not rules and (unseen := codes == len(self.levels)).any():
             new = [group_name((attribute.levels[code],)) for code in np.unique(attribute.codes[unseen])]
             known = [group_name((level,)) for level in self.levels if level != ""]
             raise EvenhandError(
@@ -39,6 +43,15 @@ class KnownGroups:
                 "Correct or remove those rows, or run mitigate again on data that holds the group."
             )
         return codes
+
+    def _labels(self, column: Column, rules: InputRules) -> Labels:
+        if self.recipe.edges:
+            return banded(column, rules.written.read(column), self.recipe.edges, strict=False)
+        members = [member for merge in self.recipe.merges for member in merge if member != NOT_RECORDED]
+        joined = ["+".join(member or NOT_RECORDED for member in merge) for merge in self.recipe.merges]
+        known = [label_key(level) for level in (*self.levels, *members) if level and level not in joined]
+        feature = Feature.of_levels(column, known)
+        return Labels(tuple(level or None for level in feature.levels or ()), feature.values)
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:

@@ -1,20 +1,23 @@
 """One candidate, ready to decide on raw rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evenhand.core.arrays import Floats
-from evenhand.core.errors import EvenhandError, in_words, quoted
+from evenhand.core.errors import EvenhandError, in_words, printable, quoted
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key
 from evenhand.data.sequences import DailyLayout, EventLayout, Readings, Recipe, to_sequences, to_summaries
 from evenhand.data.sequences.inputs import summary_names
+from evenhand.data.sequences.readings import nothing_measured
 from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
 from evenhand.policy.rules import Rule, RuleInputs
+from evenhand.store.contract import Contract, Inspection
 from evenhand.store.groups import KnownGroups
 from evenhand.store.scorers import Batch, ScoreColumn, Scorer
 
@@ -37,6 +40,7 @@ class About:
     exclude: Mapping[str, tuple[str, ...]]
     sequences: Mapping[str, Any] | None = field(default=None, repr=False)  # The recipe, for a model of time series.
     binary_floats: bool = True  # A model that was saved without this was fitted to the binary values of float32 cells.
+    decision_type: str = "text"  # The outcome's own: "integer", "boolean" or "text".
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,7 @@ class Decided:
     unseen: Mapping[str, int]
     also: Mapping[str, Floats]  # The scores of further outcomes.
     unmeasured: int = 0  # Rows with no measurement in their window.
+    inspection: Inspection = field(default_factory=Inspection)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,7 @@ class Model:
     rule: Rule
     estimators: tuple[Scorer, ...] = ()  # Of the protected columns, for a steered rule.
     groups: tuple[KnownGroups, ...] = ()  # The protected columns that the rule or a scorer reads.
+    contract: Contract | None = None  # For every candidate of a search. Format 1 has none.
 
     @cached_property
     def recipe(self) -> Recipe | None:
@@ -75,18 +81,42 @@ class Model:
         names = own_columns(self.recipe, names) if self.recipe else names
         return tuple({name_key(name): name for name in names}.values())
 
+    def decisions(self) -> pl.Series:
+        """Return the decisions that do not select and that select, in the outcome's own type."""
+        kinds: dict[str, Callable[[str], object]] = {
+            "integer": int,
+            "boolean": lambda c: label_key(c) == "true",
+            "text": str,
+        }
+        return pl.Series(list(map(kinds[self.about.decision_type], self.about.classes)))
+
+    def contract_for(self, score: str | None = None) -> Contract | None:
+        """Return the contract of the columns that this model reads. `score` is as for `columns`."""
+        if (contract := self.contract) is None:
+            return None
+        if score and self.scorer.columns and (rules := contract.rules(self.scorer.columns[0])):
+            others = (own for own in contract.columns if name_key(own.name) != name_key(score))
+            contract = replace(contract, columns=(replace(rules, name=score), *others))
+        return contract.only(self.columns(score))
+
     def decide(self, batch: Batch) -> Decided:
         missing, binary = (*self.about.missing, *batch.table.missing), self.about.binary_floats
         measurements = batch.measurements and replace(batch.measurements, binary_floats=binary)
         table = replace(batch.table, missing=missing, binary_floats=binary)
-        batch = replace(batch, table=table, measurements=measurements)
-        batch, unmeasured, new = windowed(self.recipe, batch, self.about.missing) if self.recipe else (batch, 0, {})
-        groups = [known.codes(batch.table) for known in self.groups]
+        contract = self.contract_for(batch.score)
+        features, inspection = contract.read(table, batch.dates) if contract else ({}, Inspection())
+        batch = replace(batch, table=table, measurements=measurements, features=features)
+        window = windowed(self.recipe, contract, batch, self.about.missing) if self.recipe else Windowed(batch)
+        batch, inspection, groups = window.batch, inspection | window.inspection, []
+        for known in self.groups:
+            rules = contract.rules(known.recipe.name) if contract else None
+            groups.append(known.codes(table, rules))
+            inspection |= Inspection({rules.name: groups[-1] == len(known.levels)} if rules else {})
         scored, *estimates = (scorer.read(batch) for scorer in (self.scorer, *self.estimators))
         score = np.ascontiguousarray(scored.values[:, -1])
         margin = self.rule.margin(RuleInputs(score, groups, [proba.values for proba in estimates]))
         unseen = {name: count for proba in (*estimates, scored) for name, count in proba.unseen.items()}
-        return Decided(score, margin, {**unseen, **new}, scored.also, unmeasured)
+        return Decided(score, margin, {**unseen, **window.unseen}, scored.also, window.unmeasured, inspection)
 
     def text(self) -> str:
         """Return the rule, for a person to read."""
@@ -102,7 +132,7 @@ class Model:
             "",
             *self.rule.lines(),
         ]
-        return "\n".join(lines) + "\n"
+        return "\n".join(map(printable, lines)) + "\n"
 
 
 def own_columns(recipe: Recipe, read: Sequence[str]) -> list[str]:
@@ -112,20 +142,26 @@ def own_columns(recipe: Recipe, read: Sequence[str]) -> list[str]:
     return [name for name in (layout.id, *placing, *read) if name and name not in derived]
 
 
-class Windowed(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Windowed:
     batch: Batch  # With its summaries and sequences.
-    unmeasured: int  # Rows with an empty window.
-    unseen: Mapping[str, int]  # By variable, the rows with a level that training lacked.
+    unmeasured: int = 0  # Rows with an empty window.
+    unseen: Mapping[str, int] = field(default_factory=dict)  # By variable, the rows with a level that training lacked.
+    inspection: Inspection = field(default_factory=Inspection)
 
 
-def windowed(recipe: Recipe, batch: Batch, missing: tuple[str, ...]) -> Windowed:
+def windowed(recipe: Recipe, contract: Contract | None, batch: Batch, missing: tuple[str, ...]) -> Windowed:
     assert batch.measurements is not None
     measurements = replace(batch.measurements, missing=(*missing, *batch.measurements.missing))
     readings = replace(recipe.layout, dates=batch.dates or recipe.layout.dates).read(batch.table, measurements)
+    unmeasured, inspection = int((~readings.measured()).sum()), Inspection()
+    if contract:
+        readings, inspection = contract.read_windows(readings, recipe.variables)
+    elif unmeasured == readings.rows:
+        raise nothing_measured()
     table = replace(batch.table, frame=batch.table.frame.with_columns(to_summaries(readings, recipe)))
     sequences = cache(partial(to_sequences, readings, recipe))
-    unmeasured = int((~readings.measured()).sum())
-    return Windowed(replace(batch, table=table, sequences=sequences), unmeasured, _unseen(recipe, readings))
+    return Windowed(replace(batch, table=table, sequences=sequences), unmeasured, _unseen(recipe, readings), inspection)
 
 
 def _unseen(recipe: Recipe, readings: Readings) -> dict[str, int]:

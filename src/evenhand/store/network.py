@@ -31,7 +31,7 @@ class NetworkHead:
 
     def read(self, batch: Batch) -> Proba:
         """On the CPU, so that a decision does not depend on the machine's GPU."""
-        network, features = self.network(), self.encoder.read(batch.table)
+        network, features = self.network(), self.encoder.read(batch.table, batch.features)
         sequences = batch.sequences() if batch.sequences and len(network.row_shape) > 1 else None
         with one_thread():
             outputs = predict(network, NetworkInputs.of(self.encoder, features, sequences).values, device="cpu")

@@ -8,12 +8,14 @@ from typing import NamedTuple, Protocol
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.header import name_key
 from evenhand.data.numbers import numbers
 from evenhand.data.sequences import Sequences
 from evenhand.data.tables import Table
 from evenhand.learn.cross_fit import average
+from evenhand.learn.features import Feature
 from evenhand.learn.learners import Classifier
-from evenhand.learn.predictors import Predictor, Trees
+from evenhand.learn.predictors import Predictor, Trees, import_xgboost
 
 _SCORE_FILE = "score.json"
 # XGBoost's files end with the version that wrote them: three one-byte integers.
@@ -29,6 +31,7 @@ class Batch:
     measurements: Table | None = None  # For a model of time series: the events, or the daily lines.
     dates: str | None = None  # The order of day and month in these tables, where it is not the model's own.
     sequences: Callable[[], Sequences] | None = None  # The model builds them from those.
+    features: Mapping[str, Feature] = field(default_factory=dict)  # The columns that the model's contract has read.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,8 @@ class ScoreColumn:
     def read(self, batch: Batch) -> Proba:
         if (name := batch.score or self.name) is None:
             raise EvenhandError("Only the rule was saved, as the learner was your own. Name its scores with --score.")
+        if parsed := next((own for key, own in batch.features.items() if name_key(key) == name_key(name)), None):
+            return Proba(parsed.values[:, None])
         column = batch.table.column(name)
         score, reach = numbers(column), self.most - self.least
         if self.least >= 0 and self.most <= 1 and reach and (far := (score < -reach) | (score > 1 + reach)).any():
@@ -87,7 +92,7 @@ class FoldAverage:
         return self.predictors[0].encoder.names
 
     def read(self, batch: Batch) -> Proba:
-        features = self.predictors[0].encoder.read(batch.table)
+        features = self.predictors[0].encoder.read(batch.table, batch.features)
         unseen = [fold.encoder.unseen(features) for fold in self.predictors]
         fewest = {name: count for name in unseen[0] if (count := min(own.get(name, 0) for own in unseen))}
         return Proba(average(fold.scores(features) for fold in self.predictors), fewest)
@@ -125,8 +130,7 @@ def _load_folds(files: Mapping[str, bytes]) -> FoldAverage:
 
 def _refuse_newer_trees(saved: bytes) -> None:
     """An older XGBoost can misread them without a word: 3.0 drops the intercept that 3.1 and later write."""
-    import xgboost
-
+    xgboost = import_xgboost()
     if (match := _WRITTEN_BY.search(saved[-64:])) is None:
         return
     written = ord(match[1]), ord(match[2])

@@ -115,11 +115,12 @@ def test_a_row_with_no_events_is_reported_and_a_model_of_events_needs_them(ward)
         result.model.predict(tested)
 
 
-def test_a_renamed_variable_is_refused_even_for_one_row_and_a_new_level_is_counted(ward):
+def test_a_renamed_variable_is_refused_or_for_one_row_flagged_and_a_new_level_is_counted(ward):
     result, tested, events = ward
-    with pytest.raises(EvenhandError, match="No row has the variable 'pulse'"):
-        result.model.predict(tested[:1], events=events.with_columns(pl.col("variable").replace("pulse", "HR")))
-    assert len(result.model.predict(tested[:1], events=events.filter(pl.col("variable") != "pulse"))) == 1
+    renamed = events.with_columns(pl.col("variable").replace("pulse", "HR"))
+    with pytest.raises(EvenhandError, match="Variable 'pulse' is all blank"):
+        result.model.predict(tested, events=renamed)
+    assert result.model.predict(tested[:1], events=renamed)["flags"].to_list() == ["pulse"]
     odd = pl.DataFrame(
         {"stay": tested["stay"][:2], "time": tested["admitted"][:2], "variable": "rhythm", "value": "AF"}
     )
@@ -155,16 +156,19 @@ def test_the_test_rows_play_no_part_in_the_recipe_and_a_normal_value_is_kept():
     assert [each["normal"] for each in first["variables"] if each["name"] == "sleep"] == [-2]
 
 
-def test_files_with_local_dates_give_the_frames_result_and_an_ambiguous_file_is_refused(tmp_path):
+def test_files_with_local_dates_give_the_frames_result_and_new_dates_are_read_in_trainings_order(tmp_path):
     lines, options = days(40, 0), SEARCH | {"id": "who", "day": "date", "remedies": "none"}
     lines.write_csv(tmp_path / "days.csv", separator=";", date_format="%d/%m/%Y")
     flags = [f"--{name}={value}" for name, value in options.items()]
     done = run("mitigate", tmp_path / "days.csv", *flags, "--json", "--out", tmp_path / "out")
     assert done.json["candidates"] == evenhand.mitigate(lines, **options).to_dict()["candidates"]
-    lines.filter(pl.col("date").dt.day() < 12).write_csv(tmp_path / "new.csv", date_format="%d/%m/%Y")
-    predict = ["predict", tmp_path / "out", tmp_path / "new.csv", "--out", tmp_path / "decisions.csv"]
-    assert "ambiguous" in run(*predict).err
-    assert run(*predict, "--dates", "day-first").status == 0
+    early = lines.filter(pl.col("date").dt.day() < 12)
+    expected = evenhand.predict(tmp_path / "out", early).table
+    for written, order in (("%d/%m/%Y", None), ("%m/%d/%Y", "month-first")):
+        early.write_csv(tmp_path / "new.csv", date_format=written)
+        assert evenhand.predict(tmp_path / "out", tmp_path / "new.csv", dates=order).table.equals(expected)
+    with pytest.raises(EvenhandError, match="ambiguous"):
+        evenhand.mitigate(lines, **options).model.predict(tmp_path / "days.csv")
 
 
 def test_the_events_file_is_never_overwritten(ward, tmp_path):

@@ -1,17 +1,18 @@
 """Which measurements fall in each row's window, for a table of events or of days. Nothing is learnt from them yet."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenhand.core.arrays import Bools
+from evenhand.core.arrays import Bools, Floats
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.cohort import FileOptions
 from evenhand.core.options.sequences import SequenceOptions
-from evenhand.data.dates import DAY, HOUR, ORDERS, SECOND, UNITS, Kind, Times, latest_instants, read_times
+from evenhand.data.dates import DAY, HOUR, ORDERS, SECOND, UNITS, Kind, Times, read_times
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key, labels
 from evenhand.data.reading import read_table
@@ -23,6 +24,53 @@ MOST_READINGS = 250_000_000
 MOST_VARIABLES = 2_000
 LONGEST_WINDOW_HOURS = 200 * 365 * 24
 Tabular = Table | pl.DataFrame
+_DATE_IN_DOUBT = r"^\s*(\d\d?[-/. ]\d\d?[-/. ]\d{2,4})(?:\D|$)"
+
+
+class TimeFormat(NamedTuple):
+    """What training showed about the times, so that no batch decides how its own are read."""
+
+    measured: str | None  # The order of day and month in the measurements, if it showed.
+    rows: str | None
+    # Which times stand for a whole day: all midnights, as many programs write a date; dates with no clock; or none.
+    whole_days: Literal["midnights", "dates", "none"] = "none"
+
+
+def _dates_in_doubt(column: Column) -> pl.Series:
+    if column.cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return pl.Series(dtype=pl.String)
+    return column.cells.unique().cast(pl.String).str.extract(_DATE_IN_DOUBT).drop_nulls().unique()
+
+
+def date_order(column: Column) -> str | None:
+    """Return the one order of day and month that fits dates such as 25/04/2024, if the column has such."""
+    dates, orders = _dates_in_doubt(column), []
+    for order in ORDERS if len(dates) else ():
+        with suppress(EvenhandError):
+            read_times(Column(column.name, dates, np.arange(len(dates))), None, order)
+            orders.append(order)
+    return orders[0] if len(orders) == 1 else None
+
+
+def require_order(column: Column, order: str | None) -> str | None:
+    """Return the order. With none, a date that needs one is refused, though its neighbours might suggest it."""
+    if order is None and len(_dates_in_doubt(column)):
+        raise column.fault(
+            column.text.str.contains(_DATE_IN_DOUBT).arg_true()[0],
+            "but training did not settle how to read ambiguous dates. Say how, as in --dates day-first",
+        )
+    return order
+
+
+def _times(column: Column, unit: str | None, given: str | None, learnt: str | None, is_fixed: bool) -> Times:
+    return read_times(column, unit, require_order(column, given or learnt) if is_fixed else given)
+
+
+def nothing_measured() -> EvenhandError:
+    return EvenhandError(
+        "No measurement falls in any row's window. Check that both tables use the same ids, "
+        "and check the unit and the start of the times."
+    )
 
 
 @dataclass(frozen=True)
@@ -31,6 +79,7 @@ class Measurements:
 
     places: pl.DataFrame
     values: Column
+    decoded: Floats | None = None  # The numbers or the levels' codes, where a saved model's contract has read them.
 
     def of_rows(self, chosen: Bools) -> "Measurements":
         keep = pl.Series(chosen[self.places["row"].to_numpy()])
@@ -53,13 +102,6 @@ class Readings:
     layout: "Layout"
     rows: int
     variables: Mapping[str, Measurements]
-
-    def __post_init__(self) -> None:
-        if all(measurements.places.is_empty() for measurements in self.variables.values()):
-            raise EvenhandError(
-                "No measurement falls in any row's window. Check that both tables use the same ids, "
-                "and check the unit and the start of the times."
-            )
 
     def by_key(self) -> dict[str, Measurements]:
         """The variables under what the spellings of their names have in common."""
@@ -108,6 +150,7 @@ class EventLayout:
     end: str | None = None
     time_unit: str | None = None
     dates: str | None = None
+    learnt: TimeFormat | None = None  # The layout that comes back with the readings has it.
 
     def __post_init__(self) -> None:
         check_window(self.steps, self.dates)
@@ -130,8 +173,9 @@ class EventLayout:
             require_filled(column, filled)
         require_filled(rows.column(self.id))
         row_ids, event_ids = matching_ids(rows.column(self.id), ids)
-        times = read_times(when, self.time_unit, self.dates)
-        events = pl.DataFrame({"id": event_ids, "time": times.instant, "known": latest_instants(when, times)})
+        times = _times(when, self.time_unit, self.dates, self.learnt and self.learnt.measured, bool(self.learnt))
+        learnt = self.learnt or self._time_format(rows, when, times)
+        events = pl.DataFrame({"id": event_ids, "time": times.instant, "known": _known_by(when, times, learnt)})
         events = events.with_row_index("source").filter(filled)
         inside = (
             events.lazy()
@@ -143,7 +187,16 @@ class EventLayout:
             .collect(engine="streaming")  # An id with many rows multiplies its events before the filter.
         )
         check_readings(inside.height)
-        return Readings(self, len(rows), _by_variable(inside, names, values))
+        return Readings(replace(self, learnt=learnt), len(rows), _by_variable(inside, names, values))
+
+    def _time_format(self, rows: Table, when: Column, times: Times) -> TimeFormat:
+        anchor = self.start or self.end
+        orders = date_order(when), date_order(rows.column(anchor)) if anchor else None
+        if times.kind == "elapsed times":
+            return TimeFormat(*orders)
+        if (times.written % DAY == 0).all():
+            return TimeFormat(*orders, "midnights")
+        return TimeFormat(*orders, "dates" if (_lacks_clock(when) & times.written.is_not_null()).any() else "none")
 
     @property
     def _step(self) -> int:
@@ -154,8 +207,9 @@ class EventLayout:
         windows = ids.to_frame("id").with_row_index("row")
         if anchor := self.start or self.end:
             require_filled(rows.column(anchor))
-            anchors = read_times(rows.column(anchor), self.time_unit, self.dates)
-            if anchors.kind != kind:
+            order = self.learnt and self.learnt.rows
+            anchors = _times(rows.column(anchor), self.time_unit, self.dates, order, bool(self.learnt))
+            if anchors.kind != kind and len(events):
                 raise EvenhandError(
                     f"Column {quoted(anchor)} holds {anchors.kind}, but {quoted(self.time)} holds {kind}. "
                     "Write both the same way."
@@ -172,7 +226,23 @@ class EventLayout:
         return windows.join(events.group_by("id").agg(start=pl.col("time").min()), on="id")
 
 
+def _lacks_clock(column: Column) -> pl.Series:
+    if column.cells.dtype.is_temporal():
+        return pl.repeat(column.cells.dtype == pl.Date, len(column.cells), eager=True)
+    return ~column.text.str.contains(":", literal=True)
+
+
+def _known_by(column: Column, times: Times, learnt: TimeFormat) -> pl.Series:
+    """Return when each time is sure to have passed: for one that stands for a whole day, at that day's end."""
+    if times.kind == "elapsed times" or learnt.whole_days == "none":
+        return times.instant
+    is_day = times.written % DAY == 0 if learnt.whole_days == "midnights" else _lacks_clock(column)
+    return times.instant + is_day.cast(pl.Int64) * (DAY - 1)
+
+
 def _by_variable(inside: pl.DataFrame, names: Column, values: Column) -> dict[str, Measurements]:
+    if inside.is_empty():
+        return {}
     # "NA" may be sodium, so the user's spellings of a missing value do not apply to names.
     names = replace(take(names, inside["source"]), missing=())
     require_filled(names)
@@ -194,6 +264,7 @@ class DailyLayout:
     variables: tuple[str, ...]
     steps: int = 7
     dates: str | None = None
+    learnt: TimeFormat | None = None
 
     def __post_init__(self) -> None:
         check_window(self.steps, self.dates)
@@ -223,12 +294,16 @@ class DailyLayout:
             .join(lines.with_row_index("source"), on=["id", "day"], maintain_order="left")
             .select("row", "step", "source", time=pl.col("step").cast(pl.Int64) * DAY)
         )
-        return Readings(self, len(rows), {name: _placed(inside, measurements.column(name)) for name in self.variables})
+        order = None if self.learnt else date_order(measurements.column(self.day))
+        layout = replace(self, learnt=self.learnt or TimeFormat(order, order))
+        return Readings(
+            layout, len(rows), {name: _placed(inside, measurements.column(name)) for name in self.variables}
+        )
 
     def _days(self, table: Table) -> Times:
         require_filled(table.column(self.id))
         require_filled(table.column(self.day))
-        return read_times(table.column(self.day), "days", self.dates)
+        return _times(table.column(self.day), "days", self.dates, self.learnt and self.learnt.rows, bool(self.learnt))
 
 
 def _placed(inside: pl.DataFrame, values: Column) -> Measurements:
@@ -257,14 +332,16 @@ def check_events(events: Any, wanted: bool) -> None:
         raise EvenhandError("--events is for inputs that are built from events, which takes --id and no --day.")
 
 
-def read_measurements(layout: Layout, events: Any, tables: Sequence[Any], options: FileOptions) -> Table:
+def read_measurements(
+    layout: Layout, events: Any, tables: Sequence[Any], options: FileOptions, every_row: bool = False
+) -> Table:
     """The events; or for a daily layout every line of `tables`, those without an outcome too."""
     if isinstance(layout, EventLayout):
         # The sheet and the names of the columns are those of the other file.
         own = FileOptions(missing=options.missing, encoding=options.encoding, decimal=options.decimal)
-        return read_table(events, (layout.id, layout.time, layout.variable, layout.value), own)
+        return read_table(events, (layout.id, layout.time, layout.variable, layout.value), own, every_row=every_row)
     wanted = (layout.id, layout.day, *layout.variables)
-    parts = [read_table(table, wanted, options) for table in tables if table is not None]
+    parts = [read_table(table, wanted, options, every_row=every_row) for table in tables if table is not None]
     return Table.joined(
         [replace(part, frame=pl.DataFrame({name: part.column(name).cells for name in wanted})) for part in parts]
     )

@@ -11,7 +11,16 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.data.labels import label_key, labels
 from evenhand.data.numbers import numbers, try_ranges
-from evenhand.data.sequences.readings import NO_MEASUREMENTS, DailyLayout, EventLayout, Layout, Measurements, Readings
+from evenhand.data.sequences.readings import (
+    NO_MEASUREMENTS,
+    DailyLayout,
+    EventLayout,
+    Layout,
+    Measurements,
+    Readings,
+    TimeFormat,
+    nothing_measured,
+)
 from evenhand.data.tables import Column
 
 MOST_LEVELS = 100
@@ -56,7 +65,8 @@ class Variable:
 
     def decode(self, measurements: Measurements) -> pl.DataFrame:
         """The places with their `value`, a number or a level's index, in order of row, time and then value."""
-        values = self._codes(measurements.values) if self.levels else numbers(measurements.values)
+        if (values := measurements.decoded) is None:
+            values = self._codes(measurements.values) if self.levels else numbers(measurements.values)
         decoded = measurements.places.with_columns(value=values).filter(pl.col("value").is_not_nan())
         return decoded.sort("row", "time", self._tie_break())
 
@@ -139,8 +149,8 @@ class Recipe:
         # Beside a name that is new, even one row's lack of a routine variable looks like a renaming.
         suspect = readings.rows >= ENOUGH_ROWS or not known.issuperset(measured)
         for variable in self.variables:
-            decoded = variable.decode(measured.get(label_key(variable.name), NO_MEASUREMENTS))
-            if decoded.is_empty() and variable.share >= ROUTINE_SHARE and suspect:
+            decoded = variable.decode(own := measured.get(label_key(variable.name), NO_MEASUREMENTS))
+            if decoded.is_empty() and variable.share >= ROUTINE_SHARE and suspect and own.decoded is None:
                 raise EvenhandError(
                     f"No row has the variable {quoted(variable.name)}, which {variable.share:.0%} of the training "
                     f"rows had. Add it, or restore its name; the variables found are {listing(readings.variables)}."
@@ -155,7 +165,8 @@ class Recipe:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Recipe":
         try:
-            layout = LAYOUTS[saved["kind"]](**saved["layout"])
+            learnt = saved["layout"].get("learnt")
+            layout = LAYOUTS[saved["kind"]](**saved["layout"] | {"learnt": TimeFormat(*learnt) if learnt else None})
             return cls(layout, tuple(Variable(**variable) for variable in saved["variables"]), tuple(saved["left_out"]))
         except (KeyError, TypeError) as error:
             raise EvenhandError(f"The saved recipe for sequences is damaged ({error}). Fit the model again.") from error
@@ -174,6 +185,8 @@ def fit_recipe(
     by name. `drop` names variables that must not be inputs, such as a protected one, and `coded` those whose
     numbers stand for levels.
     """
+    if not readings.measured().any():
+        raise nothing_measured()
     chosen = np.zeros(readings.rows, dtype=bool)
     chosen[training] = True
     measured = readings.by_key()

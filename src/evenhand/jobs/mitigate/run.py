@@ -18,6 +18,7 @@ from evenhand.inference.paired import group_changes
 from evenhand.inference.results import Omissions
 from evenhand.jobs.audit.warnings import input_warnings
 from evenhand.jobs.mitigate.candidates import PARTS, AssessedCandidate, CandidateSet, Part, gather, protected_read
+from evenhand.jobs.mitigate.contract import decision_type, fit_contract
 from evenhand.jobs.mitigate.evaluation import Evaluator
 from evenhand.jobs.mitigate.prepare import prepare
 from evenhand.jobs.mitigate.result import (
@@ -44,6 +45,7 @@ class MitigateRun:
 
     evaluator: Evaluator
     wanted: str | None = None  # A candidate in place of the best. Replacing it fits and measures nothing again.
+    decision_type: str = "text"
 
     @classmethod
     def of(
@@ -51,7 +53,9 @@ class MitigateRun:
     ) -> Self:
         check_goal_names(options.goals)
         remedies = remedies_for(options)
-        return cls(Evaluator(gather(prepare(data, test, events, options, learners, fitter), remedies)), options.choose)
+        search = prepare(data, test, events, options, learners, fitter)
+        kind = decision_type(data, search.cohort, options.outcome or "")
+        return cls(Evaluator(gather(search, remedies)), options.choose, kind)
 
     @property
     def candidates(self) -> CandidateSet:
@@ -87,7 +91,9 @@ class MitigateRun:
         """The chosen one, and then the rest of the front."""
         entries, chosen = self.candidates.entries, self._choice[0]
         others = (entries[index] for index in np.flatnonzero(self.candidates.choice.on_front) if index != chosen)
-        return self._model(entries[chosen], self.exact.confirmation.status), *map(self._model, others)
+        models = self._model(entries[chosen], self.exact.confirmation.status), *map(self._model, others)
+        contract = fit_contract(self.candidates.search, {name for model in models for name in model.columns()})
+        return tuple(replace(model, contract=contract) for model in models)
 
     @cached_property
     def _choice(self) -> tuple[int, Basis]:
@@ -212,6 +218,7 @@ class MitigateRun:
             exclude=options.exclude,
             sequences=search.windows.recipe.to_dict() if search.windows else None,
             binary_floats=False,
+            decision_type=self.decision_type,
         )
         groups = (KnownGroups.of(cohort.recipes[i], cohort.attributes[i]) for i in protected_read(search, candidate))
         estimators = tuple(estimate.scorer for estimate in candidate.estimates)

@@ -54,7 +54,7 @@ def with_windows(
 
 def _require_measured_test_rows(readings: Readings, split: Split) -> None:
     """Their figures would be those of a model that was given nothing to read."""
-    if not readings.measured()[split.test].any():
+    if readings.measured().any() and not readings.measured()[split.test].any():
         raise EvenhandError(
             "No test row has a measurement in its window. The measurements must cover the rows of --test too, "
             "with the same ids and the same kind of times."

@@ -1,0 +1,381 @@
+"""What training fixed about each input. New cells are read by it, one by one, and whole batches are held to it.
+
+`python -m benchmarks.contract` measures how often the constants here refuse honest batches, and changed ones.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.header import name_key
+from evenhand.data.labels import label_key
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, NumberFormat
+from evenhand.data.sequences import Readings, Variable
+from evenhand.data.sequences.readings import NO_MEASUREMENTS, Measurements, date_order, nothing_measured, require_order
+from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
+from evenhand.data.tables import Column, Table
+from evenhand.disclosure import count_people
+from evenhand.learn.encoding import FEWEST_ROWS_OF_A_LEVEL, MOST_LEVELS
+from evenhand.learn.features import Feature, as_digits, read_numbers
+from evenhand.learn.sentinels import CODES
+
+FEWEST_PEOPLE = 30  # A smaller batch is only flagged: a few people may well all be unusual.
+RARELY = 0.05
+# A range leaves out this many people at each end, or this share if that is more. So it holds nobody's extreme value.
+_PEOPLE_BEYOND, _SHARE_BEYOND = 10, 0.002
+_FEWEST_ODD = 3  # Values or people. Fewer are slips, and are flagged.
+_LARGE_CODES = CODES[np.abs(CODES) >= 999]  # These are suspect even inside the range, as in a column of costs.
+# Factors in the typical size: half of the smallest common change of unit (pounds are 2.2), of ten, and of a hundred.
+_TWOFOLD, _FIVEFOLD, _FIFTYFOLD = np.log([2, 5, 50])
+# Multiplying leaves the spread of the logarithms as it was, while a band or a ward has a spread of its own.
+_SPREADS_ALIKE, _LEAST_SPREAD = 1.6, 0.1
+_SAMPLE_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class UsualRange:
+    """Where a number lay in training. A size is the absolute value of a number other than zero."""
+
+    low: float
+    high: float
+    least_size: float
+    log_size: float  # The mean of the sizes' logarithms.
+    log_spread: float
+    floor: float  # A value beyond these two is flagged.
+    ceiling: float
+    codes: tuple[float, ...]  # Common in training, though they look like sentinels.
+    is_coded: bool  # A few whole numbers, which may stand for wards or kinds.
+
+    @classmethod
+    def fit(cls, values: Floats, people: Ints) -> Self | None:
+        """Return the range, or `None` where too few people have a value."""
+        known = ~np.isnan(values)
+        values, people = values[known], people[known]
+        if (ends := _ends(values, people)) is None:
+            return None
+        (low, high), sizes = ends, np.abs(values[values != 0])
+        distinct, median = np.unique(values), float(np.median(values))
+        size_ends = _ends(sizes, people[values != 0])
+        floor, ceiling = low - (median - low) / 2, high + (high - median) / 2
+        if low >= 0:
+            floor = low * math.sqrt(low / median) if low else 0.0
+        log_size, log_spread = _log_moments(sizes) if size_ends else (0.0, 0.0)
+        is_code = np.isin(values, _LARGE_CODES)
+        codes, code = np.unique(values[is_code], return_inverse=True)
+        holders = count_people(code, len(codes), people[is_code]) if len(codes) else code
+        return cls(
+            *_rounded_out(low, high),
+            _rounded_out(size_ends[0], 2 * size_ends[0])[0] if size_ends else 0.0,
+            round(log_size, 2),
+            round(log_spread, 2),
+            *_rounded_out(floor, ceiling),
+            tuple(codes[holders >= max(FEWEST_ROWS_OF_A_LEVEL, _SHARE_BEYOND * len(values) / 2)].tolist()),
+            len(distinct) <= MOST_NUMBERS_AS_GROUPS and _are_whole(distinct),
+        )
+
+    def is_strange(self, values: Floats) -> Bools:
+        strange = (values < self.floor) | (values > self.ceiling)
+        if self.floor == 0:  # Zero may be common where 0.1 is not, as in a count.
+            strange |= (values > 0) & (values < self.least_size / 2)
+        return strange
+
+    def change(self, values: Floats, people: Ints) -> str | None:
+        """Return how a batch's numbers have plainly changed, if they have. None of them is missing."""
+        width = self.high - self.low
+        may_be_new_codes = not width or (self.is_coded and _are_whole(values))
+        is_far = ((values < self.low - width) | (values > self.high + width)) & self.is_strange(values)
+        is_far &= not may_be_new_codes
+        is_suspect = is_far | (self.is_strange(values) & np.isin(values, [0, *CODES]))
+        is_suspect |= np.isin(values, np.setdiff1d(_LARGE_CODES, self.codes))
+        if self._is_rescaled(values, may_be_new_codes):
+            return "as if in another unit or on another scale"
+        suspects, counts = np.unique(values[is_suspect], return_counts=True)
+        for value in suspects[counts >= RARELY * len(values)]:
+            if len(np.unique(people[values == value])) >= _FEWEST_ODD:
+                return f"and often holds {value:.15g}. If that means missing, add it to --missing"
+        if is_far.mean() >= 1 / 4 and len(np.unique(people[is_far])) >= 2 * _FEWEST_ODD:
+            return "as if in another unit or on another scale"
+        return None
+
+    def _is_rescaled(self, values: Floats, may_be_new_codes: bool) -> bool:
+        """The larger the factor, the fewer values need to have left the range."""
+        sizes = np.abs(values[values != 0])
+        if not self.least_size or len(sizes) < _FEWEST_ODD:
+            return False
+        log_size, log_spread = _log_moments(sizes)
+        outside = sizes < self.least_size if log_size < self.log_size else sizes > max(self.high, -self.low)
+        factor, spread = abs(log_size - self.log_size), (log_spread + _LEAST_SPREAD) / (self.log_spread + _LEAST_SPREAD)
+        is_alike, some = 1 / _SPREADS_ALIKE < spread < _SPREADS_ALIKE, outside.sum() >= _FEWEST_ODD
+        if is_alike and factor >= _FIFTYFOLD and len(sizes) >= FEWEST_PEOPLE / 2:
+            return True
+        if is_alike and factor >= _FIVEFOLD:
+            return bool(some and outside.mean() >= RARELY / 2)
+        if may_be_new_codes or not some or outside.mean() <= 1 / 2:
+            return False
+        return bool(factor >= (_TWOFOLD if is_alike else _FIVEFOLD if spread < 1 else _FIFTYFOLD))
+
+
+def _ends(values: Floats, people: Ints) -> tuple[float, float] | None:
+    """Return the values that a few people reach or pass, at each end."""
+    least, most = np.full((2, int(people.max(initial=0)) + 1), [[np.inf], [-np.inf]])
+    np.minimum.at(least, people, values)
+    np.maximum.at(most, people, values)
+    if (count := int(np.isfinite(least).sum())) < 2 * _PEOPLE_BEYOND:
+        return None
+    rank = max(_PEOPLE_BEYOND, round(_SHARE_BEYOND * count)) - 1
+    return float(np.partition(least, rank)[rank]), float(-np.partition(-most, rank)[rank])
+
+
+def _rounded_out(low: float, high: float) -> tuple[float, float]:
+    """Return the ends moved outwards, to two digits of their distance or of their own size, whichever is finer."""
+
+    def down(end: float) -> float:
+        step = 10 ** (math.floor(math.log10(min(high - low or abs(end), abs(end)) or 1)) - 1)
+        return float(f"{math.floor(end / step + 1e-9) * step:.12g}")
+
+    return down(low), 0 - down(-high)
+
+
+def _log_moments(sizes: Floats) -> tuple[float, float]:
+    """Return the mean and the deviation of the logarithms, winsorised so that a few slips move neither."""
+    logs = np.log(sizes)
+    logs = logs.clip(*np.quantile(logs, [RARELY, 1 - RARELY]))
+    return float(logs.mean()), float(logs.std())
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool((values % 1 == 0).all())
+
+
+_ZERO_OR_ONE = UsualRange(0.0, 1.0, 1.0, 0.0, 0.0, 0.0, 1.0, (), is_coded=True)
+
+
+class CheckedInput(NamedTuple):
+    """An input's cells, as its rules read them."""
+
+    feature: Feature
+    strange: Bools
+    evidence: Floats  # For each row a number, or 0 for any level. NaN is a blank, and infinity an unreadable cell.
+
+
+@dataclass(frozen=True)
+class InputRules:
+    """One column, or one measured variable. It holds levels if it has `levels`, and otherwise numbers."""
+
+    name: str
+    blank: float  # The share of the training rows.
+    missing: tuple[str, ...] = ()
+    levels: tuple[str, ...] | None = None
+    usual: UsualRange | None = None
+    written: NumberFormat = field(default_factory=NumberFormat)
+    remarks: tuple[str, ...] = ()
+    is_time: bool = False
+    dates: str | None = None
+
+    @classmethod
+    def of_column(cls, feature: Feature, table: Table, rows: Ints, people: Ints) -> Self:
+        """Return the rules that the training `rows` give. `people` numbers the person of each row of the table."""
+        values, people = feature.values[rows], people[rows]
+        if feature.levels is not None:
+            counts = count_people(values, len(feature.levels), people)
+            commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+            levels = sorted({feature.levels[i] for i in commonest if counts[i] >= FEWEST_ROWS_OF_A_LEVEL} - {""})
+            return cls(feature.name, _rounded_down(_blanks(feature)[rows].mean()), feature.missing, tuple(levels))
+        rules = cls(feature.name, _rounded_down(np.isnan(values).mean()), feature.missing, remarks=feature.remarks)
+        column = rules.spelt(table.column(feature.name))
+        if feature.is_time:  # New rows are later, so dates have no usual range.
+            return replace(rules, is_time=True, dates=date_order(column))
+        written = replace(NumberFormat.of(column), unit=feature.unit, missing=())
+        return replace(rules, usual=_usual_range(values, people), written=written)
+
+    @classmethod
+    def of_variable(cls, variable: Variable, measurements: Measurements, rows: Ints, people: Ints) -> Self:
+        """As `of_column`. The range is that of one reading a row, but any reading of a row can flag it."""
+        rules = cls(variable.name, _rounded_down(1 - variable.share), measurements.values.missing)
+        if variable.levels:
+            return replace(rules, levels=tuple(map(label_key, variable.levels)))
+        written = replace(NumberFormat.of(measurements.values), missing=())
+        row, values = measurements.places["row"].to_numpy(), read_numbers(measurements.values, written)[0]
+        usual = _usual_range(_one_a_row(values, row, len(people))[rows], people[rows])
+        is_training = np.isin(np.arange(len(people)), rows)[row]
+        if usual and (every := _usual_range(values[is_training], people[row[is_training]])):
+            usual = replace(usual, floor=min(usual.floor, every.floor), ceiling=max(usual.ceiling, every.ceiling))
+        return replace(rules, usual=usual, written=written)
+
+    def spelt(self, column: Column) -> Column:
+        """Return the column, to be read with training's spellings."""
+        return replace(column, missing=(*self.missing, *column.missing))
+
+    def read(self, column: Column, dates: str | None = None) -> CheckedInput:
+        """No cell's reading depends on another cell. One that is no number is strange, and counts as a blank."""
+        column = self.spelt(column)
+        if self.levels is not None:
+            feature = Feature.of_levels(column, self.levels)
+            is_new = np.array([level not in ("", *self.levels) for level in feature.levels or ()], dtype=bool)
+            return CheckedInput(feature, is_new[feature.values], np.where(_blanks(feature), np.nan, 0))
+        if self.is_time:
+            feature = Feature.of_times(column, require_order(column, dates or self.dates))
+            return CheckedInput(feature, np.zeros(len(feature.values), dtype=bool), feature.values)
+        column = as_digits(column) if self.usual == _ZERO_OR_ONE else column
+        values, unreadable = read_numbers(column, self.written, self.remarks)
+        strange = unreadable | self.usual.is_strange(values) if self.usual else unreadable
+        evidence = np.where(unreadable, np.inf, values) if unreadable.any() else values
+        return CheckedInput(Feature(self.name, values), strange, evidence)
+
+    def flagged(self, checked: CheckedInput) -> Bools:
+        return checked.strange | np.isnan(checked.evidence) if self.blank < RARELY else checked.strange
+
+    def change(self, evidence: Floats, people: Ints) -> str | None:
+        """Return how the input has plainly changed in a batch, if it has."""
+        usual = f"ran from {self.usual.low:,.12g} to {self.usual.high:,.12g}" if self.usual else "had values"
+        if np.isnan(evidence).all():
+            return f"is all blank, but in training it {usual} and was rarely blank" if self.blank < RARELY else None
+        if np.isinf(evidence).mean() > 1 / 2:
+            return f"mostly holds text or another unit, but in training it {usual} {self.written.unit}".rstrip()
+        values, people = evidence[known := np.isfinite(evidence)], people[known]
+        if self.usual and len(values) and (change := self.usual.change(values, people)):
+            return f"{usual} in training, but now runs from {values.min():,.6g} to {values.max():,.6g}, {change}"
+        return None
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        usual = None if saved["usual"] is None else UsualRange(**_with_tuples(saved["usual"]))
+        return replace(cls(**_with_tuples(saved)), usual=usual, written=NumberFormat.from_dict(saved["written"]))
+
+
+def _usual_range(values: Floats, people: Ints) -> UsualRange | None:
+    is_binary = ((values == 0) | (values == 1) | np.isnan(values)).all()
+    return _ZERO_OR_ONE if is_binary else UsualRange.fit(values, people)
+
+
+def _rounded_down(share: float) -> float:
+    """Down, so that a share under `RARELY` stays under it."""
+    return math.floor(100 * share + 1e-9) / 100
+
+
+def _blanks(feature: Feature) -> Bools:
+    return np.array([not level for level in feature.levels or ()], dtype=bool)[feature.values]
+
+
+def _one_a_row(values: Floats, row: Ints, rows: int) -> Floats:
+    chosen, known = np.full(rows, np.nan), ~np.isnan(values)
+    chosen[row[known]] = values[known]
+    return chosen
+
+
+def _with_tuples(saved: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """What a contract saw in some rows, by input."""
+
+    flags: Mapping[str, Bools] = field(default_factory=dict)
+    evidence: Mapping[InputRules, Floats] = field(default_factory=dict)
+
+    def __or__(self, other: Self) -> Self:
+        flags = {name: rows | self.flags.get(name, False) for name, rows in other.flags.items()}
+        return type(self)({**self.flags, **flags}, {**self.evidence, **other.evidence})
+
+
+@dataclass(frozen=True)
+class Contract:
+    columns: tuple[InputRules, ...]
+    variables: tuple[InputRules, ...] = ()  # Of a time series, in the recipe's order.
+    person: str | None = None  # The column by which a batch's people are counted, where the batch has it.
+
+    def only(self, names: Iterable[str]) -> Self:
+        keys = set(map(name_key, names))
+        return replace(self, columns=tuple(rules for rules in self.columns if name_key(rules.name) in keys))
+
+    def rules(self, name: str) -> InputRules | None:
+        return next(iter(self.only([name]).columns), None)
+
+    def read(self, table: Table, dates: str | None = None) -> tuple[dict[str, Feature], Inspection]:
+        checked = {rules: rules.read(table.column(rules.name), dates) for rules in self.columns}
+        return {rules.name: own.feature for rules, own in checked.items()}, _inspection(checked)
+
+    def read_windows(self, readings: Readings, variables: Iterable[Variable]) -> tuple[Readings, Inspection]:
+        """Return the readings with their values decoded. An empty window is flagged in every variable."""
+        found = {label_key(name).rstrip("."): own for name, own in readings.variables.items()}
+        decoded, checked, is_empty = {}, {}, ~readings.measured()
+        for rules, variable in zip(self.variables, variables, strict=True):
+            measurements = found.get(label_key(rules.name).rstrip("."), NO_MEASUREMENTS)
+            feature, strange, evidence = rules.read(measurements.values)
+            values, row = feature.values, measurements.places["row"].to_numpy()
+            if rules.levels is not None:
+                code: dict[str, float] = {level: index for index, level in enumerate(rules.levels)} | {"": np.nan}
+                values = np.array([code.get(level, UNKNOWN_LEVEL) for level in feature.levels or ()], float)[values]
+            decoded[variable.name] = replace(measurements, decoded=values)
+            flags = is_empty.copy()
+            flags[row[strange]] = True
+            checked[rules] = CheckedInput(feature, flags, _one_a_row(evidence, row, readings.rows))
+        return replace(readings, variables=decoded), _inspection(checked)
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        columns, variables = (tuple(map(InputRules.from_dict, saved[part])) for part in ("columns", "variables"))
+        return cls(columns, variables, saved["person"])
+
+
+def _inspection(checked: Mapping[InputRules, CheckedInput]) -> Inspection:
+    flags = {rules.name: rules.flagged(own) for rules, own in checked.items()}
+    return Inspection(flags, {rules: own.evidence for rules, own in checked.items()})
+
+
+class ShiftCheck:
+    """Judges a whole batch, on an evenly spread sample of its rows that does not depend on how it came in parts."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._contract, self._rows = contract, 0
+        self._lots, self._people = np.empty(0), np.empty(0, dtype=np.uint64)
+        self._evidence: dict[InputRules, Floats] = {}
+
+    def add(self, table: Table, inspection: Inspection) -> None:
+        position = np.arange(self._rows, self._rows + len(table))
+        self._rows += len(table)
+        # Multiples of the golden ratio fall evenly, and in step with no period of the table.
+        lots, limit = np.modf(position * (math.sqrt(5) - 1) / 2)[0], _SAMPLE_ROWS / self._rows
+        stay, join = self._lots < limit, np.flatnonzero(lots < limit)
+        self._lots = np.append(self._lots[stay], lots[join])
+        self._people = np.append(self._people[stay], self._people_of(table, join, position))
+        for rules, evidence in inspection.evidence.items():
+            self._evidence[rules] = np.append(self._evidence.get(rules, np.empty(0))[stay], evidence[join])
+
+    def _people_of(self, table: Table, rows: Ints, position: Ints) -> Ints:
+        """A row with no id is a person of its own."""
+        person, own = self._contract.person, position[rows].astype(np.uint64)
+        if person is None or name_key(person) not in map(name_key, table.frame.columns):
+            return own
+        ids = table.column(person).cells.gather(rows).cast(pl.String)
+        return np.where(ids.is_null().to_numpy(), own, ids.hash().to_numpy())
+
+    def changes(self) -> dict[str, str]:
+        """Return a sentence for each input that has plainly changed."""
+        if len(np.unique(self._people)) < FEWEST_PEOPLE:
+            return {}
+        variables = self._contract.variables
+        if variables and all(np.isnan(self._evidence[rules]).all() for rules in variables):
+            return {rules.name: nothing_measured().with_flags for rules in variables}
+        return {
+            rules.name: f"{'Variable' if rules in variables else 'Column'} {quoted(rules.name)} {change}."
+            for rules, evidence in self._evidence.items()
+            if (change := rules.change(evidence, self._people))
+        }
+
+    def enforce(self, accepted: Collection[str]) -> list[str]:
+        """Refuse a batch with any change that is not `accepted`, and return the sentences of those that are."""
+        changes, keys = self.changes(), set(map(name_key, accepted))
+        if refused := [name for name in changes if name_key(name) not in keys]:
+            sentences = " ".join(dict.fromkeys(changes[name] for name in refused))
+            raise EvenhandError(
+                f"{sentences} Correct the rows, or if they are right, give --accept-shift {quoted(refused[0])}"
+            )
+        return list(dict.fromkeys(changes.values()))
