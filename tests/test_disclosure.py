@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import evenhand
+from evenhand.data.ids import may_name_somebody
 from evenhand.disclosure import joined_categories
 from evenhand.inference.sample import Sample
 from evenhand.metrics.grouping import Attribute
@@ -205,3 +206,90 @@ def test_a_table_of_small_groups_alone_still_gets_its_files(tmp_path):
         "there are no figures"
         in files(data | {"s": data["d"] / 2}, tmp_path, score="s", threshold=0.3, protected="g")[0]
     )
+
+
+def clinic(seed, people=1500):
+    generator = np.random.default_rng(seed)
+    site = generator.choice(["a", "b", "c", "d", "e"], people, p=[0.4, 0.3, 0.2, 0.06, 0.04])
+    s, region = generator.random(people), np.where(np.isin(site, ["a", "e"]), "east", "west")
+    sex = generator.choice(["f", "m"], people)
+    return {"site": site, "region": region, "sex": sex, "s": s, "y": generator.random(people) < s}
+
+
+def shared_audit(data, **options):
+    return evenhand.audit(data, outcome="y", score="s", **options)._run.shared.result
+
+
+def smallest_difference(shown):
+    """The fewest people, above none, in one group less any others, or in the whole less any groups."""
+    sizes = []
+    for outer in shown:
+        inside = [inner for inner in shown if not (inner & ~outer).any()]
+        for parts in itertools.chain(*(itertools.combinations(inside, n) for n in range(min(len(inside), 5)))):
+            if (times := sum(parts, 0 * outer)).max() < 2:
+                sizes.append(outer.sum() - times.sum())
+    return min(filter(None, sizes), default=np.inf)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_rules_do_not_give_away_the_people_between_them(seed):
+    data, capacity = clinic(seed), [0.2, 0.201, 0.22 + 0.02 * seed, 0.4]
+    result = shared_audit(data, protected="site,region,sex", capacity=capacity)
+    assert [own.rule.capacity for own in result.by_rule] == [0.2, *capacity[2:]]
+    for first, second in itertools.combinations(result.by_rule, 2):
+        between = (data["s"] >= first.rule.threshold) != (data["s"] >= second.rule.threshold)
+        shown = [own.key for own in second.evaluation.groups[1:] if not own.hidden]
+        rows = [between & (data[column] == value) for (column,), (value,) in shown]
+        assert smallest_difference([between, *rows]) >= 11
+
+
+def test_the_copy_says_which_rules_and_groups_it_lacks(tmp_path):
+    data, options = clinic(0), {"score": "s", "protected": "site", "compare": "t"}
+    data["t"] = data["s"] ** 2
+    page, cells = files(data, tmp_path, capacity=[0.002, 0.2, 0.26], **options)
+    assert "no figures for capacity 0.2%" in page
+    assert re.search("It shows [^.]*site e under only some rules", page)
+    assert cells.count("a") > cells.count("e") > 0
+    page, cells = files(data, tmp_path, capacity=0.002, **options)
+    assert "This copy has no figures" in page
+    assert not [cell for cell in cells if isinstance(cell, int | float)]
+
+
+def test_rules_that_lie_well_apart_are_both_shown():
+    result = shared_audit(clinic(0, 3000), protected="site,sex", threshold="7.5%,20%")
+    assert [len(own.evaluation.hidden) for own in result.by_rule] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (evenhand.audit, {"score": "s"}),
+        (evenhand.scan, {"score": "s", "features": "sex", "jobs": 1}),
+        (evenhand.study, {"learners": "logistic", "folds": 2, "jobs": 1}),
+        (evenhand.mitigate, {"score": "s", "goal": "tpr_gap<=0.5", "remedies": "none", "jobs": 1}),
+    ],
+)
+def test_stray_names_and_small_counts_of_excluded_rows_are_not_shared(function, options, tmp_path):
+    data = clinic(0, 400) | {"name": [f"Lopez{row}" for row in range(400)]}
+    data["sex"] = np.array(["Maria Lopez"] * 4 + ["Annex"] * 4 + list(data["sex"][8:]))
+    function(data, outcome="y", protected="sex", exclude={"name": ["Lopez20", "Mr Lopez"]}, out=tmp_path, **options)
+    page, cells = (tmp_path / "report.html").read_text(), [c.value for c in workbook_cells(tmp_path / "tables.xlsx")]
+    assert "Lopez" not in page + str(cells)
+    assert "sex Annex and 1 more" in page
+    assert "Rows of fewer than 11 people left out" in page
+
+
+def test_ordinary_labels_are_told_from_names_ids_and_remarks():
+    ordinary = ["Annex", "Native American", "Native Hawaiian or Other Pacific Islander", "<=40", "Site 12", "A+B"]
+    private = ["Maria Lopez", "Lopez, M", "448812", "MRN4488", "a@b.org", "1961-04-02", "declined to say at the desk"]
+    assert [label for label in ordinary + private if may_name_somebody(label)] == private
+
+
+@pytest.mark.parametrize("visits", [1, 4])
+def test_no_count_of_left_out_rows_gives_a_small_one(visits):
+    data = clinic(0) | {"who": np.arange(1500), "gone": np.full(1500, "no ")}
+    for site, people in {"a": 30, "b": 12, "c": 3}.items():
+        data["gone"][np.flatnonzero(data["site"] == site)[:people]] = "yes"
+    data = {name: np.repeat(values, visits) for name, values in data.items()}
+    [left_out] = shared_audit(data, protected="site", cluster="who", exclude="gone=yes").rows.left_out
+    assert (left_out.n, [own.n for own in left_out.groups]) == (45 * visits, [30 * visits, None, None])

@@ -12,7 +12,7 @@ the same engine runs again on the rest.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, permutations
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -234,6 +234,76 @@ def joined_categories(codes: Ints, size: int, cluster: Ints | None, min_group: i
             break
         hidden[category] = True
     return hidden
+
+
+def withheld_in_part(
+    columns: Sequence[Ints], hidden: Sequence[Bools], cluster: Ints | None, rows: Floats | None, min_group: int
+) -> list[Bools]:
+    """Return each column's groups whose figures in a part of the rows may not stand beside that part's total.
+
+    `columns` are the groups of the part's entries. To those already `hidden` come the thin groups, and as many of the
+    next smallest as it takes for every remainder to be large enough.
+    """
+
+    def is_thin(entries: Bools) -> bool:
+        return 0 < count_people(entries.view(np.uint8), 2, cluster, rows)[1] < min_group
+
+    people = [count_people(codes, len(own), cluster, rows) for codes, own in zip(columns, hidden, strict=True)]
+    hidden = [own | ((n > 0) & ~is_large_enough(n, min_group)) for own, n in zip(hidden, people, strict=True)]
+    before = -1
+    while before < (before := sum(int(own.sum()) for own in hidden)):
+        for codes, own, n in zip(columns, hidden, people, strict=True):
+            for group in np.argsort(n, kind="stable")[np.count_nonzero(n == 0) :]:
+                if not is_thin(own[codes]):
+                    break
+                own[group] = True
+        # A region less the sites that lie within it is a remainder too. Each column's hidden groups count as one.
+        for first, second in permutations(range(len(columns)), 2):
+            outer, inner = (
+                np.where(hidden[at][columns[at]], -1, columns[at].astype(np.intp)) + 1 for at in (first, second)
+            )
+            size = int(inner.max()) + 1
+            is_within = np.bincount(numbered(outer * size + inner)[0] % size)[inner] == 1
+            for group in np.unique(outer[is_within]):
+                if is_thin((outer == group) & ~is_within):
+                    shown = (outer == group) & (inner > 0)
+                    sites = columns[second][shown & is_within if (shown & is_within).any() else shown]
+                    hidden[second][sites[people[second][sites].argmin()]] = True
+    return hidden
+
+
+def shareable_rules(
+    decisions: Sequence[Ints], tally: Tally, partitions: Sequence[Partition], shown: Bools, min_group: int
+) -> dict[int, Bools]:
+    """Return, by position, the rules that a shared copy may show, each with the groups that it may show under it.
+
+    Two rules' counts give those of the people between them. A group that is withheld stays so under the later rules.
+    """
+
+    def is_thin(entries: Bools) -> bool:
+        return 0 < count_people(entries.view(np.uint8), 2, tally.cluster, tally.rows)[1] < min_group
+
+    kept = dict[int, Bools]()
+    hidden = np.split(~shown, np.cumsum([len(partition.values) for partition in partitions[:-1]]))
+    single = [index for index, partition in enumerate(partitions) if len(partition.attributes) == 1]
+    for index, decision in enumerate(decisions):
+        steps = [decision != decisions[earlier] for earlier in kept]
+        if any(map(is_thin, [*steps, *([decision == 0, decision != 0] if tally.classes == 2 else [])])):
+            continue
+        before = -1
+        while before < (before := sum(int(own.sum()) for own in hidden)):
+            for step in (tally.take(np.flatnonzero(step)) for step in steps if step.any()):
+                groups = [partition.group_of_cell[step.cell].astype(np.intp) for partition in partitions]
+                columns, pooled = [groups[at] for at in single], [hidden[at] for at in single]
+                withheld = withheld_in_part(columns, pooled, step.cluster, step.rows, min_group)
+                has_grown = any((new != old).any() for new, old in zip(withheld, pooled, strict=True))
+                hidden[1 : len(single) + 1] = withheld
+                # Combinations add up to their groups in too many ways for some to be shown without the others.
+                for at in range(len(single) + 1, len(partitions)):
+                    people = count_people(groups[at], len(hidden[at]), step.cluster, step.rows)
+                    hidden[at] |= has_grown or not is_large_enough(people[people > 0], min_group).all()
+        kept[index] = ~np.concatenate(hidden)
+    return kept
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,14 @@ from evenhand.core.limits import MOST_GROUPS_IN_A_COLUMN
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.bands import band_names, banded, quartile_edges
 from evenhand.data.header import name_key
-from evenhand.data.ids import are_id_labels, are_id_numbers, are_notes, holds_names, identifies_people
+from evenhand.data.ids import (
+    are_id_labels,
+    are_id_numbers,
+    are_notes,
+    holds_names,
+    identifies_people,
+    may_name_somebody,
+)
 from evenhand.data.labels import Labels, TooManyLabelsError, labels
 from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, has_codes, ranges
 from evenhand.data.tables import Column
@@ -92,7 +99,8 @@ def absent_values(name: str, groups: Labels, typed: Sequence[str], flag: str, ne
         raise EvenhandError(
             message if is_private else f"{message}{suggestion(absent[0], groups.recorded)} It has {values}."
         )
-    return [message]
+    # A note goes into the shared files.
+    return [message.replace(named, "a value", 1) if any(map(may_name_somebody, absent)) else message]
 
 
 def reference_level(attribute: Attribute, recipe: GroupRecipe, typed: str) -> str | None:

@@ -14,6 +14,18 @@ _DIGITS_OF_AN_ID = 6
 _FEWEST_OF_A_CATEGORY = 5
 FEWEST_PEOPLE = 20  # With fewer values, a column such as "subject" or "member_no" holds kinds of people.
 _WORDS_OF_A_NOTE, _LETTERS_OF_A_NOTE = 5, 40
+_ID_IN_A_LABEL = re.compile(r"(?<![\d.])\d{5}|[^\W\d][-_#]?\d{3}|\d[^\W\d]+\d|\d+[-/]\d+[-/]\d+|\d{3}[- ]\d{4}|@")
+# No list of names is complete, so a label of several words is ordinary only if all but one of them are among these.
+_CATEGORY_WORDS = frozenset(re.findall(r"\w+", """
+    a an and or of to the in at by with not non no other others than more less one two over under up any all only
+    unknown recorded stated specified known answer say obtain unable prefer declined refused missing done applicable
+    native american indian alaska alaskan hawaiian pacific islander asian african black white hispanic latino latina
+    caribbean european middle eastern western british irish mixed multiple race races ethnic ethnicity background
+    north south east west central rural urban city county region island islands states united new
+    male female man woman men women trans transgender binary gender sex self pay private public insurance insured
+    married never spouse school high college degree grade years year old age english language sign
+    hospital clinic site ward unit centre center campus care home health medical general community emergency
+"""))  # fmt: skip
 
 
 class Identifier(IntEnum):
@@ -118,3 +130,13 @@ def is_free_text(name: str, levels: Sequence[str], rows: Ints, people: Ints) -> 
 def are_notes(texts: Sequence[str]) -> bool:
     """Whether most of these cells read like free text."""
     return 2 * sum(len(t.split()) >= _WORDS_OF_A_NOTE or len(t) >= _LETTERS_OF_A_NOTE for t in texts) > len(texts)
+
+
+def may_name_somebody(label: str) -> bool:
+    """Whether one label reads like a sentence, a name or an id, and not like "Annex" or "Native American"."""
+    for part in label.split("+"):
+        words = re.findall(r"[^\W\d_]+", part.casefold())
+        unusual = sum(word not in _CATEGORY_WORDS for word in words)
+        if _ID_IN_A_LABEL.search(part) or unusual > 1 or (unusual and are_notes([part])):
+            return True
+    return False

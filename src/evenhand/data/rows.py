@@ -1,7 +1,7 @@
 """The account of a table's rows: how many were read, how many used, and whose were left out."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -14,6 +14,8 @@ from evenhand.data.people import read_clusters
 from evenhand.data.tables import Table
 from evenhand.metrics.grouping import GroupKey, Values, combine
 
+EVERYBODY = GroupKey((), ())
+
 
 @dataclass(frozen=True)
 class LeftOutOfGroup:
@@ -25,7 +27,7 @@ class LeftOutOfGroup:
 @dataclass(frozen=True)
 class LeftOut:
     reason: str
-    n: int
+    n: int | None  # `None` in a shared copy, where they are few people's.
     groups: tuple[LeftOutOfGroup, ...]
 
 
@@ -36,6 +38,11 @@ class Rows:
     by_reason: Mapping[str, Mapping[tuple[GroupKey, ...], int]] = field(default_factory=dict)
     people: Mapping[GroupKey, int] = field(default_factory=dict)  # Left out of each group, in the groups' order.
     hidden: frozenset[GroupKey] = frozenset()
+    # Where people have several rows: whose each reason's and combination's are.
+    owners: Mapping[tuple[str, tuple[GroupKey, ...]], frozenset[int]] = field(default_factory=dict)
+    min_group: int = 1
+    # The counts that a shared copy does not give, by reason and group, and whether each is itself of few people.
+    withheld: Mapping[tuple[str, GroupKey], bool] = field(default_factory=dict)
 
     @classmethod
     def counted(
@@ -51,15 +58,21 @@ class Rows:
         keys = [[GroupKey((column.name,), (level,)) for level in column.levels] for column in attributes]
         kind, codes = combine([reason_of_row, *(a.codes for a in attributes)], [len(reasons), *map(len, keys)])
         by_reason: dict[str, dict[tuple[GroupKey, ...], int]] = {reason: {} for reason in reasons}
-        for (reason, *levels), rows in zip(codes.tolist(), np.bincount(kind, lost.repeats).tolist(), strict=True):
-            by_reason[reasons[reason]][tuple(own[level] for own, level in zip(keys, levels, strict=True))] = round(rows)
+        kinds = [
+            (reasons[reason], tuple(own[level] for own, level in zip(keys, levels, strict=True)))
+            for reason, *levels in codes.tolist()
+        ]
+        for (why, groups), rows in zip(kinds, np.bincount(kind, lost.repeats).tolist(), strict=True):
+            by_reason[why][groups] = round(rows)
         has_ids = person is not None and lost.column(person).cells.null_count() < len(lost)
         cluster = read_clusters(lost.column(person))[0] if person and has_ids else None
         counts = (disclosure.count_people(a.codes, len(a.levels), cluster, lost.repeats) for a in attributes)
         people = {
             key: int(n) for own, count in zip(keys, counts, strict=True) for key, n in zip(own, count, strict=True)
         }
-        return cls(table.rows() - lost.rows(), by_reason, people)
+        parts = [] if cluster is None else np.split(cluster[np.argsort(kind)], np.bincount(kind).cumsum()[:-1])
+        owners = {own: frozenset(part.tolist()) for own, part in zip(kinds, parts, strict=False)}
+        return cls(table.rows() - lost.rows(), by_reason, people, owners=owners)
 
     @property
     def read(self) -> int:
@@ -72,14 +85,18 @@ class Rows:
             rows = Counter[GroupKey]()
             for keys, n in counts.items():
                 rows.update(dict.fromkeys(keys, n))
-            groups = (LeftOutOfGroup(*k, None if k in self.hidden else rows[k]) for k in self.people if rows[k])
-            listed += [LeftOut(reason, sum(counts.values()), tuple(groups))] if counts else []
+            hidden = {key for key in rows if key in self.hidden or (reason, key) in self.withheld}
+            groups = (LeftOutOfGroup(*key, None if key in hidden else rows[key]) for key in self.people if rows[key])
+            if self.withheld.get((reason, EVERYBODY)):
+                listed.append(LeftOut(reason, None, ()))
+            elif counts:
+                listed.append(LeftOut(reason, sum(counts.values()), tuple(groups)))
         return tuple(listed)
 
     def showing(self, shown: Collection[GroupKey], min_group: int) -> Self:
         """Hides the groups that are small among the left-out rows, and not `shown` among the used ones."""
         small = (key for key, people in self.people.items() if not disclosure.is_large_enough(people, min_group))
-        return replace(self, hidden=frozenset(key for key in small if key not in shown))
+        return replace(self, hidden=frozenset(key for key in small if key not in shown), min_group=min_group)
 
     def redacted(self, used: int) -> Self:
         """Return the account for a shared copy of `used` rows, from which the hidden groups' rows are gone."""
@@ -87,11 +104,33 @@ class Rows:
             reason: {keys: n for keys, n in counts.items() if self.hidden.isdisjoint(keys)}
             for reason, counts in self.by_reason.items()
         }
-        return replace(self, used=used, by_reason=by_reason)
+        withheld = dict(
+            item for reason, counts in by_reason.items() if counts for item in self._withheld(reason, counts)
+        )
+        return replace(self, used=used, by_reason=by_reason, withheld=withheld)
+
+    def _withheld(
+        self, reason: str, counts: Mapping[tuple[GroupKey, ...], int]
+    ) -> Iterator[tuple[tuple[str, GroupKey], bool]]:
+        entry, rows, cluster = np.arange(len(counts)), np.array(list(counts.values()), dtype=float), None
+        if self.owners:
+            owners = [self.owners[reason, keys] for keys in counts]
+            entry, cluster = np.repeat(entry, list(map(len, owners))), np.array([who for own in owners for who in own])
+        by_column = list(zip(*((EVERYBODY, *keys) for keys in counts), strict=True))
+        groups = [{key: code for code, key in enumerate(dict.fromkeys(column))} for column in by_column]
+        columns = [np.array([own[key] for key in keys])[entry] for own, keys in zip(groups, by_column, strict=True)]
+        nothing = [np.zeros(len(own), dtype=bool) for own in groups]
+        hidden = disclosure.withheld_in_part(columns, nothing, cluster, rows, self.min_group)
+        for own, codes, is_hidden in zip(groups, columns, hidden, strict=True):
+            people = disclosure.count_people(codes, len(own), cluster, rows)
+            is_large = disclosure.is_large_enough(people, self.min_group)
+            yield from (((reason, key), not is_large[code]) for key, code in own.items() if is_hidden[code])
 
     def renamed(self, rename: Callable[[GroupKey], GroupKey]) -> Self:
         by_reason = {
             reason: {tuple(map(rename, keys)): n for keys, n in counts.items()}
             for reason, counts in self.by_reason.items()
         }
-        return replace(self, by_reason=by_reason, people={rename(key): n for key, n in self.people.items()})
+        owners = {(reason, tuple(map(rename, keys))): own for (reason, keys), own in self.owners.items()}
+        people = {rename(key): n for key, n in self.people.items()}
+        return replace(self, by_reason=by_reason, people=people, owners=owners)

@@ -33,6 +33,7 @@ class Criteria:
     errors_are_harms: bool = False  # Nobody said which decision is good for a person.
     withheld: frozenset[GroupKey] = frozenset()  # Large enough, but not shown: see `disclosure`.
     is_redacted: bool = False
+    withheld_by_rule: tuple[frozenset[GroupKey], ...] = ()  # Besides, where several rules are judged.
 
     @property
     def ok_level(self) -> float:
@@ -42,6 +43,13 @@ class Criteria:
     def after(self, redaction: Redaction) -> Self:
         """Return the criteria for the rows that a redaction keeps."""
         return replace(self, withheld=redaction.withheld, is_redacted=redaction.removes_rows)
+
+    def under_rule(self, index: int) -> Self:
+        """Return the criteria for one of several rules. A reference that is withheld under it gives way to another."""
+        if not (self.withheld_by_rule and (more := self.withheld_by_rule[index])):
+            return self
+        reference = {name: value for name, value in self.reference.items() if GroupKey((name,), (value,)) not in more}
+        return replace(self, withheld=self.withheld | more, reference=reference)
 
     def harm_sign(self, metric: Metric) -> int:
         """Return 1 where a higher value is bad for a group, -1 where it is good, and 0 where it is neither."""

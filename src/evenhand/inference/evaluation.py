@@ -45,8 +45,7 @@ def evaluate_together(
     pairs: Pairs | None = None,
 ) -> list[Evaluation]:
     """Return one for each rule on the same scores. Tests are corrected over them all, and none is made twice."""
-    shown = shown_groups(measurements[0], criteria)
-    references = pairs or reference_pairs(measurements[0], criteria)
+    under_rule = [criteria.under_rule(index) for index in range(len(measurements))]
     by_rule = [
         [question for question in _questions(measurement, criteria) if not index or _depends_on_rule(question)]
         for index, measurement in enumerate(measurements)
@@ -55,7 +54,8 @@ def evaluate_together(
     counted = shown_groups(measurements[0], replace(criteria, withheld=frozenset()))
     tests = sum(question.tests(counted) for questions in by_rule for question in questions)
     evaluations = []
-    for measurement, threshold, questions in zip(measurements, thresholds, by_rule, strict=True):
+    for measurement, threshold, questions, own in zip(measurements, thresholds, by_rule, under_rule, strict=True):
+        shown, references = shown_groups(measurement, own), pairs or reference_pairs(measurement, own)
         answers = [Answer(question, question.pairs(shown, references), tests, criteria) for question in questions]
         findings = _findings(answers, references, threshold)
         judged = [answer for answer in answers if len(answer.is_ok)]

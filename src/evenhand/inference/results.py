@@ -181,6 +181,8 @@ class Omissions:
     removed: tuple[GroupKey, ...] = ()  # Small groups whose people are not in it.
     withheld: tuple[GroupKey, ...] = ()
     findings: tuple[tuple[GroupKey, str], ...] = ()  # Each by its group and metric, with no figure.
+    rules: tuple[str, ...] = ()  # Those that get no figures, by name.
+    between_rules: tuple[GroupKey, ...] = ()  # Groups that are not shown under every rule.
 
     @classmethod
     def of(cls, redaction: Redaction, exact: Iterable[Finding] = (), shared: Iterable[Finding] = ()) -> Self:

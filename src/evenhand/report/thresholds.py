@@ -8,6 +8,7 @@ from evenhand.metrics.grouping import group_name
 from evenhand.policy.threshold_sheet import ThresholdCandidate, ThresholdSheet
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Chart, Paragraph, TableBlock
+from evenhand.report.left_out import hidden_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +41,7 @@ def threshold_blocks(sheet: ThresholdSheet, slack: float) -> list[Block]:
 def youden_table(sheet: ThresholdSheet) -> TableBlock:
     rows = [
         [
-            group_name(each.values) or "Whole file",
+            (hidden_name if each.threshold is None else group_name)(each.values) or "Whole file",
             *(
                 ["too few to show", "", ""]
                 if each.threshold is None

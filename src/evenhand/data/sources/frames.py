@@ -119,8 +119,9 @@ def _are_equal(name: str, column: Any, values: Any) -> bool:
     """Whatever holds them. The first rows settle it for most columns, which then need no converting."""
     if not (_length(column) and isinstance(values, Sized) and len(values) == len(column)):
         return False
+    by_position: list[Any] = [getattr(own, "iloc", own) for own in (column, values)]
     for rows in (slice(_SAMPLE), slice(None)):
-        both = [_series(name, getattr(own, "iloc", own)[rows]) for own in (column, values)]
+        both = [_series(name, own[rows]) for own in by_position]
         if any(own.dtype.is_nested() or own.dtype in (pl.Object, pl.Binary, pl.Duration) for own in both):
             return False
         both = [own.fill_nan(None) if own.dtype.is_float() else own for own in both]

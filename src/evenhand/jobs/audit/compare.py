@@ -175,18 +175,20 @@ class Incumbent:
             cuts.append((share, cut, tied_share))
         measurements = [second.measurement for _, second in models]
         audits = evaluate_together(measurements, self.thresholds, replace(criteria, reference={}))
-        shown = shown_groups(measurements[0], criteria)
-        position = {key: index for index, key in enumerate(sample.keys) if shown[index]}
+        by_rule = [shown_groups(own, criteria.under_rule(index)) for index, own in enumerate(measurements)]
         known = {_identity(finding) for findings in self.findings for finding in findings}
         remaining = {_identity(finding) for audit in audits for finding in audit.findings}
         gaps = []
-        for both, findings, audit in zip(models, self.findings, audits, strict=True):
+        for both, findings, audit, shown in zip(models, self.findings, audits, by_rule, strict=True):
+            position = {key: index for index, key in enumerate(sample.keys) if shown[index]}
             for finding in (*findings, *(f for f in audit.findings if _identity(f) not in known)):
                 gap = GapChange(finding, _identity(finding) not in known, _identity(finding) in remaining)
                 gaps.append(_measured(gap, *both, position, level))
         area = models[0][1].read(AUC)
         is_reversed = bool(area.value[0] + 2 * np.sqrt((area.contribution[[0]] ** 2).sum()) < 0.5)
-        selections = (Selection(*cut, _groups(*both, shown)) for cut, both in zip(cuts, models, strict=True))
+        selections = (
+            Selection(*cut, _groups(*both, own)) for cut, both, own in zip(cuts, models, by_rule, strict=True)
+        )
         return blank._replace(is_reversed=is_reversed, by_rule=tuple(selections), gaps=tuple(gaps))
 
 

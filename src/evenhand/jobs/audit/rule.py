@@ -24,6 +24,13 @@ class AppliedRule:
     threshold: float | None = None
     capacity: float | None = None
 
+    @property
+    def name(self) -> str:
+        """As it was asked for, and so never with a threshold that was taken from the scores."""
+        if self.capacity:
+            return f"capacity {100 * self.capacity:g}%"
+        return f"threshold {self.threshold:g}" if self.source == "given" else "the rule"
+
 
 def rules_for(tally: Tally, options: ScoreOptions) -> list[tuple[AppliedRule, Decide | None]]:
     """Return one for each threshold or capacity that was given, or else the one that applies."""

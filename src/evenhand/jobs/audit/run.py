@@ -1,17 +1,27 @@
 """The audit, from a table to its result."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import date
 from functools import cache, cached_property, partial
-from typing import Any
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 
 from evenhand.core.errors import quoted
 from evenhand.core.options.audit import AuditOptions
 from evenhand.data.groups import Doubt
-from evenhand.disclosure import CommonCuts, Redaction, Shared, printed_threshold
+from evenhand.disclosure import (
+    CommonCuts,
+    Redaction,
+    Shared,
+    count_people,
+    is_large_enough,
+    printed_threshold,
+    shareable_rules,
+)
 from evenhand.inference.criteria import Criteria, judged_metrics
 from evenhand.inference.curves import Curves, curves_by_column
 from evenhand.inference.evaluation import evaluate_together, has_events, impact_ratios, shown_groups
@@ -40,7 +50,7 @@ from evenhand.metrics.definitions import (
     metrics_for,
     reads_scores,
 )
-from evenhand.metrics.grouping import group_name
+from evenhand.metrics.grouping import GroupKey, group_name
 from evenhand.metrics.tally import Tally
 from evenhand.policy.threshold_sheet import ThresholdSheet, ThresholdSheets, common_cuts
 
@@ -73,9 +83,52 @@ class AuditRun:
     @cached_property
     def shared(self) -> Shared[AuditResult]:
         """The thresholds, the bands and the references are those of the exact run."""
+        redaction, exact = Redaction.of(self._grouping.partitions, self._tally, self._options.min_group), self.exact
+        shown = self._shown_by_rule(redaction)
+        run = self if len(shown) == len(self._rules) else self._with_rules(list(shown))
+        if not shown:
+            redaction = Redaction(np.zeros(len(self._tally), dtype=bool), (), frozenset())
+        first = next(iter(shown.values()), frozenset())
+        withheld = tuple(first - own for own in shown.values())
+        criteria = replace(self._criteria.after(redaction), withheld_by_rule=withheld * any(withheld))
+        result = run._redacted(redaction, criteria)
+        omissions = replace(
+            Omissions.of(redaction, exact.findings, result.findings),
+            rules=tuple(rule.name for index, (rule, _) in enumerate(self._rules) if index not in shown),
+            between_rules=tuple(key for key in self._measurements[0].keys if withheld and key in withheld[-1]),
+        )
+        verdict = "gap" if omissions.findings else _worse(result.verdict, exact.verdict)
+        return Shared(replace(result, verdict=verdict, omissions=omissions))
+
+    def _shown_by_rule(self, redaction: Redaction) -> dict[int, frozenset[GroupKey]]:
+        """The rules that may be shown, by position, each with its groups."""
+        min_group, partitions = self._options.min_group, self._grouping.partitions
+        tally, keys = self._tally.take(redaction.keep), self._measurements[0].keys
+        if not (self._setting.decisions and len(tally)):
+            return dict.fromkeys(range(len(self._rules)), frozenset())
+        people = [
+            count_people(p.group_of_cell[tally.cell], len(p.values), tally.cluster, tally.rows) for p in partitions
+        ]
+        shown = is_large_enough(np.concatenate(people), min_group) & [key not in redaction.withheld for key in keys]
+        decisions = [
+            np.asarray(decide(np.asarray(tally.score)) if decide else tally.decision) for _, decide in self._rules
+        ]
+        by_rule = shareable_rules(decisions, tally, partitions, shown, min_group)
+        return {index: frozenset(compress(keys, own)) for index, own in by_rule.items()}
+
+    def _with_rules(self, kept: Sequence[int]) -> Self:
+        """The same audit under some of its rules. With none, the first stays, to be named above no figures."""
+        run = copy(self)
+        run._rules = [self._rules[index] for index in kept or [0]]
+        run._second_columns = self._second_columns if kept else {}
+        run._setting = replace(self._setting, threshold=run._rules[0][0].threshold)
+        run._measurements = run._measure(self._tally)
+        run.exact = run._result(run._measurements, self._criteria)
+        return run
+
+    def _redacted(self, redaction: Redaction, criteria: Criteria) -> AuditResult:
         min_group, exact = self._options.min_group, self.exact
-        redaction = Redaction.of(self._grouping.partitions, self._tally, min_group)
-        result, measurements, criteria = exact, self._measurements, self._criteria.after(redaction)
+        result, measurements = exact, self._measurements
         if redaction.removes_rows:
             measurements = self._measure(self._tally.take(redaction.keep))
         if criteria != self._criteria or any(second.rows_without for second in exact.second_scores):
@@ -90,19 +143,14 @@ class AuditRun:
             )
             for own, true in zip(result.by_rule, exact.by_rule, strict=True)
         )
-        omissions = Omissions.of(redaction, exact.findings, result.findings)
-        common = cache(partial(self._common_cuts, measurements[0], criteria))
-        return Shared(
-            replace(
-                result,
-                by_rule=by_rule,
-                second_scores=tuple(map(SecondScore.capped_by, result.second_scores, exact.second_scores)),
-                rows=result.rows.redacted(round(measurements[0].rows[0])),
-                verdict="gap" if omissions.findings else _worse(result.verdict, exact.verdict),
-                thresholds=cache(lambda: self._sheets(measurements[0], common(), is_shared=True)),
-                curves=cache(lambda: self._curves(measurements[0], common())),
-                omissions=omissions,
-            )
+        common = cache(partial(self._common_cuts, measurements[0], criteria.under_rule(-1)))
+        return replace(
+            result,
+            by_rule=by_rule,
+            second_scores=tuple(map(SecondScore.capped_by, result.second_scores, exact.second_scores)),
+            rows=result.rows.redacted(round(measurements[0].rows[0])),
+            thresholds=cache(lambda: self._sheets(measurements[0], common(), is_shared=True)),
+            curves=cache(lambda: self._curves(measurements[0], common())),
         )
 
     def _setting_of(self, tally: Tally) -> Setting:
@@ -141,6 +189,7 @@ class AuditRun:
         compared = {comparison.attributes for comparison in evaluations[0].comparisons}
         is_ok = all(each.is_ok for each in evaluations) and not (warnings or doubts)
         is_ok &= all(each.attributes in compared for each in self._grouping.partitions if len(each.attributes) == 1)
+        ratios = (tuple(impact_ratios(own, criteria.under_rule(index))) for index, own in enumerate(measurements))
         return AuditResult(
             options=options,
             source=cohort.table.file_name,
@@ -150,8 +199,8 @@ class AuditRun:
             person=cohort.person,
             rows=rows,
             by_rule=tuple(
-                RuleAudit(rule, rule.threshold, evaluation, tuple(impact_ratios(measurement, criteria)))
-                for (rule, _), measurement, evaluation in zip(self._rules, measurements, evaluations, strict=True)
+                RuleAudit(rule, rule.threshold, evaluation, own)
+                for (rule, _), evaluation, own in zip(self._rules, evaluations, ratios, strict=True)
             ),
             second_scores=self._compare(evaluations, criteria, is_shared) if self._second_columns else (),
             verdict="gap" if any(each.findings for each in evaluations) else "ok" if is_ok else "unclear",

@@ -14,7 +14,7 @@ from evenhand.report.audit.second_score import second_score_summary
 from evenhand.report.audit.view import AuditView, answer_text
 from evenhand.report.blocks import Block, Bullets, Cell, Chart, Heading, Item, Paragraph, Row, TableBlock
 from evenhand.report.findings import limits_text, people
-from evenhand.report.left_out import hidden_sentence, omission_sentences, some_of
+from evenhand.report.left_out import hidden_sentence, left_out_items, omission_sentences, some_of
 from evenhand.report.tables import impact_table
 
 _MOST_PICTURED, _MOST_HARMED, _MOST_NAMED, _MOST_RATIOS = 20, 6, 4, 24
@@ -100,6 +100,8 @@ def headline(view: AuditView) -> str:
     elif result.verdict == "ok":
         judged = "no two groups that are large enough to judge" if view.evaluation.hidden else "no two groups"
         text = f"No gap: on the questions below, {judged} can differ by more than the limits."
+    elif result.omissions.rules and view.evaluation.whole.hidden:
+        text = "This copy has no figures: the rule selects, or spares, so few people that they would be given away."
     elif not view.references:
         text = "Cannot tell: no two groups are large enough to compare."
     else:
@@ -115,6 +117,8 @@ def headline(view: AuditView) -> str:
 
 def cohort_sentence(view: AuditView) -> str:
     whole, options, classes = view.evaluation.whole, view.options, view.result.setting.classes
+    if whole.hidden and view.result.omissions.rules:
+        return f"The rule sets apart fewer than {options.min_group} people, so there are no figures."
     if whole.n is None or whole.people is None:
         return f"Fewer than {options.min_group} people can be shown, so there are no figures."
     size = f"{whole.n:,} rows" + f" from {whole.people:,} people" * bool(view.result.person)
@@ -318,5 +322,5 @@ def _low_ratios(view: AuditView) -> Iterator[str]:
 
 
 def _left_out(view: AuditView) -> list[str]:
-    rows = [f"{cells.plural(each.n, 'row')} left out: {each.reason}." for each in view.result.rows.left_out]
+    rows = [item.lead for item in left_out_items(view.result.rows)]
     return [*rows, *omission_sentences(view.result.omissions)]

@@ -86,7 +86,7 @@ class AuditView:
         )
         if not own:
             own = {GroupKey(c.attributes, c.values): c.difference for c in evaluation.comparisons if c.metric == name}
-            own |= {GroupKey(*reference): Interval(0.0) for reference in self.references.items()}
+            own |= {GroupKey(c.attributes, c.reference): Interval(0.0) for c in evaluation.comparisons}
             meaning = "extra outcomes per 100 at the same score, beside the reference (ref.)"
         elif harm.is_complement:
             own = {

@@ -9,7 +9,7 @@ from evenhand.metrics.definitions import lower_first, metrics_for
 from evenhand.report import cells
 from evenhand.report.blocks import Item
 from evenhand.report.findings import FindingWords
-from evenhand.report.left_out import omission_sentences, some_of
+from evenhand.report.left_out import hidden_groups, omission_sentences, some_of
 
 USES = {
     "training": "It saw the protected columns only while it was fitted, and needs none to decide.",
@@ -224,7 +224,7 @@ def unjudged_sentences(view: MitigationView) -> list[str]:
     unjudged = [key for key in verdict.not_judged if key not in withheld]
     unfitted = [key for key in verdict.not_fitted if key not in verdict.not_judged]
     return [
-        text.format(some_of([cells.group_label(*key) for key in groups]))
+        text.format(hidden_groups(groups))
         for groups, text in (
             (unjudged, f"Fewer than {least} people among the test rows, or no rate, so not judged: {{}}."),
             (unfitted, f"Fewer than {least} training rows behind their rate, so the search did not aim at: {{}}."),

@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 
 from evenhand.disclosure import Shared
 from evenhand.jobs.study.result import SAMPLINGS, SPLITS, ColumnStudy, Sizes, StudyModel, StudyResult
-from evenhand.metrics.grouping import group_name
 from evenhand.report import cells, charts
 from evenhand.report.blocks import Block, Bullets, Chart, Document, Heading, Paragraph, Section, Sheet
 from evenhand.report.findings import limits_text
@@ -153,7 +152,7 @@ def _draw_sizes(sizes: Sequence[Sizes], classes: Sequence[str]) -> Figure:
         ]
         axis.set_title(sheets.STAGES[stage])
         axis.grid(axis="y", visible=False)
-    axes[0].set_yticks(range(len(sizes)), [charts.label(group_name(group.values)) for group in sizes])
+    axes[0].set_yticks(range(len(sizes)), [charts.label(sheets.size_name(group)) for group in sizes])
     axes[0].invert_yaxis()
     charts.legend(figure, bars, classes)
     return figure

@@ -12,6 +12,7 @@ from evenhand.jobs.study.result import (
     Axis,
     ChangeKey,
     ColumnStudy,
+    GroupSizes,
     Sampling,
     SplitName,
     StudyChange,
@@ -24,7 +25,7 @@ from evenhand.metrics.grouping import Values, group_name
 from evenhand.policy.threshold_sheet import ThresholdCandidate
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Cell, Mark, Paragraph, Row, TableBlock
-from evenhand.report.left_out import some_of
+from evenhand.report.left_out import hidden_name, some_of
 from evenhand.report.study.summary import METRICS, SPLIT_NAMES, ranking_sentence, signed
 
 PERFORMANCE_KEY = (
@@ -159,6 +160,10 @@ def _change_cell(change: StudyChange | None, is_variance: bool) -> Cell:
     return Cell(text, round(change.relative, 4), f'+{form}" {sign}";-{form}" {sign}"', mark)
 
 
+def size_name(sizes: GroupSizes) -> str:
+    return (hidden_name if sizes.train is None and sizes.test is None else group_name)(sizes.values)
+
+
 def size_table(result: StudyResult, column: ColumnStudy, most: int | None = None) -> WideTable:
     sizes, width = column.sizes[:most], len(result.classes) + 1
     rows = "Rows of the sample" if result.options.weight else "Rows"
@@ -170,7 +175,7 @@ def size_table(result: StudyResult, column: ColumnStudy, most: int | None = None
 
     return WideTable(
         f"{rows} by {cells.column_label(column.attributes)} and {result.options.outcome}",
-        Columns("", ("Group",), [[group_name(group.values) or "Whole set"] for group in sizes]),
+        Columns("", ("Group",), [[size_name(group) or "Whole set"] for group in sizes]),
         [
             Columns(title, (*result.classes, "All"), [counted(getattr(group, stage)) for group in sizes])
             for stage, title in STAGES.items()

@@ -20,10 +20,11 @@ from evenhand.jobs.study.result import (
     StudyResult,
 )
 from evenhand.metrics.definitions import lower_first, metrics_for
+from evenhand.metrics.grouping import GroupKey
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Mark, Paragraph, Row, TableBlock
 from evenhand.report.findings import FindingWords
-from evenhand.report.left_out import left_out_items, omission_sentences, some_of
+from evenhand.report.left_out import hidden_groups, left_out_items, omission_sentences, some_of
 
 METRICS = {"auc": "AUC", "precision_weighted": "Precision", "recall_weighted": "Recall", "f1_weighted": "F1"}
 SPLIT_NAMES: dict[SplitName, str] = {"cv": "cross-validation", "test": "test rows"}
@@ -71,7 +72,7 @@ def left_out(result: StudyResult) -> list[Item]:
     """Return the rows, groups and columns that are not in the figures."""
     withheld = {key for omissions in result.omissions.values() for key in omissions.withheld}
     hidden = [
-        cells.group_label(column.attributes, sizes.values)
+        GroupKey(column.attributes, sizes.values)
         for column in result.columns
         for sizes in column.sizes
         if None in (sizes.train, sizes.test) and (column.attributes, sizes.values) not in withheld
@@ -79,7 +80,7 @@ def left_out(result: StudyResult) -> list[Item]:
     few = f"Fewer than {result.options.min_group} people in the training or the test rows, so not shown or judged there"
     return [
         *left_out_items(result.rows),
-        *([Item(f"{few}: {some_of(hidden)}.")] if hidden else []),
+        *([Item(f"{few}: {hidden_groups(hidden)}.")] if hidden else []),
         *(
             Item(text, f"{cells.upper_first(SPLIT_NAMES[split])}.")
             for split, omissions in result.omissions.items()
