@@ -293,3 +293,11 @@ def test_no_count_of_left_out_rows_gives_a_small_one(visits):
     data = {name: np.repeat(values, visits) for name, values in data.items()}
     [left_out] = shared_audit(data, protected="site", cluster="who", exclude="gone=yes").rows.left_out
     assert (left_out.n, [own.n for own in left_out.groups]) == (45 * visits, [30 * visits, None, None])
+
+
+def test_an_uneven_loss_is_named_even_where_its_counts_are_withheld():
+    data = clinic(0)
+    for sex, people in {"f": 300, "m": 3}.items():
+        data["s"][np.flatnonzero(data["sex"] == sex)[:people]] = np.nan
+    [warning] = shared_audit(data, protected="sex", threshold=0.5).warnings
+    assert "unevenly: on sex f." in warning

@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from decimal import ROUND_UP, Context
 
 from evenhand.core.errors import in_words, quoted
 from evenhand.core.limits import MOST_ROWS_HELD
-from evenhand.data.rows import Rows
+from evenhand.data.rows import EVERYBODY, Rows
 from evenhand.inference.results import Evaluation, Group, Interval
 from evenhand.metrics.definitions import CALIBRATION_SLOPE, FOUR_FIFTHS, OBSERVED_OVER_EXPECTED, Setting
 from evenhand.metrics.grouping import GroupKey, group_name
@@ -47,19 +48,21 @@ def input_warnings(whole: Group, setting: Setting) -> list[str]:
 def coverage_warnings(rows: Rows, evaluation: Evaluation) -> list[str]:
     """People without a score, a decision or an outcome are in no figure, so losing one group's hides its gap."""
     used, lost = {group.key: group.n for group in evaluation.groups}, Counter[GroupKey]()
-    unusable = [left_out for left_out in rows.left_out if left_out.reason.startswith("no ")]
+    unusable = [left_out for left_out in replace(rows, withheld={}).left_out if left_out.reason.startswith("no ")]
+    withheld = {key for reason, key in rows.withheld if reason.startswith("no ")}
     for group in (group for left_out in unusable for group in left_out.groups):
         lost[GroupKey(group.attributes, group.values)] += group.n or 0
-    all_lost, uneven = sum(left_out.n for left_out in unusable), []
+    all_lost, uneven = sum(left_out.n or 0 for left_out in unusable), []
     for key, n in lost.most_common():
         # A group that is hidden among the used rows has next to none of them.
         own, others = n + (used.get(key) or 0), rows.used + all_lost - n - (used.get(key) or 0)
         share, usual, overall = n / max(own, 1), (all_lost - n) / max(others, 1), all_lost / (rows.used + all_lost)
         noise = math.sqrt(overall * (1 - overall) * (1 / max(own, 1) + 1 / max(others, 1)))
         if others and share - usual > max(_UNEVEN_LOSS, 4 * noise):
-            uneven.append(
-                f"{share:.0%} of {key.attributes[0]} {group_name(key.values)} (against {usual:.0%} of the rest)"
-            )
+            name = f"{key.attributes[0]} {group_name(key.values)}"
+            # The shares would give a count that a shared copy withholds.
+            has_figures = withheld.isdisjoint([key, EVERYBODY])
+            uneven.append(f"{share:.0%} of {name} (against {usual:.0%} of the rest)" if has_figures else f"on {name}")
     reasons = " or ".join(left_out.reason for left_out in unusable)
     text = (
         f"Rows with {reasons} are in no figure, and they fall unevenly: {in_words(uneven[:3])}. A gap could hide among "

@@ -12,8 +12,8 @@ from evenhand.jobs.study.result import (
     Axis,
     ChangeKey,
     ColumnStudy,
-    GroupSizes,
     Sampling,
+    Sizes,
     SplitName,
     StudyChange,
     StudyModel,
@@ -160,7 +160,7 @@ def _change_cell(change: StudyChange | None, is_variance: bool) -> Cell:
     return Cell(text, round(change.relative, 4), f'+{form}" {sign}";-{form}" {sign}"', mark)
 
 
-def size_name(sizes: GroupSizes) -> str:
+def size_name(sizes: Sizes) -> str:
     return (hidden_name if sizes.train is None and sizes.test is None else group_name)(sizes.values)
 
 
