@@ -10,26 +10,29 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
+from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
-from evenhand.data.numbers import LONE_NUMBER, recorded_text
+from evenhand.data.numbers import (
+    CLOCK,
+    DAY,
+    DURATION,
+    HOUR,
+    LONE_NUMBER,
+    MINUTE,
+    SECOND,
+    TIME_UNITS,
+    NumberFormat,
+    clock_time,
+    durations,
+    recorded_text,
+)
 from evenhand.data.tables import Column
 
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
 UNITS = {"seconds": SECOND, "minutes": MINUTE, "hours": HOUR, "days": DAY}
-UNIT_WORDS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), SECOND),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), MINUTE),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), HOUR),
-    **dict.fromkeys(("d", "day", "days"), DAY),
-}
-CLOCK = r"(?<hours>\d+):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:\.\d+)?))?"
-STOPWATCH = rf"^(?:(?<days>-?\d+) days?,? )?(?<sign>[+-])?{CLOCK}$"
-AMOUNT = rf"^(?<amount>{LONE_NUMBER}) ?(?<unit>{'|'.join(UNIT_WORDS)})?$"
+UNIT_WORDS = {word: size for size, words in TIME_UNITS.items() for word in words}
 ZONE = r"(?<zone>z|utc|gmt|(?<east>[+-])(?<zone_hours>\d\d):?(?<zone_minutes>\d\d)?)"
 MOMENT = rf"^(?<date>[^:]+?)(?:[t\s,:]+{CLOCK}\s*(?<half>[ap]m)?\s*{ZONE}?)?$"
 
@@ -54,7 +57,12 @@ ORDERS = {
 _ANY_DATE = re.sub(r"\?P<\w+>", "?:", "|".join((*_CERTAIN, *ORDERS.values())))
 _ANY_TIME = rf"^(?:(?:{_ANY_DATE})(?:[t,: ]+\d\d?:\d\d.*)?|\d\d?:\d\d(?::[\d.]+)? ?(?:[ap]m)?)$"
 _DATE_NAME = re.compile(r"(^|[\s_.-])(date|dob|datetime|timestamp)($|[\s_.-])|(?-i:[a-z]Date)$", re.IGNORECASE)
-_SPREADSHEET_DAYS = r"^[1-7]\d{4}(\.\d+)?$"
+_EVENT_NAME = re.compile(
+    r"admi[ts]|discharg|born|birth|died|death|visit|seen|onset|time$|date|[\s_](at|on|dt)$", re.IGNORECASE
+)
+_BARE = f"^{LONE_NUMBER}$"
+# A spreadsheet counts days from 30 December 1899. These are the years 1927 to 2118, and 1990 to 2039.
+_SERIALS, _RECENT_SERIALS, _SERIAL_OF_1970 = (10_000, 80_000), (32_874, 51_136), 25_569
 _CELLS_TO_RECOGNISE = 1_000
 _FIRST_SHORT_YEAR = 1969  # Of the century in which a year of two digits lies, as POSIX has it.
 
@@ -71,14 +79,31 @@ class Times:
 
 
 def holds_times(column: Column) -> bool:
-    """Whether it holds dates, moments, times of day or durations, typed or in their usual spellings."""
+    """Whether it holds dates, moments or times of day, typed or in their usual spellings. A duration is a number."""
     if column.cells.dtype.is_temporal():
-        return True
+        return column.cells.dtype != pl.Duration
     cells = recorded_text(replace(column, cells=column.cells.drop_nulls().head(_CELLS_TO_RECOGNISE))).drop_nulls()
-    is_time = cells.str.contains(_ANY_TIME)
-    if _DATE_NAME.search(column.name):
-        is_time |= cells.str.contains(_SPREADSHEET_DAYS)
-    return bool(len(cells) and is_time.sum() >= 0.9 * len(cells))
+    is_time = cells.str.contains(_ANY_TIME) | _serials(cells, column.name).is_not_null()
+    return bool(len(cells) and is_time.sum() >= 0.9 * len(cells)) and not _holds_durations(column, cells)
+
+
+def _holds_durations(column: Column, sample: pl.Series) -> bool:
+    """Whether cells such as 10:30 are no times of day, since others pass 24 hours."""
+    return durations(sample).is_not_null().any() and NumberFormat.of(column).unit == DURATION
+
+
+def may_be_serial_dates(values: Floats) -> bool:
+    """Whether all of these numbers are recent dates to a spreadsheet."""
+    return bool(np.nanmin(values) >= _RECENT_SERIALS[0] and np.nanmax(values) < _RECENT_SERIALS[1])
+
+
+def _serials(text: pl.Series, name: str) -> pl.Series:
+    """The microseconds since 1970 of the cells that are a spreadsheet's dates, as far as the column's name says so."""
+    is_event = _EVENT_NAME.search(name) and not _units_in(name)
+    first, last = _SERIALS if _DATE_NAME.search(name) else _RECENT_SERIALS if is_event else (1, 0)
+    days = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    days = days.set(~days.is_between(first, last).fill_null(False), None)
+    return ((days - _SERIAL_OF_1970) * (DAY // SECOND)).round().cast(pl.Int64) * SECOND
 
 
 def read_times(column: Column, unit: str | None, order: str | None) -> Times:
@@ -102,7 +127,14 @@ def _from_text(column: Column, unit: str | None, order: str | None) -> Times:
     distinct = distinct.with_columns(text=pl.col("cell").cast(pl.String).str.strip_chars().str.to_lowercase())
     distinct = distinct.filter(pl.col("text") != "")
     text = distinct["text"]
-    if text.head(1).str.contains(f"{STOPWATCH}|{AMOUNT}").all() and not _packed(text):
+    first, serials = text.head(1), _serials(text, "" if unit else column.name)
+    is_dated = serials.is_not_null() | ~text.str.contains(_BARE)
+    if serials.is_not_null().any() and is_dated.all():
+        text = (
+            pl.from_epoch(serials, "us").dt.strftime("%Y-%m-%d %H:%M:%S").str.strip_suffix(" 00:00:00").fill_null(text)
+        )
+        first = text.head(1)
+    if (first.str.contains(_BARE) | durations(first).is_not_null()).all() and not _packed(text):
         kind: Kind = "elapsed times"
         times = _elapsed(text, column.name, unit)
     else:
@@ -130,27 +162,20 @@ def _refuse(column: Column, bad: pl.Series, problem: str) -> None:
         )
 
 
-def _part(name: str) -> pl.Expr:
-    return pl.col(name).str.replace(",", ".").cast(pl.Float64)
-
-
-def _clock() -> pl.Expr:
-    return _part("hours") * HOUR + _part("minutes") * MINUTE + _part("seconds").fill_null(0) * SECOND
-
-
 def _elapsed(text: pl.Series, column: str, unit: str | None) -> pl.DataFrame:
-    parts = text.str.extract_groups(STOPWATCH).struct.unnest().hstack(text.str.extract_groups(AMOUNT).struct.unnest())
-    bare = not parts.filter(pl.col("amount").is_not_null(), pl.col("unit").is_null()).is_empty()
-    size = pl.col("unit").replace_strict(UNIT_WORDS, default=_bare_unit(column, unit) if bare else None)
-    stopwatch = _part("days").fill_null(0) * DAY + pl.when(pl.col("sign") == "-").then(-_clock()).otherwise(_clock())
-    written = pl.coalesce(stopwatch, _part("amount") * size).round().cast(pl.Int64, strict=False)
-    return parts.select(written=written, offset=pl.lit(None, pl.Int64))
+    is_bare = text.str.contains(_BARE)
+    bare = text.set(~is_bare, None).str.replace(",", ".").cast(pl.Float64) * (
+        _bare_unit(column, unit) if is_bare.any() else 0
+    )
+    # A lone 5m may be minutes or months.
+    written = durations(text.set(is_bare | text.str.contains(r"^[\d.,+-]+ ?m$"), None)).fill_null(bare)
+    return pl.select(written=written.round().cast(pl.Int64, strict=False), offset=pl.lit(None, pl.Int64))
 
 
 def _bare_unit(column: str, unit: str | None) -> int:
     if unit:
         return UNITS[unit]
-    named = {UNIT_WORDS[word] for word in re.findall("[a-z]{2,}", column.lower()) if word in UNIT_WORDS}
+    named = _units_in(column)
     if len(named) != 1:
         raise EvenhandError(
             f"Column {quoted(column)} holds bare numbers. Say what they count: --time-unit {' | '.join(UNITS)}"
@@ -158,16 +183,21 @@ def _bare_unit(column: str, unit: str | None) -> int:
     return named.pop()
 
 
+def _units_in(name: str) -> set[int]:
+    return {UNIT_WORDS[word] for word in re.findall("[a-z]{2,}", name.lower()) if word in UNIT_WORDS}
+
+
 def _moments(text: pl.Series, column: str, order: str | None) -> pl.DataFrame:
     parts = text.str.extract_groups(MOMENT).struct.unnest()
     spellings = parts["date"].drop_nulls().unique(maintain_order=True).to_list()
     dates = dict(zip(spellings, _read_dates(spellings, column, order), strict=False))
     day = pl.col("date").replace_strict(dates, default=None, return_dtype=pl.Date).cast(pl.Int64)
-    hours, half = _part("hours"), pl.col("half")
+    hours, half = pl.col("hours").cast(pl.Float64), pl.col("half")
     hours_of_day = pl.when(half.is_null()).then(hours).when(hours <= 12).then(hours % 12 + 12 * (half == "pm"))
-    clock = _clock() + (hours_of_day - hours) * HOUR
+    clock = clock_time() + (hours_of_day - hours) * HOUR
     time_of_day = pl.when(hours.is_null()).then(0).when(clock <= DAY).then(clock).round().cast(pl.Int64)
-    offset = _part("zone_hours").fill_null(0) * HOUR + _part("zone_minutes").fill_null(0) * MINUTE
+    zone_hours, zone_minutes = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("zone_hours", "zone_minutes"))
+    offset = zone_hours * HOUR + zone_minutes * MINUTE
     return parts.select(
         written=day * DAY + time_of_day,
         offset=pl.when(pl.col("east") == "-").then(-offset).when(pl.col("zone").is_not_null()).then(offset),

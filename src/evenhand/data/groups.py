@@ -14,13 +14,14 @@ from evenhand.data.header import name_key
 from evenhand.data.ids import (
     are_id_labels,
     are_id_numbers,
+    are_names,
     are_notes,
     holds_names,
     identifies_people,
     may_name_somebody,
 )
-from evenhand.data.labels import Labels, TooManyLabelsError, labels
-from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, has_codes, ranges
+from evenhand.data.labels import Labels, TooManyLabelsError, labels, zeros_tell_apart
+from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, Ranges, has_codes, measured, ranges
 from evenhand.data.tables import Column
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute, group_name
 
@@ -57,9 +58,11 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
     edges = next((edges for name, edges in options.bins.items() if name_key(name) == key), None)
     merges = tuple(merge for name, listed in options.merge.items() if name_key(name) == key for merge in listed)
     if edges:
-        groups = banded(column, ranges(column), edges)
+        spans, notes = measured(column)
+        groups = banded(column, spans, edges)
     elif edges is None and has_many_numbers(column):
-        edges, groups = _quartiles(column)
+        spans, notes = measured(column)
+        edges, groups = _quartiles(column, spans)
         if _may_be_codes(column):
             codes = "holds few whole numbers, which may be codes, and bands would hide a gap between codes"
             notes.append(Doubt(f"{quoted(column.name)} {codes}. Give --bins {column.name}=none, or choose bands."))
@@ -72,7 +75,9 @@ def fit_groups(column: Column, options: CohortOptions) -> tuple[GroupRecipe, Att
         groups = _categories(column)
         if holds_names(column.name, distinct := len(groups.levels)):
             raise EvenhandError(f"Column {quoted(column.name)} holds people's names. Give it as --cluster.")
-        if edges is None and are_id_labels(column.name, distinct, column.rows(), as_groups=True):
+        if edges is None and (
+            are_names(column.cells) or are_id_labels(column.name, distinct, column.rows(), as_groups=True)
+        ):
             raise _looks_like_an_id(column)
     joined = [index for members in merges for index in {groups.find(member) for member in members}]
     if twice := [groups.levels[index] for index in set(joined) if index is not None and joined.count(index) > 1]:
@@ -121,11 +126,14 @@ def _categories(column: Column) -> Labels:
 
 
 def has_many_numbers(column: Column) -> bool:
-    distinct = column.cells.unique()
+    distinct = column.unlabelled()
     if len(distinct) <= MOST_NUMBERS_AS_GROUPS or has_codes(distinct):
         return False
+    is_stored_text = column.marks_in_file is None and not distinct.dtype.is_numeric()
+    if is_stored_text and zeros_tell_apart(replace(column, cells=distinct.drop_nulls()).text):
+        return False
     try:
-        spans = ranges(replace(column, cells=distinct))
+        spans = ranges(replace(column, cells=distinct, row_numbers=np.arange(len(distinct)), repeats=None))
     except EvenhandError:
         return True  # The whole column gives the same error, with the right row.
     numbers = len(np.unique(spans.least[np.isfinite(spans.least)]))
@@ -139,8 +147,7 @@ def _may_be_codes(column: Column) -> bool:
     return bool((values[np.isfinite(values)] % 1 == 0).all())
 
 
-def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
-    spans = ranges(column)
+def _quartiles(column: Column, spans: Ranges) -> tuple[tuple[float, ...], Labels]:
     known = np.isfinite(spans.least)
     if are_id_numbers(column.name, spans.least[known], column.rows(known), as_groups=True):
         raise _looks_like_an_id(column)
@@ -152,6 +159,6 @@ def _quartiles(column: Column) -> tuple[tuple[float, ...], Labels]:
 
 def _looks_like_an_id(column: Column) -> EvenhandError:
     return EvenhandError(
-        f"Column {quoted(column.name)} looks like an id, not a set of groups. A person's id goes in --cluster. "
-        f"To make each value a group anyway, give --bins {column.name}=none"
+        f"Column {quoted(column.name)} looks like an id or a name, not a set of groups. A person's id goes in "
+        f"--cluster. To make each value a group anyway, give --bins {column.name}=none"
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
+import polars as pl
 
 from evenhand.core.arrays import Floats, Ints
 
@@ -26,6 +27,29 @@ _CATEGORY_WORDS = frozenset(re.findall(r"\w+", """
     married never spouse school high college degree grade years year old age english language sign
     hospital clinic site ward unit centre center campus care home health medical general community emergency
 """))  # fmt: skip
+_MOST_ROWS_OF_A_PERSON = 30  # On average.
+_NOT_A_PERSONS = re.compile(
+    "visit|enc|adm|stay|episode|spell|event|order|claim|test|sample|specimen|exam|image|row|line|batch|fold|site|cent|"
+    "hospital|facility|clinic|practice|ward|unit|bed|room|dep|org|provider|prov|doctor|physician|nurse|attending|"
+    "payer|plan|type|source|categ|diag|proc|drug|item|product|store|branch|school|region|county|state|area|zip|post"
+)
+_WORD = r"\p{Lu}[\p{L}'\u2019-]*\.?"
+_FULL_NAME = rf"^{_WORD},?(?: (?:(?:de|da|van|von|del|al|bin) )?{_WORD}){{1,2}}$"
+_PLACE = r"\b(?:hospital|ward|unit|clinic|cent(?:er|re)|medical|health|memorial|house|home|school|college|county|st)\b"
+# Common in many countries, and seldom the first word of a place. One in ten of a list's names need be among them.
+_GIVEN_NAMES = (
+    "aaron abdul adam ahmed aisha alan alex ali alice amanda amir amy ana andrea andrew angela ann anna anne anthony "
+    "antonio ashley barbara ben benjamin betty brian carlos carmen carol catherine charles chen chloe chris "
+    "christopher claire daniel david deborah diana donald donna dorothy edward elena elizabeth ella emily emma eric "
+    "eva fatima francesco frank gary george giuseppe grace hannah hans harry hassan helen henry ibrahim isabel ivan "
+    "jack jacob james jan jane jason jean jeffrey jennifer jessica joao john jorge jose joseph joshua juan julia julie "
+    "karen kenneth kevin kimberly laura li liam linda lisa lucas lucy luis manuel margaret maria marie mark martin "
+    "mary matthew mei melissa mia michael michelle miguel mohamed mohammed muhammad nancy nicole noah olga oliver "
+    "olivia omar patricia patrick paul pedro peter pierre priya rachel rahul raj rebecca richard robert ronald rosa "
+    "ruth ryan sam samuel sandra sara sarah scott sharon sofia sophie stephanie stephen steven susan thomas timothy "
+    "tom wei william yusuf"
+)
+_CELLS_TO_RECOGNISE = 5_000
 
 
 class Identifier(IntEnum):
@@ -34,19 +58,22 @@ class Identifier(IntEnum):
     PATIENT_ID = 0
     PERSON_ID = 1
     ROLE_ID = 2  # Beside a patient's id, a user or an employee is one of the staff.
-    BARE_ID = 3
-    FULL_NAME = 4
-    BARE_NAME = 5
-    SURNAME = 6
-    GIVEN_NAME = 7
+    LOCAL_ID = 3  # Mostly a person's, but with many rows each it numbers the studies or the hospitals.
+    BARE_ID = 4
+    FULL_NAME = 5
+    BARE_NAME = 6
+    SURNAME = 7
+    GIVEN_NAME = 8
 
     @property
     def is_name(self) -> bool:
         return self >= Identifier.FULL_NAME
 
-    @property
-    def fewest_values(self) -> int:
-        return 2 if self is Identifier.PATIENT_ID else FEWEST_PEOPLE
+    def fits(self, distinct: int, rows: int | None = None) -> bool:
+        """Whether this many distinct values, among this many rows, could be people."""
+        if self is Identifier.LOCAL_ID and (rows is None or rows > _MOST_ROWS_OF_A_PERSON * distinct):
+            return False
+        return distinct >= (2 if self is Identifier.PATIENT_ID else FEWEST_PEOPLE)
 
 
 _PATIENT = "patient|pat|subject|participant"
@@ -61,8 +88,9 @@ _WHOSE = f"({_PERSON}|{_ROLE}|{_SHORT})s?"
 # Each is matched against the whole name, in lower case and without its separators.
 _SPELLINGS = {
     Identifier.PATIENT_ID: f"{_BEFORE}(({_PATIENT}|pt|subj)id|({_WHOSE})?({_RECORD})({_ID})?|usubjid){_AFTER}",
-    Identifier.PERSON_ID: f"{_BEFORE}(({_PERSON})({_ID})?|({_SHORT}){_ID}|id({_PERSON})){_AFTER}",
+    Identifier.PERSON_ID: f"{_BEFORE}(({_PERSON})({_ID})?|({_SHORT}){_ID}|id({_PERSON})|uniquepid|seqn){_AFTER}",
     Identifier.ROLE_ID: f"{_BEFORE}({_ROLE})({_ID})?{_AFTER}|pid",
+    Identifier.LOCAL_ID: "(study|record)(id|no|nr|num|number)|hosp(ital)?(no|nr|num|number)",
     Identifier.BARE_ID: "id",
     Identifier.FULL_NAME: f"{_WHOSE}(full)?name|(full|legal)name|nameof{_WHOSE}",
     Identifier.BARE_NAME: "names?",
@@ -77,15 +105,35 @@ def identifier(name: str) -> Identifier | None:
     return next((kind for kind, spelling in _SPELLINGS.items() if re.fullmatch(spelling, squeezed)), None)
 
 
-def identifies_people(name: str, distinct: int) -> bool:
+def identifies_people(name: str, distinct: int, rows: int | None = None) -> bool:
     """Whether a column of this name, with this many distinct values, holds people's ids or names."""
-    return (kind := identifier(name)) is not None and distinct >= kind.fewest_values
+    return (kind := identifier(name)) is not None and kind.fits(distinct, rows)
 
 
 def holds_names(name: str, distinct: int) -> bool:
     """Whether it surely holds people's names. A column that is just called "name" may be of hospitals."""
     kind = identifier(name)
-    return kind is not None and kind.is_name and kind is not Identifier.BARE_NAME and distinct >= kind.fewest_values
+    return kind is not None and kind.is_name and kind is not Identifier.BARE_NAME and kind.fits(distinct)
+
+
+def are_names(cells: pl.Series) -> bool:
+    """Whether the cells are people's full names, whatever their column is called."""
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    sample = cells.gather_every(len(cells) // _CELLS_TO_RECOGNISE + 1).drop_nulls().unique().cast(pl.String)
+    names = sample.filter(sample.str.strip_chars().str.contains(_FULL_NAME)).str.strip_chars().str.to_lowercase()
+    if len(names) < max(FEWEST_PEOPLE, 0.8 * len(sample)) or names.str.contains(_PLACE).sum() > len(names) / 5:
+        return False
+    given = names.str.normalize("NFKD").str.extract(r"^(?:.*, |(?:dr|mrs?|ms|miss)\.? )?([a-z]+)")
+    given = given.filter(given.is_in(_GIVEN_NAMES.split()))
+    return len(given) >= len(names) / 10 and given.n_unique() >= 3
+
+
+def may_be_an_id(name: str) -> bool:
+    """Whether it is named as an id or a number of something that is not plainly a visit, a site or a provider."""
+    is_numbered = is_id_name(name) or re.search(r"[\s_.-](no|nr|number|uid|uuid)\.?$", name, re.IGNORECASE)
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return bool(is_numbered) and not any(map(_NOT_A_PERSONS.match, words))
 
 
 def is_id_name(name: str) -> bool:
@@ -96,7 +144,7 @@ def is_id_name(name: str) -> bool:
 def are_id_labels(name: str, distinct: int, rows: int, as_groups: bool = False) -> bool:
     """Whether a column's labels are ids. As groups, the many wards of a `ward_id` are what the user asked for."""
     share = 1 / 20 if is_id_name(name) and not as_groups else 1 / 2
-    return identifies_people(name, distinct) or distinct > max(_FEWEST_IDS, share * rows)
+    return identifies_people(name, distinct, rows) or distinct > max(_FEWEST_IDS, share * rows)
 
 
 def are_id_numbers(name: str, values: Floats, rows: int, as_groups: bool = False) -> bool:

@@ -1,8 +1,8 @@
-"""A column's cells as labels: trimmed text, in which case does not matter and 1.0 is 1."""
+"""A column's cells as labels: trimmed text, in which case does not matter and 1.0 is 1, but 345.10 may be a code."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
@@ -18,6 +18,7 @@ from evenhand.metrics.grouping import NOT_RECORDED, Values, numbered
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 _SAMPLE = 20_000
+_FRACTION = re.compile(r"\d+\.\d*[1-9]0*")
 _SMALL_WHOLE_NUMBERS = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
@@ -46,6 +47,8 @@ class Labels:
 
     def find(self, typed: str) -> int | None:
         """The level that a user means, if there is one."""
+        if typed.strip() in self.levels:
+            return self.levels.index(typed.strip())
         keys = ["" if level is None else label_key(level) for level in self.levels]
         key = label_key(typed)
         key = "" if key == NOT_RECORDED and key not in keys else key
@@ -70,18 +73,32 @@ def labels(column: Column, most: int | None = None) -> Labels:
     """Raises `TooManyLabelsError`, before any slow work, where there are far more than `most` distinct cells."""
     spellings, codes = distinct_cells(column, most)
     keys = _keys(spellings, column.missing)
+    is_text = not column.cells.dtype.is_numeric()
+    if is_text and zeros_tell_apart(spellings):
+        keys = [
+            text.strip() if key and is_number(text.strip()) else key for text, key in zip(spellings, keys, strict=True)
+        ]
+    # A CSV file may pad a number with zeros, but a source that has types says that this is text.
+    is_stored_text = is_text and column.marks_in_file is None
     # Each label is shown in its commonest spelling.
     uses = np.bincount(codes, column.repeats, len(keys)) if len(set(keys)) < len(keys) else np.ones(len(keys))
     shown: dict[str, str] = {}
     for index in sorted(range(len(keys)), key=lambda index: (-uses[index], spellings[index])):
         if key := keys[index]:
-            shown.setdefault(key, key if is_number(key) else _tidied(spellings[index]))
+            is_code = is_stored_text and _FRACTION.fullmatch(spellings[index])
+            shown.setdefault(key, key if is_number(key) and not is_code else _tidied(spellings[index]))
     if most is not None and len(shown) > most:
         raise _too_many(column, len(shown), most)
     order = [*sorted(shown, key=_reading_order), *([""] if "" in keys else [])]
     position = {key: index for index, key in enumerate(order)}
     table = np.array([position[key] for key in keys], dtype=np.min_scalar_type(len(order)))
     return Labels(tuple(shown.get(key) for key in order), table[codes])
+
+
+def zeros_tell_apart(spellings: Iterable[str]) -> bool:
+    """Whether they hold both 345.1 and 345.10. No program writes one number both ways, so these are codes."""
+    fractions = set(filter(_FRACTION.fullmatch, map(str.strip, spellings)))
+    return len({text.rstrip("0") for text in fractions}) < len(fractions)
 
 
 def _too_many(column: Column, distinct: int, most: int) -> TooManyLabelsError:
@@ -148,5 +165,5 @@ def _tidied(spelling: str) -> str:
 
 def _reading_order(key: str) -> tuple[int, Decimal, list[str]]:
     if is_number(key):
-        return 0, Decimal(key.replace(",", ".")), []
+        return 0, Decimal(key.replace(",", ".")), [key]
     return 1, Decimal(0), [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)] + [key]

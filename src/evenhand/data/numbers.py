@@ -229,7 +229,7 @@ class _Cells:
         if cells.dtype == pl.Duration:
             cells = cells.dt.total_microseconds() / DAY
         self.is_typed = cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)
-        self.text = cells if self.is_typed else column.text
+        self.text = cells if self.is_typed else column.text.replace(column.codes) if column.codes else column.text
         self.plain = self.text.cast(pl.Float64, strict=False)
         self.is_plain = self.plain.null_count() == self.text.null_count()
 
@@ -299,7 +299,10 @@ class _Cells:
             return str(units["unit"][0])
         spans = odd.filter(pl.col("tidy").str.contains("[:dhms]"))
         spans = spans.filter(durations(spans["tidy"]).is_not_null())
-        return DURATION * (not spans["tidy"].str.contains(_TIME_OF_DAY).all() and self._rows(spans) > half)
+        text = spans["tidy"]
+        # Among the ages 10d and 3m, an m is a month.
+        is_clear = text.str.contains(r"h ?\d+ ?m").any() or not text.str.contains(r"\d ?m\b").any()
+        return DURATION * (is_clear and not text.str.contains(_TIME_OF_DAY).all() and self._rows(spans) > half)
 
     def _rows(self, odd: pl.DataFrame) -> int:
         return self.column.rows(self.text.is_in(odd["cell"].implode()).fill_null(False).to_numpy())

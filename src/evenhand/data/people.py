@@ -11,8 +11,8 @@ from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.header import name_key
-from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier
-from evenhand.data.numbers import noted_numbers, recorded_text
+from evenhand.data.ids import FEWEST_PEOPLE, Identifier, identifier, may_be_an_id
+from evenhand.data.numbers import missing_spellings, noted_numbers
 from evenhand.data.tables import Column, Table, is_opaque
 
 PersonKey = tuple[str, ...]  # The columns that tell people apart: an id, or a surname and a given name.
@@ -20,6 +20,7 @@ Hashes = NDArray[np.uint64]
 # Full names repeat by chance in about a millionth of the rows for each row (0.8% of COMPAS's 7,214), up to a third.
 _NAMESAKES_IN_ANY_TABLE, _NAMESAKES_FOR_EACH_ROW, _MOST_NAMESAKES = 0.05, 1e-6, 0.35
 _NAMESAKES_BY_SURNAME = 0.5
+_MOST_DOUBTFUL_IDS = 3
 
 
 def read_weights(column: Column) -> tuple[Floats, list[str]]:
@@ -43,7 +44,7 @@ def read_people(table: Table, used: Table, options: CohortOptions) -> tuple[str 
     # A summary's rows stand for many, and are only made of a table whose ids do not repeat.
     key = None if table.repeats is not None else repeating_key(person_hashes(table, person_keys(table, options)))
     if key is None or _ids(used.column(key[0])).null_count() == len(used):
-        return None, None, []
+        return None, None, [] if options.cluster or table.repeats is not None else _doubtful_ids(table, options)
     cluster, notes = read_clusters(used.column(key[0]))
     for name in key[1:]:
         given = _ids(used.column(name)).rank("dense").fill_null(0).to_numpy()
@@ -55,14 +56,37 @@ def read_people(table: Table, used: Table, options: CohortOptions) -> tuple[str 
     return key[0], cluster, [note, *notes]
 
 
+def _doubtful_ids(table: Table, options: CohortOptions) -> list[str]:
+    """A note on the columns that repeat as a person's id would, unless a surer one shows that people do not."""
+    taken = set(map(name_key, options.roles()))
+    kinds = {
+        name: identifier(name)
+        for name, dtype in table.frame.schema.items()
+        if name_key(name) not in taken and not is_opaque(dtype)
+    }
+    if Identifier.PATIENT_ID in kinds.values() or Identifier.PERSON_ID in kinds.values():
+        return []
+    names = []
+    for name in (
+        name for name, kind in kinds.items() if kind is Identifier.LOCAL_ID or (not kind and may_be_an_id(name))
+    ):
+        ids = _ids(table.column(name)).drop_nulls()
+        names += [name] * (FEWEST_PEOPLE <= ids.n_unique() < len(ids))
+    return [
+        f"{quoted(name)} repeats, yet each row counted as a different person. If rows that share it are one "
+        f"person's, chance can pass for a gap: give --cluster {name}"
+        for name in names[:_MOST_DOUBTFUL_IDS]
+    ]
+
+
 def named_person(table: Table, options: CohortOptions) -> str | None:
     """The column that --cluster names, if it names one."""
     return None if options.cluster_is_none and "none" not in map(name_key, table.frame.columns) else options.cluster
 
 
 def may_be_person(name: str) -> bool:
-    """Whether a column that no option names could still be taken as the person."""
-    return identifier(name) is not None
+    """Whether a column that no option names could still be the person's id."""
+    return identifier(name) is not None or may_be_an_id(name)
 
 
 def person_keys(table: Table, options: CohortOptions) -> list[PersonKey]:
@@ -98,10 +122,10 @@ def repeating_key(hashes: Mapping[PersonKey, Hashes]) -> PersonKey | None:
     for key, rows in hashes.items():
         kind, in_order = identifier(key[0]), np.sort(rows)
         people = int(np.count_nonzero(in_order[1:] != in_order[:-1])) + 1
-        if kind is not None and people >= kind.fewest_values:
+        if kind is not None and kind.fits(people, len(rows)):
             repeats = people < len(rows) * (1 - _namesakes(key, kind, len(rows)))
-            # A bare id that never repeats may only number the rows.
-            if repeats or kind is not Identifier.BARE_ID:
+            # Such an id that never repeats may only number the rows.
+            if repeats or kind not in (Identifier.LOCAL_ID, Identifier.BARE_ID):
                 ranked.append((max(kind, Identifier.PERSON_ID), not repeats, people < FEWEST_PEOPLE, people, key))
     return None if not ranked or min(ranked)[1] else min(ranked)[-1]
 
@@ -139,11 +163,14 @@ def read_clusters(column: Column) -> tuple[Ints, list[str]]:
 
 
 def _ids(column: Column) -> pl.Series:
+    """7.0 is 7. Letter case tells ids apart, as they are often hashes, but not names."""
     cells = column.cells
     if cells.dtype.is_numeric() and not column.missing:
         return cells.fill_nan(None) if cells.dtype.is_float() else cells
     text = column.text
     if not column.missing and (whole := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
         return whole
-    text = recorded_text(column)
+    text = text.str.strip_chars()
+    lower, kind = text.str.to_lowercase(), identifier(column.name)
+    text = (lower if kind and kind.is_name else text).set(lower.is_in(missing_spellings(column)).fill_null(False), None)
     return text.str.replace(r"^(\d+)\.0*$", "${1}") if text.str.contains(".", literal=True).any() else text

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -46,13 +46,15 @@ class Part:
     missing: tuple[str, ...] = ()
     decimal: str = ""
     marks_in_file: str | None = None
+    codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def read(self, every_row: bool = False) -> Table:
         """With `every_row`, an empty row and one that looks like totals are rows like any other."""
         with _reading(self.file_name):
             frame = self.load()
-        table = Table(frame, np.arange(frame.height) + self.first_number, self.file_name, self.missing)
-        table = replace(table, decimal=self.decimal, marks_in_file=self.marks_in_file)
+        table = Table(frame, np.arange(frame.height) + self.first_number, self.file_name, self.missing, self.notes)
+        table = replace(table, decimal=self.decimal, marks_in_file=self.marks_in_file, codes=self.codes)
         if every_row:
             table = _without_empty_lines(table, self.records) if self.records else table
         elif self.is_sheet:
@@ -94,7 +96,7 @@ def is_typed_as_text(data: Any, column: Column) -> bool:
         return False
     if isinstance(data, str | PathLike):
         path = Path(data).expanduser()
-        return path.is_dir() or path.suffix.casefold() in parquet.SUFFIXES
+        return parquet.is_columnar(path)
     # Lists and pandas' own types are read as text, whatever they hold.
     held = (cells for name, cells in getattr(data, "items", tuple)() if str(name).strip() == column.cells.name)
     return any(isinstance(cell, str) for cell in islice(next(held, [""]), _CELLS_TO_TYPE))
@@ -138,11 +140,12 @@ def _file_parts(
     suffix = path.suffix.casefold()
     if not path.exists():
         raise EvenhandError(f"There is no file {str(path)!r}.")
-    if suffix in parquet.SUFFIXES or path.is_dir():
+    if parquet.is_columnar(path):
         yield from _parquet_parts(path, wanted, also, held_whole)
     elif suffix in statistical.READERS:
-        frame = statistical.read_statistical(path, options.encoding)
-        yield from _frame_parts(read_frame(frame, wanted, also, quoted(path.name)), held_whole)
+        frame, codes = statistical.read_statistical(path, options.encoding)
+        for part in _frame_parts(read_frame(frame, wanted, also, quoted(path.name)), held_whole):
+            yield replace(part, codes=codes)
     elif suffix in _WORKBOOKS:
         from evenhand.data.sources.workbooks import read_workbook
 
@@ -157,6 +160,7 @@ def _file_parts(
                 is_last=block.is_last,
                 records=block,
                 marks_in_file=block.dialect.decimal_marks,
+                notes=block.notes,
             )
 
 
@@ -233,4 +237,4 @@ def _without_totals(table: Table) -> Table:
     if not _TOTALS.fullmatch(label.strip()) or (table.frame[name] == label).sum() > 1:
         return table
     note = f"Row {table.row_numbers[-1]:,} starts with {quoted(label)} and was left out as a row of totals."
-    return replace(table.filter(np.arange(len(table)) < len(table) - 1), notes=(note,))
+    return replace(table.filter(np.arange(len(table)) < len(table) - 1), notes=(*table.notes, note))

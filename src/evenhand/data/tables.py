@@ -1,7 +1,7 @@
 """A user's table, whatever it came from, with the row numbers that they would see."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.data.header import find_column
-from evenhand.data.ids import are_notes, identifies_people
+from evenhand.data.ids import are_names, are_notes, identifies_people
 from evenhand.data.sources.frames import SOURCE
 
 _MOST_EXACT_POWER = 22  # Of ten, in a float64.
@@ -30,17 +30,27 @@ class Column:
     decimal: str = ""
     marks_in_file: str | None = None
     as_read: bool = False
+    codes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def text(self) -> pl.Series:
         return self.cells.dt.to_string("polars") if self.cells.dtype == pl.Duration else self.cells.cast(pl.String)
+
+    def unlabelled(self) -> pl.Series:
+        """The distinct cells, other than value labels."""
+        distinct = self.cells.unique()
+        return distinct.filter(~distinct.is_in(list(self.codes))) if self.codes else distinct
 
     def rows(self, among: Bools | slice = slice(None)) -> int:
         return _rows(self.row_numbers, self.repeats, among)
 
     def is_private(self, cells: Sequence[str]) -> bool:
         """Whether these cells are people's ids or names, or free text, which no message may quote."""
-        return are_notes(cells) or identifies_people(self.name, self.cells.n_unique())
+        return (
+            are_notes(cells)
+            or are_names(self.cells)
+            or identifies_people(self.name, self.cells.n_unique(), self.rows())
+        )
 
     def listing(self, cells: Iterable[object]) -> str:
         """Some of its cells in a sentence, unless they are private."""
@@ -66,6 +76,8 @@ class Table:
     decimal: str = ""  # The decimal mark that the user stated.
     marks_in_file: str | None = None  # In a file of text, the decimal marks that its first rows prove.
     as_read: tuple[str, ...] = ()  # In a summary, the columns whose numbers have been read, and written plainly.
+    # In an SPSS or Stata file, the codes behind each column's value labels. They count where numbers are needed.
+    codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -107,7 +119,7 @@ class Table:
         if is_opaque(cells.dtype):
             raise EvenhandError(f"Column {quoted(name)} holds {cells.dtype} values. It must hold text or numbers.")
         as_read = cells.name in self.as_read
-        marks = "." if as_read else self.decimal, self.marks_in_file, as_read
+        marks = "." if as_read else self.decimal, self.marks_in_file, as_read, self.codes.get(cells.name, {})
         return Column(name, cells, self.row_numbers, self.missing, self.repeats, self.binary_floats, *marks)
 
     def filter(self, keep: Bools) -> Self:

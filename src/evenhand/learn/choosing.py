@@ -9,8 +9,16 @@ import polars as pl
 
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
-from evenhand.data.dates import holds_times
-from evenhand.data.ids import are_id_labels, are_id_numbers, holds_names, identifier, identifies_people, is_id_name
+from evenhand.data.dates import holds_times, may_be_serial_dates
+from evenhand.data.ids import (
+    are_id_labels,
+    are_id_numbers,
+    are_names,
+    holds_names,
+    identifier,
+    identifies_people,
+    is_id_name,
+)
 from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, MOST_WORD_SHARE, NumberFormat, has_codes, recorded_text
 from evenhand.data.people import named_person
 from evenhand.data.tables import Column, Table, is_opaque
@@ -62,7 +70,8 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
             continue
         column, trusted = table.column(cells.name), cells.name in (*named, *protected)
         # Known by its name, an id is spared the slow reading of each distinct cell.
-        if not trusted and identifier(cells.name) and identifies_people(cells.name, cells.n_unique()):
+        is_id = identifier(cells.name) is not None and identifies_people(cells.name, cells.n_unique(), len(cells))
+        if not trusted and (is_id or are_names(cells)):
             unused.append(UnusedColumn(cells.name, ID_LIKE))
             continue
         if (is_time := holds_times(column)) and not trusted:
@@ -75,6 +84,8 @@ def choose_features(table: Table, options: TrainingOptions, never: Iterable[str]
         if (words := feature.missing[len(table.missing) :]) or feature.remarks:
             shown = "its few cells of text" if feature.remarks else listing(words)
             notes.append(f"{quoted(cells.name)} holds numbers, so {shown} counted as missing.")
+        if feature.levels is None and not is_time and not feature.unit and may_be_serial_dates(feature.values):
+            notes.append(f"{quoted(cells.name)} may hold a spreadsheet's serial dates. If so, add it to --drop.")
         feature, sentinel_notes = without_sentinels(feature)
         features.append(feature)
         notes += sentinel_notes
@@ -90,7 +101,7 @@ def _barred(table: Table, options: TrainingOptions, named: list[str], never: Ite
     roles = [("--outcome", options.outcome), ("--weight", options.weight), ("--cluster", named_person(table, options))]
     flags = {table.column_name(name): flag for flag, name in [*roles, *(("--drop", n) for n in options.drop)] if name}
     for name in named:
-        if holds_names(name, table.frame[name].n_unique()):
+        if holds_names(name, table.frame[name].n_unique()) or are_names(table.frame[name]):
             raise EvenhandError(f"Column {quoted(name)} holds people's names. Take it out of --features.")
         if name in flags:
             raise EvenhandError(f"Column {quoted(name)} is given as both {flags[name]} and --features.")
@@ -114,10 +125,10 @@ def _numbers_or_levels(column: Column) -> Feature:
     cells = column.cells
     is_text = not cells.dtype.is_numeric() and cells.dtype != pl.Duration
     if is_text:
-        distinct = recorded_text(replace(column, cells=cells.unique())).drop_nulls()
+        distinct = recorded_text(replace(column, cells=column.unlabelled())).drop_nulls()
         has_digit = distinct.str.contains(r"\d")
         # Settled before any cell is parsed, as the level "INF" would be refused as an infinite number.
-        if has_codes(distinct) or (not has_digit.all() and has_digit.sum() <= MOST_NUMBERS_AS_GROUPS):
+        if has_codes(distinct) or ((column.codes or not has_digit.all()) and has_digit.sum() <= MOST_NUMBERS_AS_GROUPS):
             return Feature.of_text(column)
     written = NumberFormat.of(column)
     spans = written.read(column)

@@ -1,18 +1,21 @@
-"""CSV and TSV files, gzipped or not, in blocks of UTF-8 that end where a record ends. Every cell is read as text."""
+"""CSV and TSV files, packed or not, in blocks of UTF-8 that end where a record ends. Every cell is read as text."""
 
 import codecs
 import csv
 import gzip
 import io
+import re
+import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.limits import MOST_UNPACKED_BYTES
 from evenhand.core.options.cohort import FileOptions
 from evenhand.data.header import ROWS_SEARCHED, file_names, header_fit
@@ -21,6 +24,8 @@ from evenhand.data.numbers import decimal_marks
 BLOCK_BYTES = 2**25
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
 _SAMPLE_BYTES = 2**16
+# On a few words, chardet 7 gives right guesses 0.01 to 0.15, and nearly all wrong ones under 0.005.
+_LEAST_CONFIDENCE = 0.01
 _MOST_LINES_IN_A_VALUE = 100
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**21
@@ -28,10 +33,10 @@ _FEWEST_SWALLOWED = 3
 _LINES_FOR_MARKS = 1_000
 
 
-def _text_blocks(path: Path, encoding: str | None, held_whole: bool) -> Iterator[tuple[bytes, bool]]:
+def _text_blocks(path: Path, encoding: str | None, held_whole: bool, notes: list[str]) -> Iterator[tuple[bytes, bool]]:
     """Each block, with every line ending in a line feed, and whether it is the last."""
     source = quoted(path.name)
-    chunks = filter(None, _as_utf8(_chunks(path, held_whole), encoding, source))
+    chunks = filter(None, _as_utf8(_chunks(path, held_whole), encoding, source, notes))
     content = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     for following in chunks:
         if end := _end_of_records(content):
@@ -42,9 +47,26 @@ def _text_blocks(path: Path, encoding: str | None, held_whole: bool) -> Iterator
     yield _with_line_feeds(content), True
 
 
+@contextmanager
+def _only_file_in_zip(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # macOS adds a hidden twin of each file.
+            names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX/)[^/]", name)]
+            tables = [name for name in names if name.casefold().endswith((".csv", ".tsv"))] or names
+            if len(tables) != 1:
+                held = listing(tables) if tables else "none"
+                raise EvenhandError(f"{quoted(path.name)} must hold one CSV file, but holds {held}. Unpack it first.")
+            with archive.open(tables[0]) as stream:
+                yield stream
+    except (zipfile.BadZipFile, RuntimeError) as error:
+        raise EvenhandError(f"Cannot read {quoted(path.name)} as a zip file: {error}.") from None
+
+
 def _chunks(path: Path, held_whole: bool) -> Iterator[bytes]:
-    is_packed = path.suffix.casefold() == ".gz"
-    with gzip.open(path) if is_packed else path.open("rb") as stream:
+    suffix = path.suffix.casefold()
+    is_packed = suffix in (".gz", ".zip")
+    with _only_file_in_zip(path) if suffix == ".zip" else gzip.open(path) if is_packed else path.open("rb") as stream:
         while chunk := stream.read(BLOCK_BYTES) + stream.readline(_SAMPLE_BYTES):
             if is_packed and held_whole and stream.tell() > MOST_UNPACKED_BYTES:
                 raise EvenhandError(
@@ -53,12 +75,12 @@ def _chunks(path: Path, held_whole: bool) -> Iterator[bytes]:
             yield chunk
 
 
-def _as_utf8(chunks: Iterator[bytes], encoding: str | None, source: str) -> Iterator[bytes]:
+def _as_utf8(chunks: Iterator[bytes], encoding: str | None, source: str, notes: list[str]) -> Iterator[bytes]:
     decoder = None
     try:
         for chunk in chunks:
             if decoder is None and (encoding or not chunk.isascii() or b"\0" in chunk[:4]):
-                encoding = encoding or _detected_encoding(chunk)
+                encoding = encoding or _guessed_encoding(chunk, source, notes)
                 decoder = _decoder(encoding)
             yield decoder.decode(chunk).encode() if decoder else chunk
         yield decoder.decode(b"", final=True).encode() if decoder else b""
@@ -74,13 +96,19 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
         raise EvenhandError(f"--encoding {quoted(encoding)} is not known. Try utf-8 or cp1252.") from None
 
 
-def _detected_encoding(content: bytes) -> str:
+def _guessed_encoding(content: bytes, source: str, notes: list[str]) -> str:
     import chardet
 
-    # Lines of plain ASCII say nothing about the encoding.
-    telling = (line for line in io.BytesIO(content) if not line.isascii())
-    sample = content if b"\0" in content[:4] else b"".join(islice(telling, 500))
-    return chardet.detect(sample[:_SAMPLE_BYTES], include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    # Digits and words of plain ASCII say nothing about the encoding, and drown the words that do.
+    lines = b"".join(islice((line for line in io.BytesIO(content) if not line.isascii()), 500))
+    words = b" ".join(dict.fromkeys(word for word in re.split(rb"[\0-?]+", lines) if not word.isascii()))
+    guess = chardet.detect((content if b"\0" in content[:4] else words)[:_SAMPLE_BYTES], include_encodings=_ENCODINGS)
+    encoding = (guess["encoding"] or "utf-8").lower()
+    if not encoding.startswith("utf"):
+        if guess["confidence"] < _LEAST_CONFIDENCE:
+            raise EvenhandError(f"{source} is not UTF-8, and its encoding is unclear. Name it, as in --encoding cp1252")
+        notes.append(f"{source} is not UTF-8, and was read as {encoding}. If letters look wrong, give --encoding")
+    return encoding
 
 
 def _end_of_records(content: bytes) -> int:
@@ -117,6 +145,7 @@ class RecordBlock(NamedTuple):
     is_last: bool
     dialect: Dialect
     source: str
+    notes: tuple[str, ...]
 
     def parsed(self) -> pl.DataFrame:
         frame = self._cells()
@@ -145,15 +174,16 @@ class RecordBlock(NamedTuple):
 def delimited_blocks(
     path: Path, wanted: Sequence[str], options: FileOptions, held_whole: bool
 ) -> Iterator[RecordBlock]:
-    source, dialect, lines = quoted(path.name), None, 0
-    for content, is_last in _text_blocks(path, options.encoding, held_whole):
+    source, dialect, lines, notes = quoted(path.name), None, 0, list[str]()
+    for content, is_last in _text_blocks(path, options.encoding, held_whole, notes):
         if dialect is None:
             head = content[:_HEAD_BYTES].decode(errors="ignore")
             dialect = _find_dialect(head, wanted, options.names, source)
             marks = _decimal_marks(head, dialect)
             dialect = dialect._replace(header=file_names(dialect.header, wanted, source), decimal_marks=marks)
         skipped = 0 if lines else dialect.lines_above_rows
-        yield RecordBlock(content, skipped, lines + skipped + 1, is_last, dialect, source)
+        yield RecordBlock(content, skipped, lines + skipped + 1, is_last, dialect, source, tuple(notes))
+        notes.clear()
         lines += 0 if is_last else int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
 
 

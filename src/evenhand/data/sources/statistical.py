@@ -1,10 +1,12 @@
 """SAS, Stata and SPSS files."""
 
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.numbers import is_number
 
 READERS = {
     ".sas7bdat": "read_sas7bdat",
@@ -15,8 +17,8 @@ READERS = {
 }
 
 
-def read_statistical(path: Path, encoding: str | None) -> pl.DataFrame:
-    """Codes become their value labels, in columns where every code has one."""
+def read_statistical(path: Path, encoding: str | None) -> tuple[pl.DataFrame, dict[str, dict[str, str]]]:
+    """Return the rows, with each code that has a value label as that label; and each such column's codes by label."""
     try:
         import pyreadstat
     except ImportError:
@@ -28,8 +30,12 @@ def read_statistical(path: Path, encoding: str | None) -> pl.DataFrame:
         frame, metadata = read(str(path), output_format="polars", encoding=encoding)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise EvenhandError(f"Cannot read {quoted(path.name)}: {error}") from None
-    return frame.with_columns(
-        frame[name].replace_strict({code: labels[code] for code in codes}, default=None, return_dtype=pl.String)
-        for name, labels in metadata.variable_value_labels.items()
-        if (codes := set(frame[name].drop_nulls().unique())) and codes <= set(labels)
-    )
+    codes = {}
+    for name, labels in metadata.variable_value_labels.items():
+        if frame[name].dtype.is_numeric() or frame[name].dtype == pl.String:
+            by_code = {str(code).removesuffix(".0"): str(label) for code, label in labels.items()}
+            frame = frame.with_columns(frame[name].cast(pl.String).str.strip_suffix(".0").replace(by_code))
+            # A label that is a number is the value itself, and one that two codes share stands for neither.
+            uses = Counter(by_code.values())
+            codes[name] = {label: code for code, label in by_code.items() if uses[label] == 1 and not is_number(label)}
+    return frame, codes
