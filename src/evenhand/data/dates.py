@@ -17,18 +17,18 @@ from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
 from evenhand.data.numbers import (
     CLOCK,
-    DAY,
     DURATION,
-    HOUR,
     LONE_NUMBER,
     MINUTE,
-    SECOND,
     TIME_UNITS,
     NumberFormat,
     clock_time,
     durations,
     recorded_text,
 )
+from evenhand.data.numbers import DAY as DAY
+from evenhand.data.numbers import HOUR as HOUR
+from evenhand.data.numbers import SECOND as SECOND
 from evenhand.data.tables import Column
 
 UNITS = {"seconds": SECOND, "minutes": MINUTE, "hours": HOUR, "days": DAY}
