@@ -4,7 +4,7 @@ Each person's contributions to the two figures are subtracted before they are sq
 common cancels. The intervals take both fitted models as given.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -33,6 +33,7 @@ class Reading:
     contribution: "scipy.sparse.csr_array"  # [group, person]: weight times the value's derivative in that weight.
     step: Floats  # How far one person can move the value.
     smoothed: Floats | None = None  # Of a cautious reading: far from `value` where that rests on a few decisions.
+    _deviations: dict[bytes, "Reading"] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def variance(self) -> Floats:
@@ -40,9 +41,26 @@ class Reading:
 
     def combined(self, coefficients: Floats) -> Self:
         """Return the reading of linear combinations of the groups, given as [combination, group]."""
-        matrix = scipy.sparse.csr_array(coefficients)
-        smoothed = None if self.smoothed is None else matrix @ self.smoothed
-        return type(self)(matrix @ self.value, matrix @ self.contribution, np.sqrt(matrix**2 @ self.step**2), smoothed)
+
+        def combine(by_group: Floats, power: int = 1) -> Floats:
+            # A group that has no part may have no value.
+            return ((coefficients * np.where(coefficients != 0, by_group, 0)) ** power).sum(axis=1)
+
+        rows, groups = np.nonzero(coefficients)
+        starts = np.searchsorted(rows, np.arange(len(coefficients) + 1))
+        matrix = scipy.sparse.csr_array((coefficients[rows, groups], groups, starts), shape=coefficients.shape)
+        smoothed = None if self.smoothed is None else combine(self.smoothed)
+        return type(self)(combine(self.value), matrix @ self.contribution, np.sqrt(combine(self.step, 2)), smoothed)
+
+    def deviation(self, counted: Bools) -> "Reading":
+        """Return the standard deviation across the `counted` groups, through its gradient."""
+        if (key := counted.tobytes()) not in self._deviations:
+            value = np.std(self.value[counted], ddof=1, keepdims=True)
+            centred = np.where(counted, self.value - self.value[counted].mean(), 0)
+            smoothed = None if self.smoothed is None else np.std(self.smoothed[counted], ddof=1, keepdims=True)
+            linear = self.combined(divide(centred, value * (counted.sum() - 1), 0)[None])
+            self._deviations[key] = replace(linear, value=value, smoothed=smoothed)
+        return self._deviations[key]
 
 
 class Shift(NamedTuple):
@@ -95,7 +113,7 @@ def variance_shift(new: Reading, old: Reading, among: Bools) -> Shift:
     counted = among & np.isfinite(new.value)
     if counted.sum() < 2:
         return Shift(*np.full((4, 1), np.nan))
-    after, before = _deviation(new, counted), _deviation(old, counted)
+    after, before = new.deviation(counted), old.deviation(counted)
     total = after.value[0] + before.value[0]
     # A noisier model has a larger variance across groups that do not differ at all.
     noise = (new.variance - old.variance)[counted].mean()
@@ -105,16 +123,6 @@ def variance_shift(new: Reading, old: Reading, among: Bools) -> Shift:
     is_inner = (ends * root.value > 0) & (abs(ends) < abs(root.value))
     low, high = ends * np.where(is_inner, total - reach, total + reach)
     return Shift(root.value * total, low, high, root.p_value)
-
-
-def _deviation(reading: Reading, counted: Bools) -> Reading:
-    """Return the standard deviation across the groups, through its gradient."""
-    value = np.std(reading.value[counted], ddof=1, keepdims=True)
-    centred = np.where(counted, reading.value - reading.value[counted].mean(), 0)
-    smoothed = None if reading.smoothed is None else np.std(reading.smoothed[counted], ddof=1, keepdims=True)
-    return replace(
-        reading.combined(divide(centred, value * (counted.sum() - 1), 0)[None]), value=value, smoothed=smoothed
-    )
 
 
 def by_person(sample: Sample, by_row: Floats) -> "scipy.sparse.csr_array":
