@@ -18,6 +18,16 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="module")
+def blank_charts():
+    """For a file that looks at no chart in a report. Each is still plotted, but not laid out, which takes longest."""
+    from evenhand.report.charts import figure_of
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("evenhand.report.html.svg_of", lambda chart: figure_of(chart) and "<svg></svg>")
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of public data sets. Without it these tests skip, except in CI, where they fail."""

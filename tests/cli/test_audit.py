@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import comparison, from_counts, group, run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 CASES = Path(__file__).parents[1] / "cases"
 AUDIT_CASES = [case for case in json.loads((CASES / "cases.json").read_text()) if "audit" in case]
 DECISIONS = ["--outcome", "y", "--decision", "d", "--protected", "g"]

@@ -11,6 +11,8 @@ from evenhand.report.terminal import show
 from tests.mitigations import cohort, scored
 from tests.support import run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 class Terminal(io.StringIO):
     def isatty(self):

@@ -12,6 +12,7 @@ import evenhand
 from tests.mitigations import cohort, scored, trained
 from tests.support import contents, run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 COLUMNS = ["--outcome=y", "--protected=g"]
 # Sends the command a signal just after its first call of a function.
 SIGNALLED = """

@@ -18,6 +18,7 @@ from evenhand.store.folder import load_model
 from evenhand.store.scorers import Batch
 from tests.support import audit, group, run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 RANDOM = np.random.default_rng(0)
 DECILE = RANDOM.integers(1, 11, 900)
 ROWS = {

@@ -9,6 +9,7 @@ import evenhand
 from tests.mitigations import cohort, scored, trained
 from tests.support import run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 TRAIN, NEW = cohort(), cohort(500, seed=1)
 
 

@@ -5,6 +5,7 @@ import evenhand
 from evenhand.data import reading
 from evenhand.datasets.demo import demo_cohort
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 ROWS = demo_cohort(3000, seed=1).with_row_index("id")
 
 

@@ -17,6 +17,7 @@ import evenhand
 from evenhand.store.folder import _checksum
 from tests.mitigations import cohort, scored, trained
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 TRAIN, NEW = cohort(1_500), cohort(200, seed=1)
 
 

@@ -14,6 +14,7 @@ from evenhand.core.options.cohort import FileOptions
 from evenhand.data.reading import read_table
 from evenhand.data.sequences import EventLayout, Recipe, Variable, fit_recipe, to_sequences, to_summaries
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 LAYOUT = EventLayout("id", steps=3, time_unit="minutes")
 ROWS = pl.DataFrame({"id": [3, 1, 2]})
 FIRST = [(1, 0, "pulse", "60"), (1, 0, "eyes", "open"), (1, 1, "pulse", "80"), (1, 1, "eyes", "shut")]

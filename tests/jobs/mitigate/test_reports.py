@@ -11,6 +11,7 @@ import evenhand
 from tests.mitigations import cohort, counts, scored
 from tests.support import group, run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 HOSTILE = {"a": "<script>alert(1)</script>", "b": "=SUM(A1) $1-$2 [bold]"}
 
 

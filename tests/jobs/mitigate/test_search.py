@@ -11,6 +11,7 @@ import evenhand
 from tests.mitigations import GOAL, candidate, cohort, counts, scored, trained
 from tests.support import group, run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 TRAIN, TEST = cohort(), cohort(6_000, seed=1)
 
 

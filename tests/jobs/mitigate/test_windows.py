@@ -11,6 +11,7 @@ import evenhand
 from evenhand import EvenhandError
 from tests.support import run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 SEARCH = {"outcome": "y", "protected": "sex", "goal": "tpr_gap<=0.3", "learners": "logistic", "jobs": 1, "folds": 2}
 NETWORKS = {"remedies": "multitask", "epochs": 5, "passes": 10, "learning_rate": 0.02, "device": "cpu"}
 EVENTS = {"id": "stay", "window_start": "admitted", "steps": 6}

@@ -10,6 +10,8 @@ import evenhand
 from evenhand.learn.fit import Fit
 from tests.jobs.study.studies import study
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def cohort(rows, seed, bias=1.5):
     """The outcome is rare, and the input understates the risk of group b by `bias`."""

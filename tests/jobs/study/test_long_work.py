@@ -14,6 +14,8 @@ from tests.jobs.study.studies import FLAGS, study
 from tests.learn.tables import patients
 from tests.support import run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def figures(record):
     return {name: value for name, value in record.items() if name != "options"}

@@ -16,6 +16,7 @@ from tests.jobs.study.studies import FLAGS, experiment, study, value
 from tests.learn.tables import patients
 from tests.support import run
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 FEATURES = ["all", "without_attribute", "without_protected", "without_proxies"]
 
 
