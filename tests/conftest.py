@@ -8,9 +8,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-if "PYTEST_XDIST_WORKER" in os.environ:
-    # Every core already has a worker, and the idle threads of these libraries spin.
-    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
+# The tests' matrices are too small to share out, and these libraries' idle threads spin on the other workers' cores.
+os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
 
 def pytest_collection_finish():
