@@ -1,4 +1,4 @@
-"""Training rows, test rows and folds: seeded, stratified, and never parting one person's rows."""
+"""Training rows, test rows and folds: seeded, stratified, and never parting one person's rows or copies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from evenhand.core.arrays import Bools, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.training import TrainingOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
+from evenhand.data.copies import copies_note, find_copies
 from evenhand.data.header import name_key
 from evenhand.data.ids import FEWEST_PEOPLE
 from evenhand.data.labels import labels
@@ -78,6 +79,23 @@ def _rarest(codes: Ints, person: Ints, people: int) -> Ints:
     return rarest
 
 
+def with_copies_joined(cohort: Cohort, options: TrainingOptions, scores: Sequence[str] = ()) -> Cohort:
+    """Return the cohort with each set of copied rows as one person, so that no model is tested on a row that it saw."""
+    # Where ids repeat, a row's copies share its id, and are together already.
+    has_repeats = cohort.cluster is not None and cohort.cluster.max() + 1 < len(cohort.cluster)
+    if has_repeats or options.cluster_is_none:
+        return cohort
+    # A score follows from the other columns, so that it agrees too is no evidence.
+    ignored = set(map(name_key, [*options.drop, *scores, *filter(None, [options.weight])]))
+    if (copies := find_copies([cells for cells in cohort.table.frame if name_key(cells.name) not in ignored])) is None:
+        return cohort
+    note = (
+        f"{copies_note(copies)} A row and its copies count as one person, and stay on one side of every split. "
+        "To count each row as a person, give --cluster none"
+    )
+    return replace(cohort, cluster=copies, notes=(*cohort.notes, note))
+
+
 def split_cohort(
     data: Any,
     test: Any,
@@ -88,8 +106,9 @@ def split_cohort(
 ) -> tuple[Cohort, Split]:
     """Reads `data`, and `test` unless it is `None`. A person in both is kept out of training, with a note."""
     table = read_table(data, options.columns(), options, every_column=True)
+    scores = predictions.score if predictions else ()
     if test is None:
-        cohort = build_cohort(table, options, predictions, several_classes)
+        cohort = with_copies_joined(build_cohort(table, options, predictions, several_classes), options, scores)
         rows = np.arange(len(cohort.table))
         return cohort, hold_out(rows, test_share, strata_of(cohort), cohort.cluster, options.seed)
     required = [name for name in options.columns() if name not in (*options.drop, *options.given_as_values)]
@@ -102,11 +121,12 @@ def split_cohort(
         build_cohort(table, options, predictions, several_classes)
         raise EvenhandError(f"With the --test rows: {error.with_flags}") from None
     is_test = cohort.table.frame[_IS_TEST].to_numpy()
-    split, notes = _apart(cohort, is_test)
     table = replace(cohort.table, frame=cohort.table.frame.drop(_IS_TEST))
+    cohort = with_copies_joined(replace(cohort, table=table), options, scores)
+    split, notes = _apart(cohort, is_test)
     if options.outcome:
         _refuse_other_outcomes(table.column(options.outcome), is_test)
-    return replace(cohort, table=table, notes=(*cohort.notes, *notes, *_recoded(table, is_test))), split
+    return replace(cohort, notes=(*cohort.notes, *notes, *_recoded(table, is_test))), split
 
 
 def _joined(train: Table, test: Table, options: TrainingOptions) -> Table:

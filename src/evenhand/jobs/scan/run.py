@@ -12,7 +12,7 @@ from evenhand.core.errors import EvenhandError
 from evenhand.core.options.scan import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.reading import read_table
-from evenhand.data.splits import hold_out, strata_of
+from evenhand.data.splits import hold_out, strata_of, with_copies_joined
 from evenhand.disclosure import Shared, printed_threshold, singles_out
 from evenhand.inference.criteria import Criteria, judged_metrics
 from evenhand.inference.evaluation import evaluate
@@ -38,7 +38,7 @@ class ScanRun:
 
     def __init__(self, data: Any, options: ScanOptions, progress: Progress | None = None) -> None:
         table = read_table(data, options.columns(), options, every_column=True)
-        cohort = build_cohort(table, options, Predictions(options.score))
+        cohort = with_copies_joined(build_cohort(table, options, Predictions(options.score)), options, options.score)
         setting = Setting(cohort.classes, scores=True, selection_is_favourable=cohort.selection_is_favourable)
         criteria = Criteria(
             options.min_group,
