@@ -11,16 +11,19 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d, indexable, validate_data
 
-from evenhand.core.arrays import Floats, Ints
-from evenhand.core.errors import EvenhandError
+from evenhand.core.arrays import Floats, Ints, check_same_columns, check_same_index, column_names
+from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.data.groups import fit_groups
+from evenhand.data.header import name_key
 from evenhand.data.reading import read_table
 from evenhand.data.tables import Table
 from evenhand.inference.sample import Sample
 from evenhand.learn.learners import fit_weighted
 from evenhand.metrics.grouping import Attribute
 from evenhand.store.groups import KnownGroups
+
+_UNNAMED = {name_key("protected"), name_key("protected 1")}
 
 
 class FitArguments(NamedTuple):
@@ -50,6 +53,8 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
     def _read(self, X: Any, y: Any, protected: Any, sample_weight: Any, intersect: bool = False) -> FitArguments:
         if y is None:
             raise EvenhandError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        check_same_index(X=X, y=y, protected=protected, sample_weight=sample_weight)
+        self._columns = column_names(X)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         X, y = indexable(_with_rows(X), y)
         validate_data(self, X, skip_check_array=True)
@@ -70,6 +75,11 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
         sample = Sample.of([attribute for _, attribute, _ in fitted], outcome, weight, intersect=intersect)
         return FitArguments(X, sample, tuple(KnownGroups.of(recipe, attribute) for recipe, attribute, _ in fitted))
 
+    def _check_columns(self, X: Any, fitted: Any) -> None:
+        """A classifier that kept the names matches them itself, and a pipeline may take any order or extra columns."""
+        if not (hasattr(fitted, "feature_names_in_") and all(isinstance(n, str) for n in getattr(X, "columns", [0]))):
+            check_same_columns(self._columns, X)
+
     def _seed(self) -> int:
         state = self.random_state
         return int(state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state or 0)
@@ -83,12 +93,13 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
 
 def protected_table(protected: Any, X: Any, names: list[str] | None = None) -> Table:
     """Return a frame, a dict, a series or an array as a table. Columns without names of their own take `names`."""
-    if all(hasattr(given, "iloc") for given in (X, protected)) and not X.index.equals(protected.index):
-        raise EvenhandError("X and `protected` have different pandas indexes, so their rows may not belong together.")
+    check_same_index(X=X, protected=protected)
     if not (isinstance(protected, Mapping) or hasattr(protected, "columns")):
         is_flat = np.ndim(protected) == 1
         columns = [protected] if is_flat else list(np.atleast_2d(np.asarray(protected, dtype=object)).T)
         own = [str(getattr(protected, "name", None) or "protected")] if is_flat else []
+        if names and len(names) == 1 and own and len({name_key(names[0]), name_key(own[0])} - _UNNAMED) == 2:
+            raise EvenhandError(f"`protected` is {quoted(own[0])}, and was {quoted(names[0])} when it was fitted.")
         names = names or own or [f"protected {number + 1}" for number in range(len(columns))]
         if len(names) != len(columns):
             raise EvenhandError(f"`protected` has {len(columns)} columns, and had {len(names)} when it was fitted.")

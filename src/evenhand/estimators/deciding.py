@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
+from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
@@ -15,6 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.data.copies import copies_note, find_copies
 from evenhand.data.splits import Split, folds
 from evenhand.estimators.base import FitArguments, Wrapper
 from evenhand.inference.constraints import check_goal_names
@@ -31,6 +34,7 @@ from evenhand.policy.problem import Objective, Problem
 from evenhand.policy.rules import Rule, RuleInputs
 
 PRECOMPUTED = "precomputed"
+_MOST_CELLS_TO_COMPARE = 2 * 10**7  # Of a sparse matrix, which is made dense to look for copied rows.
 
 
 class RuleSearch(NamedTuple):
@@ -112,6 +116,7 @@ class Deciding(Wrapper, ABC):
     def risk(self, X: Any) -> Floats:
         """Return the classifier's score for the positive class, before any rule."""
         check_is_fitted(self, "rule_")
+        self._check_columns(X, self.estimators_[0])
         return mean_proba(self.estimators_, X, self.classes_)[:, self._positive]
 
     def _decision_function(self, inputs: RuleInputs) -> Floats:
@@ -139,14 +144,21 @@ class Deciding(Wrapper, ABC):
 
     def _folds(self, data: FitArguments) -> list[Split]:
         sample, every = data.sample, np.arange(len(data.sample))
+        copies = None if self._is_prefit else _copies(data)
         if self._is_prefit or isinstance(self.cv, int | np.integer):
             count = self.cv if isinstance(self.cv, int | np.integer) else 5
             strata = [sample.outcome, *(attribute.codes for attribute in sample.attributes)]
-            return folds(every, min(int(count), len(every)), strata, None, self._seed())
+            if copies is not None:
+                warnings.warn(f"{copies_note(copies)} A row and its copies stay in one fold.", stacklevel=3)
+            people = len(every) if copies is None else int(copies.max()) + 1
+            return folds(every, min(int(count), people), strata, copies, self._seed())
         splitter = check_cv(self.cv, sample.outcome, classifier=True)
         splits = [Split(*rows) for rows in splitter.split(data.X, sample.outcome)]
         if not np.array_equal(np.sort(np.concatenate([split.test for split in splits])), every):
             raise EvenhandError("cv must hold every row out exactly once, as StratifiedKFold does.")
+        if copies is not None and any(np.isin(copies[split.test], copies[split.train]).any() for split in splits):
+            advice = "This cv parts them, which flatters the held-out scores. Give cv a number."
+            warnings.warn(f"{copies_note(copies)} {advice}", stacklevel=3)
         return splits
 
     def _held_out_score(self, data: FitArguments, splits: Sequence[Split]) -> Floats:
@@ -183,6 +195,24 @@ class Deciding(Wrapper, ABC):
         self.rule_, self.basis_ = rules[choice.chosen], choice.basis
         if not assessments[choice.chosen].is_met:
             warnings.warn(f"No useful rule meets {listing(problem.goals)}. This is the nearest.", stacklevel=3)
+
+
+def _copies(data: FitArguments) -> Ints | None:
+    X, sample = data.X, data.sample
+    if sparse.issparse(X):
+        if X.shape[0] * X.shape[1] > _MOST_CELLS_TO_COMPARE:
+            return None
+        X = X.toarray()
+    if isinstance(X, pl.DataFrame):
+        columns = X.get_columns()
+    else:
+        table = X if hasattr(X, "iloc") and X.ndim == 2 else np.asarray(X, object if isinstance(X, list) else None)
+        arrays = table.reshape(len(table), -1).T if isinstance(table, np.ndarray) else (v for _, v in table.items())
+        columns = [
+            pl.Series(np.ascontiguousarray(values) if values.dtype.kind in "biuf" else list(map(str, values)))
+            for values in map(np.asarray, arrays)
+        ]
+    return find_copies([*columns, *map(pl.Series, [sample.outcome, *(own.codes for own in sample.attributes)])])
 
 
 def mean_proba(classifiers: Sequence[Any], X: Any, classes: Any) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.core.arrays import Floats
+from evenhand.core.arrays import Floats, check_same_index
 from evenhand.core.errors import EvenhandError
 from evenhand.estimators.base import protected_table
 from evenhand.estimators.deciding import Deciding, RuleSearch, mean_proba
@@ -33,6 +33,7 @@ class _Blind(Deciding):
         return self._labels(self.decision_function(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         return self._score(self.predict(X), y, sample_weight)
 
 
@@ -110,6 +111,7 @@ class GroupThresholds(Deciding):
         return self._labels(self.decision_function(X, protected))
 
     def score(self, X: Any, y: Any, protected: Any = None, sample_weight: Any = None) -> float:
+        check_same_index(X=X, y=y, protected=protected, sample_weight=sample_weight)
         return self._score(self.predict(X, protected), y, sample_weight)
 
 
@@ -172,4 +174,7 @@ class Steering(_Blind):
         return list(steer(problem, inputs.score, estimates, classes, goal_variants) if targets else ()), inputs
 
     def _inputs(self, X: Any) -> RuleInputs:
-        return RuleInputs(self.risk(X), (), [mean_proba(fitted, X, every) for fitted, every in self.group_estimators_])
+        risk = self.risk(X)
+        for fitted, _ in self.group_estimators_:
+            self._check_columns(X, fitted[0])
+        return RuleInputs(risk, (), [mean_proba(fitted, X, every) for fitted, every in self.group_estimators_])

@@ -7,6 +7,7 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from evenhand.core.arrays import check_same_index
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.options.cohort import CohortOptions
 from evenhand.core.options.goals import Goal
@@ -27,6 +28,7 @@ class GoalScorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, sensitive_features: Any = None, sample_weight: Any = None
     ) -> float:
+        check_same_index(X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight)
         if (protected := sensitive_features) is None:
             if not (self.options.protected and hasattr(X, "columns")):
                 raise EvenhandError(

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from evenhand.core.arrays import check_same_index
 from evenhand.estimators.base import Wrapper
 from evenhand.learn.sampling import balanced_rows, reweighing_weights
 
@@ -23,19 +24,26 @@ class _Retrained(Wrapper):
     def __init__(self, estimator: Any = None, *, min_group: int = 11, random_state: Any = 0) -> None:
         self.estimator, self.min_group, self.random_state = estimator, min_group, random_state
 
-    def predict(self, X: Any) -> Any:
+    def _classifier_for(self, X: Any) -> Any:
         check_is_fitted(self, "estimator_")
-        return self.estimator_.predict(X)
+        self._check_columns(X, self.estimator_)
+        return self.estimator_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def predict(self, X: Any) -> Any:
+        return self._classifier_for(X).predict(X)
 
     @available_if(_wrapped_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
-        check_is_fitted(self, "estimator_")
-        return self.estimator_.predict_proba(X)
+        return self._classifier_for(X).predict_proba(X)
 
     @available_if(_wrapped_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
-        check_is_fitted(self, "estimator_")
-        return self.estimator_.decision_function(X)
+        return self._classifier_for(X).decision_function(X)
 
 
 class Reweighing(_Retrained):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Floats, Ints, check_same_columns, check_same_index, column_names
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.neural.inputs import Array, check_integer, read_protected
 from evenhand.neural.network import Network
@@ -145,6 +145,8 @@ def probe(
     >>> groups.argmax(axis=1).tolist()
     [0, 1]
     """
+    check_same_index(inputs=inputs, protected=protected)
+    check_same_columns(column_names(inputs), evaluation)
     network = for_scoring(network, choose_device(device))
     rows = network.read(inputs)
     linear = LinearProbe(rows, read_protected(protected, len(rows)), check_integer("seed", seed, least=0))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor, nn
 
-from evenhand.core.arrays import Floats, Ints
+from evenhand.core.arrays import Floats, Ints, check_same_index, column_names
 from evenhand.neural.inputs import (
     Array,
     Progress,
@@ -76,9 +76,11 @@ def fit_multitask(
     >>> result.scores.shape  # Epochs, evaluation rows, targets.
     (5, 50, 1)
     """
+    check_same_index(inputs=inputs, targets=targets, protected=protected, weights=weights)
     rows = read_inputs(inputs, trunk)
     groups = read_protected(protected, len(rows))
     network, data = _prepare(trunk, rows, targets, groups, weights, options)
+    network.columns = column_names(inputs)
     held_out = network.read(evaluation)
     require_dropout(network.trunk, data.inputs, network.activations_per_row)
 
@@ -110,8 +112,10 @@ def fit_single_task(
     >>> len(neural.fit_single_task(neural.Dense(), x, x[:, 0] > 0, options=neural.Training(epochs=5)))
     5
     """
+    check_same_index(inputs=inputs, targets=targets, weights=weights)
     rows = read_inputs(inputs, trunk)
     network, data = _prepare(trunk, rows, targets, np.empty((len(rows), 0), np.int64), weights, options)
+    network.columns = column_names(inputs)
     return train(network, data, options, progress)
 
 

@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from evenhand.core.arrays import check_same_columns
 from evenhand.core.errors import EvenhandError, quoted
 from evenhand.core.files import write_files
 from evenhand.neural.inputs import Array, has_embedding, read_inputs
@@ -78,6 +79,7 @@ class Network(nn.Module):
         self.spec = None if isinstance(trunk, nn.Module) else trunk
         self.row_shape = row_shape
         self.heads = heads
+        self.columns: tuple[str, ...] | None = None  # The names, if it was trained on a frame.
         with seeded(seeded_rng(seed, SeedStream.WEIGHTS), CPU):
             own = _deep_copy(trunk) if isinstance(trunk, nn.Module) else trunk.build(row_shape)
             self.trunk = own.cpu().float().eval()
@@ -94,6 +96,7 @@ class Network(nn.Module):
 
     def read(self, values: Array) -> Tensor:
         """The rows as a checked tensor on the network's device."""
+        check_same_columns(self.columns, values)
         inputs = read_inputs(values, self.trunk)
         if inputs.shape[1:] != self.row_shape:
             raise EvenhandError(
@@ -222,6 +225,7 @@ def network_to_bytes(network: Network) -> bytes:
         "options": asdict(network.spec) if network.spec else None,
         "row_shape": network.row_shape,
         "heads": asdict(network.heads),
+        **({"columns": network.columns} if network.columns else {}),
     }
     state = network.portable_state()
     return save(state, {"evenhand": json.dumps(description | {"checksum": _checksum(description, state)})})
@@ -251,6 +255,7 @@ def network_from_bytes(content: bytes, name: str, trunk: nn.Module | None = None
         heads = Heads(description["heads"]["targets"], tuple(description["heads"]["groups"]))
         network = Network(source, tuple(description["row_shape"]), heads)
         network.load_state_dict(state)
+        network.columns = tuple(description.get("columns", ())) or None
     except EvenhandError:
         raise
     except RuntimeError as error:
