@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import EvenhandError
-from evenhand.core.files import check_writable, fits_folder, remove_stale_fits, write_files
+from evenhand.core.files import check_writable, fits_folder, remove_stale_fits, staging_folder, write_files
 from tests.support import contents
 
 EARLIER = {"a.txt": b"old a", "model/b.txt": b"old b"}
@@ -184,3 +184,13 @@ def test_neither_the_input_nor_a_strangers_file_is_touched(out):
     assert contents(out) == before
     write_files(out, LATER)
     assert contents(out).items() >= (before | LATER).items()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Reads POSIX modes.")
+@pytest.mark.parametrize("platform", ["linux", "win32"])
+def test_only_windows_stages_files_in_an_ordinary_folder_as_they_inherit_its_rights(platform, tmp_path, monkeypatch):
+    (tmp_path / "ordinary").mkdir()
+    monkeypatch.setattr(sys, "platform", platform)
+    with staging_folder(tmp_path) as staging, fits_folder(tmp_path) as fits:
+        ordinary, staged, private = (path.stat().st_mode & 0o777 for path in (tmp_path / "ordinary", staging, fits))
+    assert (staged, private) == (ordinary if platform == "win32" else 0o700, 0o700)

@@ -10,6 +10,7 @@ import pooch
 import pytest
 
 from evenhand.core.errors import EvenhandError
+from evenhand.core.version import __version__
 from evenhand.datasets import adult, diabetes130, pima, thyroid
 from evenhand.datasets.sources import RemoteFile, locate
 
@@ -26,6 +27,7 @@ def server(tmp_path, monkeypatch):
     class Handler(SimpleHTTPRequestHandler):
         def log_request(self, *_):
             self.server.requested.append(self.path)
+            self.server.agent = self.headers["User-Agent"]
 
     folder = tmp_path / "published"
     folder.mkdir()
@@ -53,6 +55,14 @@ def test_a_download_is_cached_and_a_damaged_cache_is_fetched_again(server):
     assert len(server.requested) == 1
     path.write_text("damaged")
     assert locate(sources, None, download=True)[0].read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.zip"])
+def test_a_download_says_that_it_is_evenhand(server, name):
+    with zipfile.ZipFile(server.folder / "x.zip", "w") as archive:
+        archive.writestr("x.csv", CONTENT)
+    locate([RemoteFile("x.csv", f"{server.url}/{name}", CHECKSUM, zipped=name == "x.zip")], None, download=True)
+    assert server.agent == f"evenhand/{__version__}"
 
 
 def test_a_users_own_copy_is_never_overwritten(server, tmp_path):

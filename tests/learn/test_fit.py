@@ -1,4 +1,6 @@
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from sklearn.svm import LinearSVC
 
 from evenhand import EvenhandError
 from evenhand.core.files import FITS
+from evenhand.learn import learners
 from evenhand.learn.execution import FitFolder, Fitter, LocalCores, open_fitter
 from evenhand.learn.learners import built_in, from_classifier, learners_of
 from tests.learn.tables import fit_of, options_of, patients
@@ -124,3 +127,27 @@ def test_fits_are_kept_after_a_failure_and_removed_after_success(tmp_path):
         fitter.fit([fit_of(patients())])
     assert fitter.fits_run == 0
     assert [path.name for path in (tmp_path / FITS).iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("raise ValueError('Library (libxgboost.dylib) could not be loaded.\\nlibomp.dylib')", "dylib.*brew install"),
+        ("", "Booster"),
+    ],
+)
+def test_an_xgboost_that_does_not_load_is_named_with_its_cause(source, said, tmp_path, monkeypatch):
+    (tmp_path / "xgboost.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "xgboost", None)  # So that whatever was there before is put back.
+    del sys.modules["xgboost"]
+    with pytest.raises(EvenhandError, match=f"XGBoost could not be imported: .*{said}"):
+        fit_of(patients(), "xgboost").run()
+
+
+def test_the_digest_of_the_code_is_the_same_with_windows_line_ends(tmp_path, monkeypatch):
+    expected = learners.code_digest()
+    for source in Path(learners.__file__).parent.glob("*.py"):
+        (tmp_path / source.name).write_text(source.read_text("utf-8"), "utf-8", newline="\r\n")
+    monkeypatch.setattr(learners, "__file__", tmp_path / "learners.py")
+    assert learners.code_digest.__wrapped__() == expected

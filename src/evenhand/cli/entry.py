@@ -1,18 +1,21 @@
 """Chooses the command, and turns a user's mistake into one message and an exit status."""
 
+import errno
 import io
 import os
 import re
 import sys
+import traceback
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from evenhand.cli.commands import COMMANDS
 from evenhand.core.errors import EvenhandError, listing
 from evenhand.core.version import __version__
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+BAD_INPUT, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 70, 130, 141
 
 
 class _StoreOnce(Action):
@@ -38,11 +41,34 @@ class _Parser(ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status. Only a result gives 1, which means a gap. Without `argv`, this is the whole process."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if argv is not None:
+        return _status(argv)
     try:
-        return _run(_with_negative_values_attached(sys.argv[1:] if argv is None else argv) or ["--help"])
+        status = _status(sys.argv[1:])
+    except Exception:
+        with suppress(OSError):
+            traceback.print_exc()
+        status = CRASHED
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python flushes again on the way out, and a failure there would replace the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    if status == INTERRUPTED:
+        os._exit(status)  # Everything is tidied by now, and Python would wait for the fits that are under way.
+    return status
+
+
+def _status(argv: Sequence[str]) -> int:
+    try:
+        try:
+            return _run(_with_negative_values_attached(argv) or ["--help"])
+        finally:
+            print(end="", flush=True)
     except EvenhandError as error:
         return _stop(BAD_INPUT, error, error.with_flags)
     except MemoryError as error:
@@ -50,9 +76,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as error:
         return _stop(INTERRUPTED, error)
     except BrokenPipeError:
-        # Python flushes standard output again on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF):
+            raise
+        return _stop(BAD_INPUT, error, f"The output cannot be written: {error.strerror}.")
 
 
 def _stop(status: int, error: BaseException, *message: str) -> int:
@@ -60,7 +88,8 @@ def _stop(status: int, error: BaseException, *message: str) -> int:
     if line := " ".join([*message, *getattr(error, "__notes__", ())]):
         from evenhand.core.errors import printable
 
-        print(f"evenhand: {printable(line)}", file=sys.stderr)
+        with suppress(OSError):
+            print(f"evenhand: {printable(line)}", file=sys.stderr)
     return status
 
 

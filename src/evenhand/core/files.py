@@ -29,6 +29,7 @@ FITS = ".fits"
 _FIT = re.compile(r"[0-9a-f]{64}(\.fit|\w+\.part)")
 _STAGING = re.compile(r"\.writing-[0-9a-f]{16}")
 _LOCK = "lock"
+_PRIVATE = 0o700
 _ACL = "system.posix_acl_access"
 # What SIGTERM must undo, with the process that asked: a forked child inherits this list.
 _cleanups: list[tuple[int, Callable[[], object]]] = []
@@ -81,11 +82,13 @@ def write_errors(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """A private temporary folder in `parent`. Those that killed runs left there are removed first."""
+    """A temporary folder in `parent`, for files that will move there. Those of killed runs are removed first."""
     for stale in parent.glob(".writing-*"):
         if _STAGING.fullmatch(stale.name):
             _remove_unless_locked(stale)
-    with _temporary(parent / f".writing-{os.urandom(8).hex()}", keep=lambda: False) as path:
+    # On Windows a file inherits a private folder's access list and keeps it when moved, which locks colleagues out.
+    mode = 0o777 if sys.platform == "win32" else _PRIVATE
+    with _temporary(parent / f".writing-{os.urandom(8).hex()}", mode, keep=lambda: False) as path:
         yield path
 
 
@@ -95,7 +98,7 @@ def fits_folder(out: Path) -> Iterator[Path]:
     path, resumable = out / FITS, False
     with ExitStack() as stack:
         with write_errors(out):
-            stack.enter_context(_temporary(path, keep=lambda: resumable))
+            stack.enter_context(_temporary(path, _PRIVATE, keep=lambda: resumable))
         try:
             yield path
         except (Exception, KeyboardInterrupt) as error:
@@ -190,7 +193,7 @@ def _backup(target: Path, staged: Path) -> Path:
 
 
 @contextmanager
-def _temporary(path: Path, keep: Callable[[], bool]) -> Iterator[Path]:
+def _temporary(path: Path, mode: int, keep: Callable[[], bool]) -> Iterator[Path]:
     """Holds a folder, and at the end removes it with the parents that were made for it, unless `keep` is true."""
     created, locks = _missing_folders(path.parent), list[BinaryIO]()
 
@@ -205,14 +208,14 @@ def _temporary(path: Path, keep: Callable[[], bool]) -> Iterator[Path]:
             _remove_empty(created)
 
     with _cleaning_up(remove):
-        locks.append(_lock(path))
+        locks.append(_lock(path, mode))
         yield path
 
 
-def _lock(folder: Path, attempts: int = 5) -> BinaryIO:
+def _lock(folder: Path, mode: int, attempts: int = 5) -> BinaryIO:
     """Makes the folder and takes a shared lock in it. Another run may sweep it away in between: then it retries."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode, parents=True, exist_ok=True)
         lock = (folder / _LOCK).open("a+b")
         if sys.platform != "win32":
             with suppress(OSError):  # Some network file systems have no locks.
@@ -223,7 +226,7 @@ def _lock(folder: Path, attempts: int = 5) -> BinaryIO:
     except FileNotFoundError:
         if not attempts:
             raise
-    return _lock(folder, attempts - 1)
+    return _lock(folder, mode, attempts - 1)
 
 
 def _remove_unless_locked(folder: Path, is_own: bool = False) -> None:

@@ -15,6 +15,7 @@ from zlib import error as GzipError
 import polars as pl
 
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.core.version import __version__
 from evenhand.data.sequences import Layout, Readings, Variable
 
 Folder = str | Path | None
@@ -85,7 +86,7 @@ def _fetch(source: RemoteFile, folder: Path, archives: Path) -> Path:
     import pooch
 
     target = folder / source.path
-    downloader = partial(_download_member, target.name, archives) if source.zipped else None
+    downloader = partial(_download_member, target.name, archives) if source.zipped else _download
     try:
         pooch.retrieve(source.url, f"sha256:{source.sha256}", target.name, target.parent, downloader=downloader)
     except (OSError, ValueError, zipfile.BadZipFile) as error:
@@ -96,13 +97,18 @@ def _fetch(source: RemoteFile, folder: Path, archives: Path) -> Path:
     return target
 
 
-def _download_member(name: str, archives: Path, url: str, output: str, _registry: object) -> None:
-    """Hands pooch one file out of an archive, which is downloaded once however many files it holds."""
+def _download(url: str, output: str | Path, _registry: object) -> None:
     import pooch
 
+    # Zenodo has refused the default agent.
+    pooch.HTTPDownloader(headers={"User-Agent": f"evenhand/{__version__}"})(url, output, None)
+
+
+def _download_member(name: str, archives: Path, url: str, output: str, _registry: object) -> None:
+    """Hands pooch one file out of an archive, which is downloaded once however many files it holds."""
     archive = archives / PurePosixPath(url).name
     if not archive.exists():
-        pooch.HTTPDownloader()(url, archive, None)
+        _download(url, archive, None)
     with zipfile.ZipFile(archive) as packed:
         member = next((member for member in packed.namelist() if PurePosixPath(member).name == name), None)
         if member is None:

@@ -1,6 +1,7 @@
 """Runs fits, each only once: on local cores or on a Dask cluster, and resuming from a folder."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -42,19 +43,32 @@ class LocalCores:
     jobs: int | None = None
 
     def __call__(self, fits: Sequence[Fit]) -> Iterator[tuple[str, Fitted]]:
+        cores = min(self.jobs or cpu_count(), cpu_count())
         with one_thread():
             # The built-in learners release the interpreter's lock, so threads spare them copies of the data.
-            yield from self._each([fit for fit in fits if fit.learner.built_in], backend="threading")
+            yield from _in_threads([fit for fit in fits if fit.learner.built_in], cores)
             # A user's classifier may keep global state, as libsvm's random numbers do, so it gets processes.
-            others = [fit for fit in fits if not fit.learner.built_in]
-            # Without max_nbytes=None, joblib would hand them the rows through temporary files.
-            yield from self._each(others, backend="loky", inner_max_num_threads=1, max_nbytes=None)
+            if others := [fit for fit in fits if not fit.learner.built_in]:
+                # Without max_nbytes=None, joblib would hand them the rows through temporary files.
+                with parallel_config("loky", inner_max_num_threads=1, max_nbytes=None):
+                    pool = Parallel(min(cores, len(others)), return_as="generator_unordered")
+                yield from pool(delayed(keyed_result)(fit) for fit in others)
 
-    def _each(self, fits: Sequence[Fit], **backend: object) -> Iterator[tuple[str, Fitted]]:
-        if fits:
-            with parallel_config(**backend):
-                pool = Parallel(min(self.jobs or cpu_count(), cpu_count(), len(fits)), return_as="generator_unordered")
-            yield from pool(delayed(keyed_result)(fit) for fit in fits)
+
+def _in_threads(fits: Sequence[Fit], threads: int) -> Iterator[tuple[str, Fitted]]:
+    """Ctrl-C never lands inside a fit, and Python waits for these threads before it frees XGBoost's memory at exit.
+
+    It does not wait for joblib's, and the process then aborts with a double free.
+    """
+    pool = ThreadPoolExecutor(threads)
+    try:
+        waiting = {pool.submit(keyed_result, fit) for fit in fits}
+        while waiting:
+            # On Windows, Ctrl-C cannot interrupt a wait that has no end.
+            done, waiting = wait(waiting, timeout=0.2, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 # Told how many of the distinct fits asked for so far are finished, and how many there are.

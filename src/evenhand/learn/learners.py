@@ -110,7 +110,8 @@ def built_in(name: str, trees: int = TREES) -> Learner:
 @cache
 def code_digest() -> str:
     """Return a digest of the code behind a fit, so that no fit from before an upgrade is reused after it."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    # Read as text, so that a checkout with CRLF agrees with workers that have LF.
+    sources = [path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))]
     xgboost = [own.version for name in ("xgboost", "xgboost-cpu") for own in distributions(name=name)]
     return digest(version("evenhand"), version("scikit-learn"), xgboost, sources)
 

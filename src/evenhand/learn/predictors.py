@@ -23,6 +23,7 @@ def import_xgboost() -> ModuleType:
     """Return XGBoost, whose import raises a `ValueError` where its compiled library cannot be loaded."""
     try:
         import xgboost
+        from xgboost import Booster  # noqa: F401  # An uninstall can leave an empty folder, which still imports.
     except (ImportError, OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise EvenhandError(

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.nn.functional import logsigmoid
+from torch.optim.adamw import adamw
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError
@@ -92,20 +93,19 @@ class FusedAdam:
         self.options = options
         self.first_moments = [torch.zeros_like(weight) for weight in weights]
         self.second_moments = [torch.zeros_like(weight) for weight in weights]
-        # The count is a tensor so that it keeps rising when a recorded CUDA graph is replayed.
-        self.count = torch.zeros((), device=weights[0].device)
-        self.one = torch.ones_like(self.count)
+        # The counts are tensors so that they keep rising when a recorded CUDA graph is replayed.
+        self.counts = [torch.zeros((), device=weight.device) for weight in weights]
 
     def step(self, gradients: list[Tensor]) -> None:
         """Call this with autograd off, and with each gradient laid out in memory like its weight."""
-        self.count.add_(self.one)
-        torch._fused_adamw_(
+        adamw(
             self.weights,
             gradients,
             self.first_moments,
             self.second_moments,
             [],
-            [self.count] * len(gradients),
+            self.counts,
+            fused=True,
             lr=self.options.learning_rate,
             beta1=0.9,
             beta2=0.999,

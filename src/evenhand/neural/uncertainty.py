@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.dropout import _DropoutNd
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError
@@ -20,6 +19,7 @@ TRIAL_ROWS = 256
 # One set of masks for all rows leaves a tenth of the mean uncertainty to chance; 100 sets leave a hundredth.
 MIN_BLOCKS = 100
 MAX_BLOCK_ROWS = 128
+DROPOUT_LAYERS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout, nn.FeatureAlphaDropout)
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def dropout_on(module: nn.Module) -> Iterator[None]:
 
 
 def _has_dropout(layer: nn.Module) -> bool:
-    if isinstance(layer, _DropoutNd):
+    if isinstance(layer, DROPOUT_LAYERS):
         return layer.p > 0
     if isinstance(layer, nn.RNNBase):
         return layer.dropout > 0 and layer.num_layers > 1

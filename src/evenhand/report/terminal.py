@@ -23,13 +23,19 @@ _STYLES = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which means a gap."""
+        raise BrokenPipeError
+
+
 def plain_text(blocks: Iterable[Block]) -> str:
     return "\n".join(line.plain for line in _lines(blocks))
 
 
 def show(blocks: Iterable[Block], file: IO[str] | None = None) -> None:
     """A terminal gets its lines broken between words. A pipe gets them whole, to be searched."""
-    console = Console(file=file, soft_wrap=True, highlight=False)
+    console = _Console(file=file, soft_wrap=True, highlight=False)
     lines = list(_lines(blocks, console.width if console.is_terminal else None))
     if console.is_terminal:
         lines = [part for line in lines for part in _wrapped(line, console)]

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from evenhand.datasets.mimic.measurements import BENCHMARK
+from evenhand.datasets.mimic.length_of_stay import VARIABLES
 
 TABLES = ("ADMISSIONS", "PATIENTS", "ICUSTAYS", "DIAGNOSES_ICD", "LABEVENTS", "CHARTEVENTS")
 
@@ -16,7 +16,7 @@ def demo_text(demo):
     """The demo's tables as text, without the chart items that nothing uses."""
     tables = {name: pd.read_csv(next(demo.glob(f"{name}.csv*")), dtype=str, keep_default_na=False) for name in TABLES}
     chart = tables["CHARTEVENTS"]
-    return tables | {"CHARTEVENTS": chart[chart.itemid.astype(int).isin([i for m in BENCHMARK for i in m.items])]}
+    return tables | {"CHARTEVENTS": chart[chart.itemid.astype(int).isin([i for m in VARIABLES for i in m.items])]}
 
 
 @pytest.fixture

@@ -37,6 +37,20 @@ def test_first_day_creatinine_equals_a_plain_calculation(table, demo_text):
     assert table["creatinine_max"].to_list() == [expected.get(admission) for admission in table["hadm_id"]]
 
 
+@pytest.mark.parametrize(
+    ("item", "name", "factor", "slack"),
+    [("190", "fraction_inspired_oxygen", 1, 0), ("920", "height", 2.54, 0.5), ("762", "weight", 1, 0)],
+)
+def test_carevues_own_items_are_read_in_their_units(table, demo_text, item, name, factor, slack):
+    chart = demo_text["CHARTEVENTS"].query("itemid == @item and valuenum != ''")
+    for column in ("charttime", "storetime"):
+        chart = chart[since_admission(chart, column, demo_text["ADMISSIONS"]).between(0 * DAY, DAY)]
+    charted = (chart.valuenum.astype(float) * factor).groupby(chart.hadm_id.astype(int)).median()
+    rows = table.filter(table["hadm_id"].is_in(charted.index.tolist())).select("hadm_id", f"{name}_min", f"{name}_max")
+    assert len(rows) > 10
+    assert all(low - slack - 1e-4 <= charted[stay] <= high + slack + 1e-4 for stay, low, high in rows.iter_rows())
+
+
 def test_history_comes_from_earlier_stays(table, demo_text):
     admissions, codes = demo_text["ADMISSIONS"], demo_text["DIAGNOSES_ICD"]
     for row in table.iter_rows(named=True):

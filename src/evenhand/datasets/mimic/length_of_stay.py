@@ -1,5 +1,6 @@
 """The length-of-stay table: what is known 24 hours after admission, and whether the stay reached four days."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -7,7 +8,9 @@ import polars as pl
 from evenhand.datasets.mimic.measurements import BENCHMARK, BLOOD_TESTS, ChartVariable, read_events
 from evenhand.datasets.mimic.tables import ADULT, age_at, read_admissions, read_icu_stays, read_table
 
-VARIABLES = (*BENCHMARK, *BLOOD_TESTS)
+# CareVue charts these mostly under items that the benchmark lacks: a fraction (though labelled torr), inches and kg.
+CAREVUE = {"Fraction inspired oxygen": (190,), "Height": (920,), "Weight": (762,)}
+VARIABLES = (*(replace(own, items=(*own.items, *CAREVUE.get(own.name, ()))) for own in BENCHMARK), *BLOOD_TESTS)
 DETAILS = ("gender", "race", "insurance", "marital_status", "admission_type", "admission_location", "first_careunit")
 # The first three-digit code of each ICD-9 chapter.
 CHAPTERS = {

@@ -105,7 +105,7 @@ BLOOD_TESTS = (
 # Items whose label in D_ITEMS gives a unit that their rows often leave blank.
 POUNDS = (3581, 226531)
 OUNCES = (3582,)
-INCHES = (1394, 226707)
+INCHES = (920, 1394, 226707)
 KG_PER_POUND = 0.453592
 REFILL = {"Brisk": "0.0", "Normal <3 secs": "0.0", "Delayed": "1.0", "Abnormal >3 secs": "1.0"}
 LABORATORY: Columns = {
