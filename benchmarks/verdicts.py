@@ -58,7 +58,8 @@ def power(runs):
 def false_ok(runs):
     print("`ok` where the true gap lies on the limit")
     for metric, rates, size in ON_THE_LIMIT:
-        print(f"  {metric} {rates}, {size:,} a group: {simulations.false_ok_rate(4 * runs, metric, rates, size):.1%}")
+        repeats = runs * (5 if metric == "outcome_at_same_score" else 15)  # Counts are cheaper to draw than rows.
+        print(f"  {metric} {rates}, {size:,} a group: {simulations.false_ok_rate(repeats, metric, rates, size):.1%}")
 
 
 def coverage(runs):

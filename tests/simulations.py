@@ -119,17 +119,20 @@ def false_same_score_rate(runs, rows, spread, seed=0):
 def false_ok_rate(runs, metric, rates, size, seed=0):
     """How often one question is `ok` where two groups' true rates lie on its limit."""
     generator, group, passed = np.random.default_rng(seed), np.repeat([0, 1], size), 0
-    rate, limits = np.array(rates)[group], judgeable([TPR, FPR, FAVOURABLE], has_scores=True)[metric].limits
+    metrics = judgeable([TPR, FPR, FAVOURABLE], has_scores=True)
+    partitions = Grouping.of([Attribute("g", ("0", "1"), group)]).partitions
     for _ in range(runs):
-        hit = (generator.random(len(group)) < rate).astype(int)
         if metric == "outcome_at_same_score":
             # The risk rises with the score by as much in both groups, and nobody is selected.
             score = generator.random(len(group))
-            outcome = generator.random(len(group)) < rate + min(rates) * (score - 0.5)
+            outcome = generator.random(len(group)) < np.array(rates)[group] + min(rates) * (score - 0.5)
             measurement = measured(group, outcome, [TPR], lambda s: (s > 1).astype(int), score=score)
         else:
-            measurement = measured(group, np.full(len(group), metric == "tpr"), [TPR, FPR, FAVOURABLE], decision=hit)
-        passed += evaluate(measurement, Criteria(judged={metric: limits})).is_ok
+            hits = generator.binomial(size, rates)
+            rows, outcome = np.append(hits, size - hits).astype(float), np.full(4, int(metric == "tpr"))
+            tally = Tally(2, np.array([0, 1, 0, 1]), outcome, np.array([1, 1, 0, 0]), None, None, rows, rows, rows)
+            measurement = measure(tally, partitions, [metrics[metric]])
+        passed += evaluate(measurement, Criteria(judged={metric: metrics[metric].limits})).is_ok
     return passed / runs
 
 
