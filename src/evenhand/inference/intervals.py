@@ -32,13 +32,7 @@ class Estimates:
     dof: Floats  # Degrees of freedom; infinite where the normal quantile applies.
 
     def __getitem__(self, index: Ints | Bools | slice) -> Self:
-        return replace(
-            self,
-            value=self.value[index],
-            variance=self.variance[index],
-            trials=self.trials[index],
-            dof=self.dof[index],
-        )
+        return type(self)(self.scale, self.value[index], self.variance[index], self.trials[index], self.dof[index])
 
     def complement(self) -> Self:
         return replace(self, value=1 - self.value)
@@ -48,8 +42,8 @@ class Estimates:
         quantile = np.full(self.dof.shape, special.ndtri(tail))
         if (finite := np.isfinite(self.dof)).any():
             # Pairs repeat their groups, and Student's quantile is slow.
-            distinct, position = np.unique(self.dof[finite], return_inverse=True)
-            quantile[finite] = special.stdtrit(distinct, tail)[position]
+            distinct = np.unique(dof := self.dof[finite])
+            quantile[finite] = special.stdtrit(distinct, tail)[distinct.searchsorted(dof)]
         return quantile
 
     def bounds(self, level: float = LEVEL) -> Bounds:
@@ -65,14 +59,17 @@ class Estimates:
             ends = special.expit(special.logit(value) + reach / (value * (1 - value)))
         # A perfect or a constant score shows no spread, but proves no more than that many trials would.
         has_spread = (self.variance > 1e-24) & (value > 0) & (value < 1)
-        return Bounds(value, *np.where(has_spread, ends, wilson(value, self.trials, quantile)[1:]))
+        if not has_spread.all():
+            ends = np.where(has_spread, ends, wilson(value, self.trials, quantile)[1:])
+        return Bounds(value, *ends)
 
 
 def wilson(share: Floats, trials: Floats, quantile: Floats | float) -> Bounds:
     pull = divide(np.square(quantile), trials)
     centre = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
-    return Bounds(share, np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))
+    low, high = np.maximum(centre - reach, 0), np.maximum(centre + reach, share)
+    return Bounds(share, np.minimum(low, share), np.minimum(high, 1))
 
 
 def difference(group: Bounds, reference: Bounds) -> Bounds:

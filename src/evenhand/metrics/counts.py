@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from evenhand.core.arrays import Floats, Ints
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Floats:
     """Division in which nothing over nothing is undefined, and raises no warning."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(np.not_equal(denominator, 0), np.divide(numerator, denominator), otherwise)
+    quotient = np.asarray(np.divide(numerator, denominator))
+    np.copyto(quotient, otherwise, where=np.equal(denominator, 0))
+    return quotient
 
 
 def sums_by(key: Ints, weight: Floats, size: int = 0) -> Floats:
