@@ -113,21 +113,22 @@ class ScoreStrata:
         """Each stratum's pair, end bins, and sums as [sum, side, stratum], where both groups have like scores."""
         size = self.sums[0, both[0]] + self.sums[0, both[1]]
         filled = np.flatnonzero(size > 0)
-        pair, bin_ = np.divmod(filled, max(len(self.high), 1))
+        pair = filled // max(len(self.high), 1)
+        bin_ = filled - pair * len(self.high)
         if not len(pair):
             return pair, np.zeros((2, 0), dtype=np.intp), _all_sums(np.zeros((3, 2, 0)))
         # Going by its middle row, a full bin is never joined to a neighbour.
         run = (np.cumsum(size, axis=1).take(filled) - size.take(filled) / 2).astype(np.intp) // _ROWS_IN_A_STRATUM
-        first = np.flatnonzero((np.diff(run, prepend=-1) != 0) | (np.diff(pair, prepend=-1) != 0))
-        # `take` and `compress` keep the strata contiguous, where indexing would not.
-        cells = both.take(pair, axis=1) * len(self.high) + bin_
-        sums = np.add.reduceat(self.sums.reshape(len(self.sums), -1).take(cells, axis=1), first, axis=-1)
+        is_first = np.append(True, (run[1:] != run[:-1]) | (pair[1:] != pair[:-1]))
+        first, stratum = np.flatnonzero(is_first), is_first.cumsum() - 1
+        cells = [side.take(pair) * len(self.high) + bin_ for side in both]
+        sums = np.array([[sums_by(stratum, by_cell.take(own)) for own in cells] for by_cell in self.sums])
         ends = bin_[np.array([first, np.append(first[1:], len(pair)) - 1])]
         width = self.high[ends[0]] - self.low[ends[1]]
         mean, chance = divide(sums[1], sums[0]), np.sqrt(divide(1, sums[0]).sum(axis=0))
         alike = (np.abs(mean[0] - mean[1]) <= width * (_MOST_IMBALANCE + chance)) | (width == 0)
         kept = alike & (sums[0] > 0).all(axis=0)
-        return pair[first[kept]], ends[:, kept], _all_sums(sums.compress(kept, axis=-1))
+        return pair[first[kept]], ends.compress(kept, axis=1), _all_sums(sums.compress(kept, axis=-1))
 
 
 def _all_sums(sums: Floats) -> list[Floats]:

@@ -231,11 +231,12 @@ def _measured(gap: GapChange, first: _Model, second: _Model, position: dict[Grou
 def _groups(first: _Model, second: _Model, shown: Bools) -> tuple[PairedGroup, ...]:
     figures = {}
     rates = TPR, definitions.FPR, definitions.PPV, definitions.SELECTION_RATE
-    for metric in (*rates, *[AUC] * (first.score is not None)):
+    shifts = {m: shift(first.read(m), second.read(m)) for m in (*rates, *[AUC] * (first.score is not None))}
+    for metric, apart in shifts.items():
         old, new = first.read(metric), second.read(metric)
-        rows = zip(*(map(finite, end) for end in (old.value, new.value, *np.clip(shift(old, new), -1, 1))), strict=True)
+        rows = zip(*(map(finite, end) for end in (old.value, new.value, *np.clip(apart, -1, 1))), strict=True)
         figures[metric.name] = [Paired(a, b, Interval(*ends), p_value) for a, b, *ends, p_value in rows]
-    reach = shift(first.read(TPR), second.read(TPR))
+    reach = shifts[TPR]
     is_clear = holm(np.where(shown, reach.p_value, np.nan)) <= ALPHA
     ahead = np.where(is_clear, np.where(reach.value > 0, "first", "second"), np.array(None)).tolist()
     return tuple(
