@@ -9,14 +9,16 @@ import pyreadstat
 import pytest
 
 from evenhand import EvenhandError
-from evenhand.core.options.cohort import FileOptions
+from evenhand.core.options.cohort import CohortOptions, FileOptions
 from evenhand.data import reading
 from evenhand.data.dates import DAY, read_times
+from evenhand.data.groups import fit_groups
 from evenhand.data.ids import are_names
 from evenhand.data.numbers import NumberFormat, numbers
 from evenhand.data.sources import delimited
 from evenhand.data.tables import Column
 from evenhand.jobs.audit import gathering
+from evenhand.store.groups import KnownGroups
 from tests.learn.tables import choice_of
 from tests.support import audit, group
 
@@ -64,7 +66,7 @@ def german(tmp_path):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_role_reads_a_spelling_alike(spelling):
     spelt = FRAME.with_columns(cost=pl.Series(list(map(SPELLINGS[spelling], COST))))
-    for role in ({"score": "cost", "threshold": 4000}, {"weight": "cost"}, {"protected": "cost"}, {"compare": "cost"}):
+    for role in ({"score": "cost", "threshold": 4000, "weight": "cost"}, {"protected": "cost", "compare": "cost"}):
         assert audit(spelt, **role) == audit(FRAME, **role)
     assert inputs(spelt)["cost"].values.tolist() == COST.tolist()
 
@@ -156,6 +158,8 @@ def test_codes_keep_their_zeros_and_numbers_do_not(tmp_path):
     result = audit(coded, reference="g=345.10")
     assert group(result, "345.10")["counts"] == group(audit(FRAME), "b")["counts"]
     assert result["comparisons"][0]["reference"] == ["345.10"]
+    with pytest.raises(EvenhandError, match="last zero"):
+        KnownGroups.of(*fit_groups(column(coded["g"]), CohortOptions())[:2])
     doses = FRAME.with_columns(g=pl.col("g").replace_strict({"a": 0.5, "b": 2.0}))
     doses.write_csv(tmp_path / "doses.csv", float_precision=2)
     assert counts(audit(tmp_path / "doses.csv")) == counts(audit(doses))

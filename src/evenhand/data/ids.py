@@ -30,7 +30,7 @@ _CATEGORY_WORDS = frozenset(re.findall(r"\w+", """
 _MOST_ROWS_OF_A_PERSON = 30  # On average.
 _NOT_A_PERSONS = re.compile(
     "visit|enc|adm|stay|episode|spell|event|order|claim|test|sample|specimen|exam|image|row|line|batch|fold|site|cent|"
-    "hospital|facility|clinic|practice|ward|unit|bed|room|dep|org|provider|prov|doctor|physician|nurse|attending|"
+    "hosp|hadm|icu|facility|clinic|practice|ward|unit|bed|room|dep|org|prov|doctor|physician|nurse|attending|"
     "payer|plan|type|source|categ|diag|proc|drug|item|product|store|branch|school|region|county|state|area|zip|post"
 )
 _WORD = r"\p{Lu}[\p{L}'\u2019-]*\.?"

@@ -33,7 +33,7 @@ _ADORNED = (
     r"(?<digits>-?(?:\d{1,3}(?:[\s']\d{3})+|[.,]?\d)[\d.,]*(?:e[+-]?\d+)?)\s?(?<percent>%)?"
     r"(?<close>[-)])?\s?(?<unit>[\p{L}\p{Sc}\u00b0/][\w/^.]*)?\s*(?<plus>\+)?$"
 )
-_EITHER_WAY = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _WRITTEN_WITH = {
     ".": r"^-?(?:\d*\.\d+|[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|(?:,\d{3})+)(?:\.\d*)?)(?:e[+-]?\d+)?$",
     ",": r"^-?(?:\d*,\d+|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?)(?:e[+-]?\d+)?$",
@@ -232,6 +232,10 @@ class _Cells:
         self.text = cells if self.is_typed else column.text.replace(column.codes) if column.codes else column.text
         self.plain = self.text.cast(pl.Float64, strict=False)
         self.is_plain = self.plain.null_count() == self.text.null_count()
+        if not self.is_plain:
+            # Whole files have decimal commas, so the sure ones are spared the slower work.
+            pointed = self.text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            self.plain = self.plain.zip_with(self.text.str.contains(_EITHER_WAY), pointed)
 
     @cached_property
     def odd(self) -> pl.DataFrame:
@@ -253,8 +257,11 @@ class _Cells:
     def marks(self) -> str:
         """The decimal marks that the column proves."""
         plain = self.text.filter(self.plain.is_not_null()).cast(pl.String)
-        proves_point = decimal_marks(plain.head(1000)) or decimal_marks(plain)
-        return "".join(sorted({*proves_point, *("" if self.is_plain else decimal_marks(self.odd["digits"]))}))
+        marks = "" if self.is_plain else decimal_marks(self.odd["digits"])
+        for mark in _OTHER_MARK:
+            cells = plain.filter(plain.str.contains(mark, literal=True))
+            marks += decimal_marks(cells.head(1000)) or decimal_marks(cells)
+        return "".join(sorted(set(marks)))
 
     @cached_property
     def shown(self) -> str:
@@ -315,7 +322,7 @@ class _Cells:
             if thousands == ".":
                 whole = self.text.str.replace(".", "", literal=True).cast(pl.Float64, strict=False)
                 least = greatest = whole.zip_with(self.text.str.contains(_EITHER_WAY), self.plain).to_numpy()
-            if not self.is_plain:
+            if not self.is_plain and len(self.odd):
                 least, greatest, unreadable = self._with_odd(least, thousands, written.unit)
         if self.column.missing:
             codes = pl.Series(self.column.missing).cast(pl.Float64, strict=False).drop_nulls().to_numpy()

@@ -20,7 +20,7 @@ Hashes = NDArray[np.uint64]
 # Full names repeat by chance in about a millionth of the rows for each row (0.8% of COMPAS's 7,214), up to a third.
 _NAMESAKES_IN_ANY_TABLE, _NAMESAKES_FOR_EACH_ROW, _MOST_NAMESAKES = 0.05, 1e-6, 0.35
 _NAMESAKES_BY_SURNAME = 0.5
-_MOST_DOUBTFUL_IDS = 3
+_MOST_DOUBTFUL_IDS, _ROWS_TO_SEE_REPEATS = 3, 50_000
 
 
 def read_weights(column: Column) -> tuple[Floats, list[str]]:
@@ -67,11 +67,10 @@ def _doubtful_ids(table: Table, options: CohortOptions) -> list[str]:
     if Identifier.PATIENT_ID in kinds.values() or Identifier.PERSON_ID in kinds.values():
         return []
     names = []
-    for name in (
-        name for name, kind in kinds.items() if kind is Identifier.LOCAL_ID or (not kind and may_be_an_id(name))
-    ):
-        ids = _ids(table.column(name)).drop_nulls()
-        names += [name] * (FEWEST_PEOPLE <= ids.n_unique() < len(ids))
+    for name, kind in kinds.items():
+        if kind is Identifier.LOCAL_ID or (kind is None and may_be_an_id(name)):
+            ids = _ids(replace(table.column(name), cells=table.frame[name].head(_ROWS_TO_SEE_REPEATS))).drop_nulls()
+            names += [name] * (FEWEST_PEOPLE <= ids.n_unique() < len(ids))
     return [
         f"{quoted(name)} repeats, yet each row counted as a different person. If rows that share it are one "
         f"person's, chance can pass for a gap: give --cluster {name}"

@@ -135,11 +135,7 @@ def _numbers_or_levels(column: Column) -> Feature:
     values = np.unique(spans.nearest[~np.isnan(spans.least)])
     if is_id_name(column.name) and (values % 1 == 0).all():
         return Feature.of_text(column)  # The order of codes such as `ward_id` means nothing.
-    words = (
-        column.text.filter(spans.unreadable).str.strip_chars().unique().sort()
-        if is_text
-        else pl.Series(dtype=pl.String)
-    )
+    words = replace(column, cells=cells.filter(spans.unreadable)).text.str.strip_chars().unique().sort()
     if len(values) <= MOST_NUMBERS_AS_GROUPS and is_text and (len(words) or written.unit):
         return Feature.of_text(column)
     # Words with digits, such as V57 among the diagnoses 250.83 and 401, are codes however rare they are.

@@ -10,7 +10,7 @@ from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.data.bands import banded
 from evenhand.data.groups import GroupRecipe
-from evenhand.data.labels import Labels, label_key
+from evenhand.data.labels import Labels, label_key, zeros_tell_apart
 from evenhand.data.tables import Column, Table
 from evenhand.learn.features import Feature
 from evenhand.metrics.grouping import NOT_RECORDED, Attribute, Values, group_name
@@ -24,6 +24,11 @@ class KnownGroups:
 
     @classmethod
     def of(cls, recipe: GroupRecipe, attribute: Attribute) -> Self:
+        if zeros_tell_apart(filter(None, attribute.levels)):
+            raise EvenhandError(
+                f"Column {quoted(recipe.name)} has codes that differ only in a last zero, which a rule could not tell "
+                "apart in a file that stores them as numbers. Put a letter before each code."
+            )
         held = np.bincount(attribute.codes, minlength=len(attribute.levels)) > 0
         return cls(recipe, tuple(level if has else "" for level, has in zip(attribute.levels, held, strict=True)))
 

@@ -229,7 +229,8 @@ class EventLayout:
 def _lacks_clock(column: Column) -> pl.Series:
     if column.cells.dtype.is_temporal():
         return pl.repeat(column.cells.dtype == pl.Date, len(column.cells), eager=True)
-    return ~column.text.str.contains(":", literal=True)
+    # In a spreadsheet's serial date, the fraction is the time of day.
+    return ~column.text.str.contains(r":|^\s*\d{5}[.,]\d*[1-9]")
 
 
 def _known_by(column: Column, times: Times, learnt: TimeFormat) -> pl.Series:
