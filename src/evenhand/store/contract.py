@@ -6,6 +6,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from evenhand.data.sequences.readings import NO_MEASUREMENTS, Measurements, date
 from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
 from evenhand.data.tables import Column, Table
 from evenhand.disclosure import count_people
-from evenhand.learn.encoding import FEWEST_ROWS_OF_A_LEVEL, MOST_LEVELS
+from evenhand.learn.encoding import FEWEST_ROWS_OF_A_LEVEL
 from evenhand.learn.features import Feature, as_digits, read_numbers
 from evenhand.learn.sentinels import CODES
 
@@ -31,10 +32,10 @@ RARELY = 0.05
 _PEOPLE_BEYOND, _SHARE_BEYOND = 10, 0.002
 _FEWEST_ODD = 3  # Values or people. Fewer are slips, and are flagged.
 _LARGE_CODES = CODES[np.abs(CODES) >= 999]  # These are suspect even inside the range, as in a column of costs.
-# Factors in the typical size: half of the smallest common change of unit (pounds are 2.2), of ten, and of a hundred.
-_TWOFOLD, _FIVEFOLD, _FIFTYFOLD = np.log([2, 5, 50])
+# Factors in the typical size: 2.2 (pounds), 10 and 100, each with room for chance.
+_TWOFOLD, _TENFOLD, _HUNDREDFOLD = np.log([2, 6.5, 50])
 # Multiplying leaves the spread of the logarithms as it was, while a band or a ward has a spread of its own.
-_SPREADS_ALIKE, _LEAST_SPREAD = 1.6, 0.1
+_SPREADS_ALIKE, _SPREADS_SAME, _LEAST_SPREAD = 1.6, 1.3, 0.1
 _SAMPLE_ROWS = 10_000
 
 
@@ -111,14 +112,18 @@ class UsualRange:
         log_size, log_spread = _log_moments(sizes)
         outside = sizes < self.least_size if log_size < self.log_size else sizes > max(self.high, -self.low)
         factor, spread = abs(log_size - self.log_size), (log_spread + _LEAST_SPREAD) / (self.log_spread + _LEAST_SPREAD)
-        is_alike, some = 1 / _SPREADS_ALIKE < spread < _SPREADS_ALIKE, outside.sum() >= _FEWEST_ODD
-        if is_alike and factor >= _FIFTYFOLD and len(sizes) >= FEWEST_PEOPLE / 2:
-            return True
-        if is_alike and factor >= _FIVEFOLD:
-            return bool(some and outside.mean() >= RARELY / 2)
+        # Dividing leaves fractions, so smaller whole numbers, such as children's ages, get the benefit of the doubt.
+        is_undivided = log_size < self.log_size and _are_whole(sizes)
+        room = _SPREADS_SAME if is_undivided else max(_SPREADS_ALIKE, math.exp(2.5 / math.sqrt(len(sizes))))
+        is_alike = 1 / room < spread < room
+        some = outside.sum() >= _FEWEST_ODD
+        if is_alike and factor >= _TENFOLD:
+            # People who lie two deviations out and are as varied as everybody would have widened training's spread.
+            is_apart = factor >= min(2 * self.log_spread, _HUNDREDFOLD) and len(sizes) > _FEWEST_ODD
+            return bool((is_apart and not may_be_new_codes) or (some and outside.mean() >= RARELY / 2))
         if may_be_new_codes or not some or outside.mean() <= 1 / 2:
             return False
-        return bool(factor >= (_TWOFOLD if is_alike else _FIVEFOLD if spread < 1 else _FIFTYFOLD))
+        return bool(factor >= (_TWOFOLD if is_alike else _TENFOLD if spread < 1 and not is_undivided else _HUNDREDFOLD))
 
 
 def _ends(values: Floats, people: Ints) -> tuple[float, float] | None:
@@ -184,8 +189,7 @@ class InputRules:
         values, people = feature.values[rows], people[rows]
         if feature.levels is not None:
             counts = count_people(values, len(feature.levels), people)
-            commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-            levels = sorted({feature.levels[i] for i in commonest if counts[i] >= FEWEST_ROWS_OF_A_LEVEL} - {""})
+            levels = sorted(set(compress(feature.levels, counts >= FEWEST_ROWS_OF_A_LEVEL)) - {""})
             return cls(feature.name, _rounded_down(_blanks(feature)[rows].mean()), feature.missing, tuple(levels))
         rules = cls(feature.name, _rounded_down(np.isnan(values).mean()), feature.missing, remarks=feature.remarks)
         column = rules.spelt(table.column(feature.name))
@@ -217,7 +221,8 @@ class InputRules:
         column = self.spelt(column)
         if self.levels is not None:
             feature = Feature.of_levels(column, self.levels)
-            is_new = np.array([level not in ("", *self.levels) for level in feature.levels or ()], dtype=bool)
+            known = {"", *self.levels}
+            is_new = np.array([level not in known for level in feature.levels or ()], dtype=bool)
             return CheckedInput(feature, is_new[feature.values], np.where(_blanks(feature), np.nan, 0))
         if self.is_time:
             feature = Feature.of_times(column, require_order(column, dates or self.dates))
