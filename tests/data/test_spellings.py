@@ -120,7 +120,7 @@ def test_a_file_with_both_marks_needs_the_option(german):
 
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_a_few_words_in_a_score_are_counted_as_left_out(in_parts, monkeypatch):
-    words = ["refused", "pending", "clotted", "see note"]
+    words = ["refused", "pending", "#DIV/0!", "see note"]
     cells = FRAME["s"].cast(pl.String).scatter([3, 50, 120, 190, 7], [*words, "<0.01"])
     if in_parts:
         streamed(monkeypatch)

@@ -149,10 +149,10 @@ def scores(column: Column) -> tuple[Floats, list[str]]:
 
 
 def are_words(column: Column, unreadable: Bools) -> Bools:
-    """Return which unreadable cells hold no digit. One that does may be a number in another unit."""
+    """Return which unreadable cells hold no digit, or an error such as #DIV/0!. Others may be in another unit."""
     words = unreadable.copy()
     if unreadable.any():
-        words[unreadable] = ~column.text.filter(unreadable).str.contains(r"\d").to_numpy()
+        words[unreadable] = ~column.text.filter(unreadable).str.contains(r"^[^#]*\d|^#\d").to_numpy()
     return words
 
 
