@@ -107,7 +107,9 @@ def test_copies_of_each_persons_row_are_not_taken_for_evidence():
     data = {name: np.repeat(column, 12) for name, column in (small(rows=1500) | {"who": np.arange(1500)}).items()}
     assert not flagged(scan(data))
     assert not confirmed(scan(data))
-    assert flagged(scan({name: column for name, column in data.items() if name != "who"}))
+    unnamed = {name: column for name, column in data.items() if name != "who"}
+    assert not flagged(scan(unnamed))
+    assert flagged(scan(unnamed, cluster="none"))
 
 
 def test_weights_undo_an_uneven_sample():
