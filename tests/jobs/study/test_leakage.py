@@ -37,7 +37,7 @@ def test_with_shuffled_outcomes_every_experiment_is_at_chance():
 
 
 def test_that_check_fails_when_a_person_is_parted():
-    result = study(repeated_people(500), drop="who", learners=Memory())
+    result = study(repeated_people(500), drop="who", learners=Memory(), cluster="none")
     assert result.groups.filter(metric="auc", group="All", features="all", split="test")["value"].min() > 0.75
 
 
