@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -242,11 +243,12 @@ def test_a_stay_gets_the_same_result_in_any_batch_and_from_any_source(timed, tmp
     assert decided.table.equals(whole[rows])
 
 
-def test_a_stay_with_events_at_midnight_or_with_none_scores_the_same_alone(timed):
+def test_a_stay_with_events_at_midnight_or_with_none_scores_the_same_alone(timed, tmp_path):
     model, whole = timed
     for stay in (0, 7):
         events = EVENTS.filter(stay=stay)
-        for written in (events, events.with_columns(pl.col("time").dt.strftime("%Y-%m-%d"))):
+        files = (stored_as(events, kind, tmp_path) for kind in ("csv", "xlsx"))
+        for written in (events, events.with_columns(pl.col("time").dt.strftime("%Y-%m-%d")), *files):
             assert model.predict(STAYS[stay], events=written).table.equals(whole[stay])
     assert whole["flags"][7] == "pain;pulse"
 
@@ -261,6 +263,28 @@ def test_variables_are_held_to_the_contract_too(timed):
     assert model.predict(STAYS[:3], events=tenfold)["flags"].to_list() == ["pulse"] * 3
     with pytest.raises(EvenhandError, match="same ids"):
         model.predict(STAYS.with_columns(pl.col("stay") + 100), events=EVENTS)
+
+
+def test_a_persons_days_get_the_same_results_alone():
+    def days(rows):
+        return rows.with_columns(who=pl.int_range(pl.len()) // 5, day=pl.int_range(pl.len()) % 5, y=pl.col("y").shift())
+
+    options = TRAINED | {"id": "who", "day": "day", "steps": 2, "features": "creatinine,smoker,age"}
+    model, rows = evenhand.mitigate(days(TRAIN), **options).model, days(NEW)
+    whole, respelt = model.predict(rows).table, rows.with_columns(smoker=pl.col("smoker") == "yes")
+    for part in (slice(1), slice(5, 10), slice(None, None, -1)):
+        assert model.predict(respelt[part]).table.equals(whole[part])
+    with pytest.raises(EvenhandError, match=r"Variable 'creatinine' .* another unit"):
+        model.predict(rows.with_columns(SHIFTS["another unit"][0]))
+
+
+@given(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=4))
+@settings(max_examples=40, deadline=None)
+def test_any_numbers_have_a_range_that_can_be_saved_and_that_passes_them(distinct):
+    values, people = np.tile(distinct, 40), np.arange(40 * len(distinct))
+    if (usual := contract.UsualRange.fit(values, people)) and np.nanmax(np.abs(values)) < 1e300:
+        json.dumps(asdict(usual), allow_nan=False)
+        assert usual.change(values[~np.isnan(values)], people[~np.isnan(values)]) is None
 
 
 def test_parts_are_judged_as_the_whole(model, monkeypatch):

@@ -63,6 +63,7 @@ _EVENT_NAME = re.compile(
 _BARE = f"^{LONE_NUMBER}$"
 # A spreadsheet counts days from 30 December 1899. These are the years 1927 to 2118, and 1990 to 2039.
 _SERIALS, _RECENT_SERIALS, _SERIAL_OF_1970 = (10_000, 80_000), (32_874, 51_136), 25_569
+_DATE_IN_DOUBT = r"^\s*(\d\d?[-/. ]\d\d?[-/. ]\d{2,4})(?:\D|$)"
 _CELLS_TO_RECOGNISE = 1_000
 _FIRST_SHORT_YEAR = 1969  # Of the century in which a year of two digits lies, as POSIX has it.
 
@@ -118,6 +119,32 @@ def read_times(column: Column, unit: str | None, order: str | None) -> Times:
         kind: Kind = "dates with a time zone" if cells.dtype.time_zone else "dates"
         return Times(kind, cells.dt.replace_time_zone(None).dt.epoch("us"), cells.dt.epoch("us"))
     return _from_text(column, unit, order)
+
+
+def _dates_in_doubt(column: Column) -> pl.Series:
+    if column.cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return pl.Series(dtype=pl.String)
+    return column.cells.unique().cast(pl.String).str.extract(_DATE_IN_DOUBT).drop_nulls().unique()
+
+
+def date_order(column: Column) -> str | None:
+    """Return the one order of day and month that fits dates such as 25/04/2024, if the column has such."""
+    dates, orders = _dates_in_doubt(column), []
+    for order in ORDERS if len(dates) else ():
+        with suppress(EvenhandError):
+            read_times(Column(column.name, dates, np.arange(len(dates))), None, order)
+            orders.append(order)
+    return orders[0] if len(orders) == 1 else None
+
+
+def require_order(column: Column, order: str | None) -> str | None:
+    """Return the order. With none, a date that needs one is refused, though its neighbours might suggest it."""
+    if order is None and len(_dates_in_doubt(column)):
+        raise column.fault(
+            column.text.str.contains(_DATE_IN_DOUBT).arg_true()[0],
+            "but training did not settle how to read ambiguous dates. Say how, as in --dates day-first",
+        )
+    return order
 
 
 def _from_text(column: Column, unit: str | None, order: str | None) -> Times:

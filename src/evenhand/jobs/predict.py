@@ -80,7 +80,9 @@ def _flag_cells(flags: Mapping[str, Ints], rows: int) -> pl.Series:
         earlier, position = numbered(code[flagged])
         code[flagged] = position.astype(np.intp) + len(texts)
         texts += [f"{texts[index]};{name}" if index else name for index in earlier]
-    return pl.Series(FLAGS, [None, *texts[1:]], dtype=pl.String).gather(code)
+    if not flags:
+        return pl.repeat(None, rows, dtype=pl.String, eager=True).alias(FLAGS)
+    return pl.Series(FLAGS, [None, *texts[1:]]).gather(code)
 
 
 def predict_batches(

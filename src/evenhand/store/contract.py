@@ -14,11 +14,12 @@ import polars as pl
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
+from evenhand.data.dates import date_order, require_order
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key
 from evenhand.data.numbers import MOST_NUMBERS_AS_GROUPS, NumberFormat
 from evenhand.data.sequences import Readings, Variable
-from evenhand.data.sequences.readings import NO_MEASUREMENTS, Measurements, date_order, nothing_measured, require_order
+from evenhand.data.sequences.readings import NO_MEASUREMENTS, Measurements, nothing_measured
 from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
 from evenhand.data.tables import Column, Table
 from evenhand.disclosure import count_people
@@ -37,6 +38,8 @@ _TWOFOLD, _TENFOLD, _HUNDREDFOLD = np.log([2, 6.5, 50])
 # Multiplying leaves the spread of the logarithms as it was, while a band or a ward has a spread of its own.
 _SPREADS_ALIKE, _SPREADS_SAME, _LEAST_SPREAD = 1.6, 1.3, 0.1
 _SAMPLE_ROWS = 10_000
+_LARGEST = 1e300  # Sums of larger numbers could overflow.
+_GOLDEN_STEP = np.uint32(2**32 * (math.sqrt(5) - 1) / 2)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class UsualRange:
     def fit(cls, values: Floats, people: Ints) -> Self | None:
         """Return the range, or `None` where too few people have a value."""
         known = ~np.isnan(values)
-        values, people = values[known], people[known]
+        values, people = values[known].clip(-_LARGEST, _LARGEST), people[known]
         if (ends := _ends(values, people)) is None:
             return None
         (low, high), sizes = ends, np.abs(values[values != 0])
@@ -141,7 +144,7 @@ def _rounded_out(low: float, high: float) -> tuple[float, float]:
     """Return the ends moved outwards, to two digits of their distance or of their own size, whichever is finer."""
 
     def down(end: float) -> float:
-        step = 10 ** (math.floor(math.log10(min(high - low or abs(end), abs(end)) or 1)) - 1)
+        step = 10 ** (math.floor(math.log10(max(min(high - low or abs(end), abs(end)), 1 / _LARGEST))) - 1)
         return float(f"{math.floor(end / step + 1e-9) * step:.12g}")
 
     return down(low), 0 - down(-high)
@@ -309,10 +312,10 @@ class Contract:
 
     def read_windows(self, readings: Readings, variables: Iterable[Variable]) -> tuple[Readings, Inspection]:
         """Return the readings with their values decoded. An empty window is flagged in every variable."""
-        found = {label_key(name).rstrip("."): own for name, own in readings.variables.items()}
+        by_key = {label_key(name).rstrip("."): own for name, own in readings.variables.items()}
         decoded, checked, is_empty = {}, {}, ~readings.measured()
         for rules, variable in zip(self.variables, variables, strict=True):
-            measurements = found.get(label_key(rules.name).rstrip("."), NO_MEASUREMENTS)
+            measurements = by_key.get(label_key(rules.name).rstrip("."), NO_MEASUREMENTS)
             feature, strange, evidence = rules.read(measurements.values)
             values, row = feature.values, measurements.places["row"].to_numpy()
             if rules.levels is not None:
@@ -344,19 +347,18 @@ class ShiftCheck:
         self._evidence: dict[InputRules, Floats] = {}
 
     def add(self, table: Table, inspection: Inspection) -> None:
-        position = np.arange(self._rows, self._rows + len(table))
-        self._rows += len(table)
+        first, self._rows = self._rows, self._rows + len(table)
         # Multiples of the golden ratio fall evenly, and in step with no period of the table.
-        lots, limit = np.modf(position * (math.sqrt(5) - 1) / 2)[0], _SAMPLE_ROWS / self._rows
+        lots, limit = np.arange(first, self._rows, dtype=np.uint32) * _GOLDEN_STEP, _SAMPLE_ROWS * 2**32 // self._rows
         stay, join = self._lots < limit, np.flatnonzero(lots < limit)
         self._lots = np.append(self._lots[stay], lots[join])
-        self._people = np.append(self._people[stay], self._people_of(table, join, position))
+        self._people = np.append(self._people[stay], self._people_of(table, join, first))
         for rules, evidence in inspection.evidence.items():
             self._evidence[rules] = np.append(self._evidence.get(rules, np.empty(0))[stay], evidence[join])
 
-    def _people_of(self, table: Table, rows: Ints, position: Ints) -> Ints:
+    def _people_of(self, table: Table, rows: Ints, first: int) -> Ints:
         """A row with no id is a person of its own."""
-        person, own = self._contract.person, position[rows].astype(np.uint64)
+        person, own = self._contract.person, (first + rows).astype(np.uint64)
         if person is None or name_key(person) not in map(name_key, table.frame.columns):
             return own
         ids = table.column(person).cells.gather(rows).cast(pl.String)

@@ -1,7 +1,6 @@
 """Which measurements fall in each row's window, for a table of events or of days. Nothing is learnt from them yet."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +11,7 @@ from evenhand.core.arrays import Bools, Floats
 from evenhand.core.errors import EvenhandError, listing, quoted
 from evenhand.core.options.cohort import FileOptions
 from evenhand.core.options.sequences import SequenceOptions
-from evenhand.data.dates import DAY, HOUR, ORDERS, SECOND, UNITS, Kind, Times, read_times
+from evenhand.data.dates import DAY, HOUR, ORDERS, SECOND, UNITS, Kind, Times, date_order, read_times, require_order
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key, labels
 from evenhand.data.reading import read_table
@@ -24,7 +23,6 @@ MOST_READINGS = 250_000_000
 MOST_VARIABLES = 2_000
 LONGEST_WINDOW_HOURS = 200 * 365 * 24
 Tabular = Table | pl.DataFrame
-_DATE_IN_DOUBT = r"^\s*(\d\d?[-/. ]\d\d?[-/. ]\d{2,4})(?:\D|$)"
 
 
 class TimeFormat(NamedTuple):
@@ -34,32 +32,6 @@ class TimeFormat(NamedTuple):
     rows: str | None
     # Which times stand for a whole day: all midnights, as many programs write a date; dates with no clock; or none.
     whole_days: Literal["midnights", "dates", "none"] = "none"
-
-
-def _dates_in_doubt(column: Column) -> pl.Series:
-    if column.cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return pl.Series(dtype=pl.String)
-    return column.cells.unique().cast(pl.String).str.extract(_DATE_IN_DOUBT).drop_nulls().unique()
-
-
-def date_order(column: Column) -> str | None:
-    """Return the one order of day and month that fits dates such as 25/04/2024, if the column has such."""
-    dates, orders = _dates_in_doubt(column), []
-    for order in ORDERS if len(dates) else ():
-        with suppress(EvenhandError):
-            read_times(Column(column.name, dates, np.arange(len(dates))), None, order)
-            orders.append(order)
-    return orders[0] if len(orders) == 1 else None
-
-
-def require_order(column: Column, order: str | None) -> str | None:
-    """Return the order. With none, a date that needs one is refused, though its neighbours might suggest it."""
-    if order is None and len(_dates_in_doubt(column)):
-        raise column.fault(
-            column.text.str.contains(_DATE_IN_DOUBT).arg_true()[0],
-            "but training did not settle how to read ambiguous dates. Say how, as in --dates day-first",
-        )
-    return order
 
 
 def _times(column: Column, unit: str | None, given: str | None, learnt: str | None, is_fixed: bool) -> Times:
