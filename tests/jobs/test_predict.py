@@ -1,7 +1,5 @@
 """`predict`: raw rows in, and one decision for each out."""
 
-import json
-
 import polars as pl
 import pytest
 
@@ -54,12 +52,9 @@ def test_a_missing_column_is_refused_by_name(steered):
 
 
 @pytest.mark.parametrize("group", ["island", None])
-def test_a_new_group_is_flagged_and_gets_the_common_threshold(by_group, group):
-    common = json.loads((by_group / "model" / "model.json").read_text())["candidates"][0]["rule"]["common"]
-    decided, is_new = evenhand.predict(by_group, NEW.with_columns(pl.col("g").replace("b", group))), NEW["g"] == "b"
-    assert (decided["flags"].fill_null("") == "g").equals(is_new)
-    assert ((decided["decision"] == "yes") == (NEW["s"] >= common)).filter(is_new).all()
-    assert (decided["decision"] == evenhand.predict(by_group, NEW)["decision"]).filter(~is_new).all()
+def test_a_new_group_gets_no_default_threshold(by_group, group):
+    with pytest.raises(evenhand.EvenhandError, match="Column 'g' has the group"):
+        evenhand.predict(by_group, NEW.with_columns(pl.col("g").replace("b", group)))
 
 
 def test_a_protected_input_is_checked_too():

@@ -32,14 +32,14 @@ class KnownGroups:
         held = np.bincount(attribute.codes, minlength=len(attribute.levels)) > 0
         return cls(recipe, tuple(level if has else "" for level, has in zip(attribute.levels, held, strict=True)))
 
-    def codes(self, table: Table, rules: InputRules | None = None) -> Ints:
-        """Return each row's position among the levels. A new group comes after them; with no `rules` it is refused."""
+    def codes(self, table: Table, rules: InputRules | None, must_know: bool) -> Ints:
+        """Return each row's position among the levels. A new group comes after them, or is refused if `must_know`."""
         column = table.column(self.recipe.name)
         attribute = self.recipe.merged(self._labels(column, rules)) if rules else self.recipe.apply(column)
         position = {level and label_key(level): index for index, level in enumerate(self.levels) if level != ""}
         keys = (level and label_key(level) for level in attribute.levels)
         codes = np.array([position.get(key, len(self.levels)) for key in keys])[attribute.codes]
-        if not rules and (unseen := codes == len(self.levels)).any():
+        if must_know and (unseen := codes == len(self.levels)).any():
             new = [group_name((attribute.levels[code],)) for code in np.unique(attribute.codes[unseen])]
             known = [group_name((level,)) for level in self.levels if level != ""]
             raise EvenhandError(

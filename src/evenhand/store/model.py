@@ -16,7 +16,7 @@ from evenhand.data.sequences import DailyLayout, EventLayout, Readings, Recipe, 
 from evenhand.data.sequences.inputs import summary_names
 from evenhand.data.sequences.readings import nothing_measured
 from evenhand.data.sequences.recipe import UNKNOWN_LEVEL
-from evenhand.policy.rules import Rule, RuleInputs
+from evenhand.policy.rules import Rule, RuleInputs, ThresholdByGroup
 from evenhand.store.contract import Contract, Inspection
 from evenhand.store.groups import KnownGroups
 from evenhand.store.scorers import Batch, ScoreColumn, Scorer
@@ -110,7 +110,8 @@ class Model:
         batch, inspection, groups = window.batch, inspection | window.inspection, []
         for known in self.groups:
             rules = contract.rules(known.recipe.name) if contract else None
-            groups.append(known.codes(table, rules))
+            # A default threshold would pass for a decision that was fitted to that group.
+            groups.append(known.codes(table, rules, must_know=not rules or isinstance(self.rule, ThresholdByGroup)))
             inspection |= Inspection({rules.name: groups[-1] == len(known.levels)} if rules else {})
         scored, *estimates = (scorer.read(batch) for scorer in (self.scorer, *self.estimators))
         score = np.ascontiguousarray(scored.values[:, -1])

@@ -168,5 +168,5 @@ def test_names_are_no_input_and_free_text_is_neither_quoted_nor_saved(tmp_path):
     assert not re.search(r"okafor|number\d", written)
     blank = table.with_columns(pl.col("hint").replace(remark, None))
     assert evenhand.predict(tmp_path, table).table.equals(evenhand.predict(tmp_path, blank).table)
-    with pytest.raises(evenhand.EvenhandError, match="hint"):
-        evenhand.predict(tmp_path, table.with_columns(pl.col("hint").replace(remark, "twelve")))
+    flags = evenhand.predict(tmp_path, table.with_columns(pl.col("hint").replace(remark, "twelve")))["flags"]
+    assert flags.filter(table["hint"] == remark).str.contains("hint").all()
