@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.timing import DATA
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.data.tables import Column, Table
 from evenhand.datasets.adult import load_adult
 from evenhand.datasets.diabetes130 import load_readmission

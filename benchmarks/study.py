@@ -21,7 +21,7 @@ from xgboost import XGBClassifier
 
 import evenhand
 from benchmarks.timing import DATA, EVENHAND, Timing, best_of, flags, process, show
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.data.splits import folds, split_cohort, strata_of
 from evenhand.datasets.diabetes130 import load_length_of_stay
 from evenhand.datasets.pima import load_pima

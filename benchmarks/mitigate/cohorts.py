@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.timing import DATA
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.datasets.adult import load_adult
 from evenhand.datasets.compas import load_compas
 from evenhand.datasets.diabetes130 import load_readmission

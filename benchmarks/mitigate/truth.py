@@ -14,7 +14,7 @@ from scipy.special import expit
 from benchmarks.mitigate.log import add_to_log, print_table, read_log
 from evenhand.api.learners import parse_training_call
 from evenhand.api.predict import SavedModel
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.jobs.mitigate.run import MitigateRun
 from evenhand.learn.execution import Fitter, LocalCores
 

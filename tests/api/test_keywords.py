@@ -12,12 +12,14 @@ import pytest
 
 import evenhand
 from evenhand.api.keywords import takes
-from evenhand.core.options.audit import AuditOptions
-from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.core.options.predict import PredictOptions
-from evenhand.core.options.reproduce import ReproduceOptions
-from evenhand.core.options.scan import ScanOptions
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import (
+    AuditOptions,
+    MitigateOptions,
+    PredictOptions,
+    ReproduceOptions,
+    ScanOptions,
+    StudyOptions,
+)
 from tests.support import from_counts
 
 OPTIONS = {

@@ -7,10 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand import EvenhandError
-from evenhand.core.options.audit import AuditOptions
-from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.core.options.scan import ScanOptions
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import AuditOptions, MitigateOptions, ScanOptions, StudyOptions
 from evenhand.core.plan import plan_text, read_plan
 
 COLUMNS = {"outcome": "y", "protected": "g"}

@@ -10,7 +10,7 @@ import pytest
 
 import evenhand
 from evenhand import EvenhandError
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.data import reading
 from evenhand.data.tables import Table, widened
 from evenhand.jobs.audit import gathering

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from evenhand import EvenhandError
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.data.splits import split_cohort
 
 ROWS = np.arange(100)

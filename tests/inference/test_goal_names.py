@@ -3,7 +3,7 @@
 import pytest
 
 import evenhand
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.estimators import GroupThresholds
 from evenhand.metrics import definitions as metrics
 from tests.mitigations import cohort, scored

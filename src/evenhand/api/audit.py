@@ -9,7 +9,7 @@ import polars as pl
 from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, Shares, parse_call, takes
 from evenhand.api.result import Result
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.inference.results import Evaluation, Verdict
 from evenhand.jobs.audit.run import AuditRun
 from evenhand.metrics.custom import CustomMetric

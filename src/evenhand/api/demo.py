@@ -9,7 +9,7 @@ from evenhand.api.keywords import File
 from evenhand.api.mitigate import Mitigation, mitigate
 from evenhand.api.predict import Prediction
 from evenhand.core.files import Content, staging_folder
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.datasets.demo import PLANTED, demo_cohort
 from evenhand.jobs.audit.run import AuditRun
 from evenhand.report.blocks import Block, Heading

@@ -12,7 +12,7 @@ from evenhand.api.learners import parse_training_call
 from evenhand.api.predict import SavedModel
 from evenhand.api.result import Result
 from evenhand.core.files import Content
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.jobs.mitigate.result import Status
 from evenhand.jobs.mitigate.run import MitigateRun
 from evenhand.learn.execution import open_fitter

@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.api.keywords import Column, File, Names, Share, parse_call, takes
 from evenhand.core.errors import EvenhandError
-from evenhand.core.options.predict import PredictOptions
+from evenhand.core.options.commands import PredictOptions
 from evenhand.jobs.predict import Account, predict_batches
 from evenhand.report.blocks import Block
 from evenhand.report.decisions import write_decisions

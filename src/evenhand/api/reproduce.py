@@ -6,7 +6,7 @@ import polars as pl
 
 from evenhand.api.keywords import File, parse_call, takes
 from evenhand.api.result import Result
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.jobs.reproduce.result import Reproduction
 from evenhand.jobs.reproduce.run import run_reproduction
 from evenhand.report.blocks import Block, Document, Paragraph, Section, Sheet

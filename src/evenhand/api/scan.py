@@ -7,7 +7,7 @@ import polars as pl
 
 from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, parse_call, takes
 from evenhand.api.result import Result
-from evenhand.core.options.scan import ScanOptions
+from evenhand.core.options.commands import ScanOptions
 from evenhand.jobs.scan.run import ScanRun
 from evenhand.report.blocks import Block, Document, Sheet
 from evenhand.report.progress import progress_bar

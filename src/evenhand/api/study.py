@@ -8,7 +8,7 @@ import polars as pl
 from evenhand.api.keywords import ByColumn, Column, File, Label, Names, Share, takes
 from evenhand.api.learners import parse_training_call
 from evenhand.api.result import Result
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.jobs.study.run import StudyRun
 from evenhand.learn.execution import open_fitter
 from evenhand.report import tables

@@ -1,6 +1,6 @@
 """The table of commands. Each calls the Python function of its name, and prints the result.
 
-Only the command that was typed imports its options and its job, so that `--help` loads nothing heavy.
+Only the command that was typed imports its job, so that `--help` loads nothing heavy.
 """
 
 import sys
@@ -14,6 +14,14 @@ import evenhand
 from evenhand.cli.arguments import add_data, add_options, add_test, given_options
 from evenhand.core.errors import EvenhandError
 from evenhand.core.options.base import Options
+from evenhand.core.options.commands import (
+    AuditOptions,
+    MitigateOptions,
+    PredictOptions,
+    ReproduceOptions,
+    ScanOptions,
+    StudyOptions,
+)
 
 if TYPE_CHECKING:
     from evenhand.report.blocks import Block
@@ -79,8 +87,6 @@ def _add_flags(parser: ArgumentParser, options: type[Options] | None, check: str
 
 
 def _audit(parser: ArgumentParser) -> None:
-    from evenhand.core.options.audit import AuditOptions
-
     add_data(parser)
     output = _add_flags(parser, AuditOptions, "Exit with 1 on a gap, and with 3 where the audit cannot tell.")
     allow = "With --check, exit with 0 where the only doubt is the sample's size."
@@ -88,22 +94,17 @@ def _audit(parser: ArgumentParser) -> None:
 
 
 def _scan(parser: ArgumentParser) -> None:
-    from evenhand.core.options.scan import ScanOptions
-
     add_data(parser)
     _add_flags(parser, ScanOptions)
 
 
 def _study(parser: ArgumentParser) -> None:
-    from evenhand.core.options.study import StudyOptions
-
     add_data(parser)
     add_test(parser)
     _add_flags(parser, StudyOptions)
 
 
 def _mitigate(parser: ArgumentParser) -> None:
-    from evenhand.core.options.mitigate import MitigateOptions
     from evenhand.remedies import remedy_names
 
     add_data(parser)
@@ -121,8 +122,6 @@ def _after_mitigate(arguments: Namespace) -> str:
 
 
 def _predict(parser: ArgumentParser) -> None:
-    from evenhand.core.options.predict import PredictOptions
-
     parser.add_argument("model", metavar="MODEL", help="The folder that mitigate wrote.")
     add_data(parser)
     parser.usage = "%(prog)s MODEL DATA --out FILE [options]"
@@ -135,7 +134,6 @@ def _predict(parser: ArgumentParser) -> None:
 
 
 def _reproduce(parser: ArgumentParser) -> None:
-    from evenhand.core.options.reproduce import ReproduceOptions
     from evenhand.jobs.reproduce.run import experiment_names
 
     parser.usage = "%(prog)s NAME [options]"

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.data.copies import copies_note, find_copies
 from evenhand.data.splits import Split, folds
 from evenhand.estimators.base import FitArguments, Wrapper

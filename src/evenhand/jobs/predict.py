@@ -10,7 +10,7 @@ import polars as pl
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
-from evenhand.core.options.predict import PredictOptions
+from evenhand.core.options.commands import PredictOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.reading import read_parts

@@ -1,6 +1,6 @@
 """The multi-task method of Zanna and Sano. Its parts need PyTorch, so they are imported only when it is asked for."""
 
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.remedies.search import Proposal, Remedy, Search
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
-from evenhand.core.options.mitigate import ATTRIBUTE_USES, MitigateOptions
+from evenhand.core.options.commands import ATTRIBUTE_USES, MitigateOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.sequences import Readings, Recipe
 from evenhand.data.splits import Split, folds, strata_of

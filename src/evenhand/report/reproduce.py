@@ -1,6 +1,6 @@
 """A reproduction as blocks and as JSON."""
 
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.jobs.reproduce.result import Claim, Figure, Reproduction
 from evenhand.report import cells
 from evenhand.report.blocks import Block, Bullets, Cell, Heading, Item, Paragraph, TableBlock

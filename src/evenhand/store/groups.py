@@ -32,7 +32,7 @@ class KnownGroups:
         held = np.bincount(attribute.codes, minlength=len(attribute.levels)) > 0
         return cls(recipe, tuple(level if has else "" for level, has in zip(attribute.levels, held, strict=True)))
 
-    def codes(self, table: Table, rules: InputRules | None, must_know: bool) -> Ints:
+    def codes(self, table: Table, rules: InputRules | None = None, must_know: bool = True) -> Ints:
         """Return each row's position among the levels. A new group comes after them, or is refused if `must_know`."""
         column = table.column(self.recipe.name)
         attribute = self.recipe.merged(self._labels(column, rules)) if rules else self.recipe.apply(column)

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, quoted
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.core.options.predictions import as_tuple
 from evenhand.data.cohort import Cohort
 from evenhand.data.numbers import numbers

@@ -12,7 +12,7 @@ import polars as pl
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError
 from evenhand.core.limits import MOST_ROWS_HELD
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.core.workers import Run, workers
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.groups import has_many_numbers

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from evenhand.core.errors import EvenhandError, listing, quoted
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.core.options.parsers import name_key
 from evenhand.data.labels import label_key
 from evenhand.jobs.audit.gathering import Gathered

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.data.rows import Rows
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.curves import Curves

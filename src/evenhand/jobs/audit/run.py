@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from evenhand.core.errors import quoted
-from evenhand.core.options.audit import AuditOptions
+from evenhand.core.options.commands import AuditOptions
 from evenhand.data.groups import Doubt
 from evenhand.disclosure import (
     CommonCuts,

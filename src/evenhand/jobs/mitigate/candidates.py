@@ -12,7 +12,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
 from evenhand.core.errors import EvenhandError
-from evenhand.core.options.mitigate import ATTRIBUTE_USES
+from evenhand.core.options.commands import ATTRIBUTE_USES
 from evenhand.data.header import name_key
 from evenhand.inference.measurement import Measurement
 from evenhand.inference.results import Interval, intervals

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from evenhand.core.arrays import Bools, Floats, Ints
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.core.options.goals import Goal
-from evenhand.core.options.mitigate import MitigateOptions
 from evenhand.disclosure import Redaction
 from evenhand.inference.constraints import Condition, conditions_of, constraint_status, standard_error
 from evenhand.inference.criteria import judged_metrics

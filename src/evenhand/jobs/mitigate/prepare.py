@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Floats
 from evenhand.core.errors import EvenhandError, in_words, quoted
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.data.cohort import Cohort, Predictions
 from evenhand.data.people import read_clusters
 from evenhand.data.sequences.readings import check_events

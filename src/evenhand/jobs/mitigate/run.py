@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.disclosure import Shared, is_wide_step, printed_threshold
 from evenhand.inference.constraints import check_goal_names
 from evenhand.inference.evaluation import has_events

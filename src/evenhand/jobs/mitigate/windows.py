@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
 from evenhand.core.options import parsers
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.header import name_key
 from evenhand.data.labels import label_key

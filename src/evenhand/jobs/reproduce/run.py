@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
 from evenhand.core.errors import EvenhandError, listing, quoted, suggestion
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.jobs.reproduce import experiments
 
 if TYPE_CHECKING:

@@ -5,9 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.core.options.audit import AuditOptions
-from evenhand.core.options.reproduce import ReproduceOptions
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import AuditOptions, ReproduceOptions, StudyOptions
 from evenhand.datasets.compas import load_compas
 from evenhand.datasets.diabetes130 import load_length_of_stay
 from evenhand.datasets.mimic.length_of_stay import build_length_of_stay

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
-from evenhand.core.options.scan import ScanOptions
+from evenhand.core.options.commands import ScanOptions
 from evenhand.data.bands import band_codes, band_name, rounded_edges
 from evenhand.data.cohort import Cohort
 from evenhand.data.header import name_key

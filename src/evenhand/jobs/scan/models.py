@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.core.options.scan import ScanOptions
+from evenhand.core.options.commands import ScanOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split, folds, strata_of
 from evenhand.disclosure import count_people, is_large_enough

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from evenhand.core.options.scan import ScanOptions
+from evenhand.core.options.commands import ScanOptions
 from evenhand.data.rows import Rows
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.explanations import Explanation

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools
 from evenhand.core.errors import EvenhandError
-from evenhand.core.options.scan import ScanOptions
+from evenhand.core.options.commands import ScanOptions
 from evenhand.data.cohort import Cohort, Predictions, build_cohort
 from evenhand.data.reading import read_table
 from evenhand.data.splits import hold_out, strata_of, with_copies_joined

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from evenhand.core.arrays import Ints
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.splits import Split, folds, strata_of
 from evenhand.jobs.study.result import FEATURE_SETS, SAMPLINGS, FeatureSet, Sampling, StudyModel

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.data.rows import Rows
 from evenhand.inference.criteria import Criteria
 from evenhand.inference.explanations import Explanation

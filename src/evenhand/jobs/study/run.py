@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.core.arrays import Ints
 from evenhand.core.errors import EvenhandError, in_words, listing, quoted
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.data.cohort import Cohort
 from evenhand.data.numbers import is_number
 from evenhand.data.splits import split_cohort

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
-from evenhand.core.options.study import StudyOptions
+from evenhand.core.options.commands import StudyOptions
 from evenhand.disclosure import Redaction
 from evenhand.inference.contrasts import Pairs
 from evenhand.inference.criteria import Criteria

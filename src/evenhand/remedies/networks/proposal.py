@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.core.arrays import Bools, Floats, Ints
 from evenhand.core.errors import EvenhandError, listing, quoted
-from evenhand.core.options.mitigate import MitigateOptions
+from evenhand.core.options.commands import MitigateOptions
 from evenhand.data.header import name_key
 from evenhand.data.labels import labels
 from evenhand.data.outcomes import read_outcome

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.core.arrays import Ints
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.data.sequences import Readings, fit_recipe, to_sequences
 from evenhand.data.splits import hold_out
 from evenhand.datasets.lifesnaps import MOODS, TRAITS, load_lifesnaps

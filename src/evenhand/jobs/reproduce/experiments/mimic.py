@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.core.errors import EvenhandError
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.datasets.mimic.mortality import build_mortality
 from evenhand.jobs.reproduce.networks.intensive_care import (
     AGE_GROUP,

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.data.splits import Split
 from evenhand.datasets.physionet2012 import load_physionet
 from evenhand.datasets.sources import TimedData

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import ReproduceOptions
 from evenhand.data.sequences import Readings, Variable, fit_recipe, to_sequences
 from evenhand.data.splits import Split
 from evenhand.inference.criteria import Criteria

@@ -10,8 +10,7 @@ import polars as pl
 from joblib import Parallel, cpu_count, delayed
 
 from evenhand.core.arrays import Floats, Ints
-from evenhand.core.options.mitigate import MitigateOptions
-from evenhand.core.options.reproduce import ReproduceOptions
+from evenhand.core.options.commands import MitigateOptions, ReproduceOptions
 from evenhand.data.labels import labels
 from evenhand.data.sequences.readings import as_table
 from evenhand.data.splits import Split, hold_out

@@ -1,0 +1,245 @@
+"""The options of each command."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from evenhand.core.errors import EvenhandError, listing, quoted
+from evenhand.core.options import parsers
+from evenhand.core.options.base import option
+from evenhand.core.options.cohort import FileOptions, LimitOptions
+from evenhand.core.options.goals import Goal, goals, parse_goal
+from evenhand.core.options.networks import NetworkOptions, TrainingRunOptions
+from evenhand.core.options.parsers import name_key
+from evenhand.core.options.predictions import ScoreOptions, as_tuple
+from evenhand.core.options.sequences import SequenceOptions, date_order
+from evenhand.core.options.training import LearnerOptions, TrainingOptions
+
+MOST_RULES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(ScoreOptions):
+    command = "audit"
+    alternatives = (("threshold", "capacity", "decision"), ("score", "decision"))
+
+    decision: str | None = option(parsers.text, "COL", "The model's decision, in place of a score.")
+    selected: str | tuple[str, ...] | None = option(
+        parsers.one_or_more,
+        "LIST",
+        "The decisions that predict the positive outcome, where the two columns' labels differ.",
+        repeats="items",
+    )
+    compare: str | tuple[str, ...] | None = option(
+        parsers.several(parsers.text),
+        "LIST",
+        "Other scores, such as current practice or a challenger, to set beside the first at the same capacity.",
+        repeats="commas",
+    )
+    metric: tuple[str, ...] = option(
+        parsers.names, "LIST", "What gets a verdict; by default every question that the columns allow.", (), "commas"
+    )
+    title: str | None = option(parsers.text, "TEXT", "The report's title.")
+    label: Mapping[str, str] = option(
+        parsers.labels, "COL=TEXT", "A name for a coded column, or with COL:V=TEXT for one of its values.", {}, "items"
+    )
+    youden_slack: float = option(
+        parsers.share, "X", "How far below the best Youden J the search for a fairer threshold may go.", 0.02
+    )
+
+    # Those of `metric` that are the caller's functions. A plan keeps only their names.
+    functions: tuple[str, ...] = ()
+
+    @classmethod
+    def parsed(cls, given: Mapping[str, Any], planned: Mapping[str, Any] | None = None) -> Self:
+        planned = dict(planned or {})
+        if (functions := planned.pop("functions", None)) and given.get("metric") is None:
+            raise EvenhandError(
+                f"The plan judges {listing(parsers.names(functions))}, but cannot hold a function. In Python give it "
+                "again, as metric={name: function}; or name other metrics with --metric."
+            )
+        return super().parsed(given, planned)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | ({"functions": self.functions} if self.functions else {})
+
+    def columns(self) -> tuple[str, ...]:
+        return (*super().columns(), *as_tuple(self.decision), *as_tuple(self.compare))
+
+    def label_of(self, column: str) -> str:
+        return next((label for key, label in self.label.items() if name_key(key) == name_key(column)), column)
+
+    @cached_property
+    def value_labels(self) -> dict[tuple[str, str], str]:
+        """By column and value. A column's own name may hold a colon."""
+        columns, labels = {name_key(column) for column in self.columns()}, {}
+        for key, label in self.label.items():
+            splits = ((key[:at], key[at + 1 :]) for at, letter in enumerate(key) if letter == ":")
+            if name_key(key) not in columns:
+                if (split := next((split for split in splits if name_key(split[0]) in columns), None)) is None:
+                    raise EvenhandError(f"--label names {quoted(key)}, but the columns are {listing(self.columns())}.")
+                labels[split] = label
+        return labels
+
+    @classmethod
+    def still_planned(cls, planned: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        planned = super().still_planned(planned, given)
+        columns = tuple(map(name_key, cls(**planned | dict(given)).columns()))
+        labels = {key: text for key, text in planned.get("label", {}).items() if name_key(key).startswith(columns)}
+        return planned | {"label": labels}
+
+    def check(self) -> None:
+        self.check_rules(MOST_RULES)
+        if self.value_labels is not None and len(set(map(self.label_of, self.protected))) < len(self.protected):
+            raise EvenhandError("--label gives two protected columns one name.")
+        if not self.protected:
+            raise EvenhandError("Name the columns whose groups to compare, such as --protected race,sex")
+        if not (self.outcome or self.score or self.decision):
+            raise EvenhandError("There is nothing to audit. Name --outcome, and --score or --decision.")
+        has_rule = self.threshold is not None or self.capacity is not None
+        if has_rule and not self.score:
+            raise EvenhandError("A threshold or a capacity cuts a score. Name its column with --score.")
+        if self.score and not self.outcome and not has_rule:
+            raise EvenhandError("Without --outcome no threshold can be chosen. Give --threshold or --capacity.")
+        if self.compare and not (self.outcome and (self.score or self.decision)):
+            raise EvenhandError("--compare sets two predictions against outcomes. Name --outcome and --score.")
+        if self.selected is not None and not self.decision:
+            raise EvenhandError("--selected is a value of the decision column. Name that column with --decision.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions(TrainingOptions, ScoreOptions):
+    command = "scan"
+
+    def check(self) -> None:
+        self.check_rules(most=1)
+        if not self.outcome:
+            raise EvenhandError("A scan sets scores against what really happened. Name that column with --outcome.")
+        if self.intersect and len(self.protected) < 2:
+            raise EvenhandError("--intersect crosses the protected columns. Name two or more with --protected.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyOptions(LimitOptions, LearnerOptions):
+    command = "study"
+
+    folds: int = option(parsers.whole(2, 100), "N", "Folds of the training rows, for validation.", 10)
+    test_share: float = option(parsers.share, "20%", "The share of the people to test on, without --test.", 0.2)
+    youden_slack: float = option(
+        parsers.share, "X", "How far below the best Youden J the search for a fairer threshold may go.", 0.02
+    )
+
+
+OBJECTIVES = ("balanced_accuracy", "accuracy", "f1", "tpr", "net_benefit", "auc")
+# Each allows all that those before it allow.
+ATTRIBUTE_USES = ("training", "inferred", "direct")
+
+
+def confidence(value: Any) -> float:
+    if not 0.5 <= (parsed := parsers.number(value)) <= 0.9999:
+        raise ValueError(f"takes a probability from 0.5 to 0.9999, such as 0.9, not {quoted(value)}")
+    return parsed
+
+
+@dataclass(frozen=True, kw_only=True)
+class MitigateOptions(NetworkOptions, SequenceOptions, LearnerOptions, LimitOptions):
+    command = "mitigate"
+    alternatives = (("threshold", "capacity"),)
+
+    goal: tuple[str, ...] = option(
+        goals,
+        "GOAL",
+        "Such as 'tpr_gap<=0.05', 'odds_gap<=0.05', 'favourable_ratio>=0.8', 'dir=0.8..1.2' or 'min_tpr>=0.7'. "
+        "It may be repeated, and holds for each protected column.",
+        (),
+        "commas",
+    )
+    score: str | None = option(parsers.text, "COL", "An existing model's score. Only the rule is then fitted.")
+    maximize: str | None = option(
+        parsers.one_of(*OBJECTIVES),
+        "METRIC",
+        f"One of {', '.join(OBJECTIVES)}; by default balanced_accuracy, or tpr under a capacity.",
+    )
+    capacity: float | None = option(parsers.share, "10%", "Every candidate selects up to this share of the rows.")
+    threshold: float | None = option(
+        parsers.threshold,
+        "T",
+        "The threshold in use, which fixes are compared with; by default the best. "
+        "For net_benefit, also the risk at which selecting somebody starts to pay.",
+    )
+    remedies: tuple[str, ...] = option(
+        parsers.names, "LIST", "By default the quick ones that apply; all adds multitask.", (), "commas"
+    )
+    attribute_use: str = option(
+        parsers.one_of(*ATTRIBUTE_USES),
+        "USE",
+        "What the saved model may do with the protected columns: see them in training only, use an inferred "
+        "estimate of them, or read them direct.",
+        "inferred",
+    )
+    confidence: float = option(confidence, "P", "How sure the choice must be to meet the goal on new data.", 0.9)
+    confirm: bool = option(
+        parsers.flag, "", "Tighten the choice until the test rows have an 80% chance of confirming it.", False
+    )
+    choose: str | None = option(parsers.text, "ID", "Take this candidate in place of the best one.")
+    test_share: float = option(parsers.share, "25%", "The share of the people to test on, without --test.", 0.25)
+    folds: int = option(parsers.whole(2, 100), "N", "Folds of the training rows, for validation.", 5)
+
+    @property
+    def goals(self) -> tuple[Goal, ...]:
+        return tuple(map(parse_goal, self.goal))
+
+    @property
+    def objective(self) -> str:
+        return self.maximize or ("tpr" if self.capacity else "balanced_accuracy")
+
+    def roles(self) -> tuple[str, ...]:
+        return tuple(name for name in super().roles() if name != self.id)
+
+    def columns(self) -> tuple[str, ...]:
+        return (*super().columns(), *([self.score] if self.score else []), *self.also_predict, *self.window_columns())
+
+    def check(self) -> None:
+        super().check()
+        if not self.goal:
+            raise EvenhandError("Say what would be fair enough, such as --goal 'tpr_gap<=0.05'")
+        self.check_sequences()
+        if self.id and self.score:
+            raise EvenhandError("--id builds a new model's inputs, and --score mends a given score. Leave one out.")
+        self.check_networks({"multitask", "all"} & {name.casefold() for name in self.remedies} != set())
+        if self.objective == "tpr" and not self.capacity:
+            raise EvenhandError(
+                "Selecting everybody gives the highest tpr. Add --capacity, or maximize another metric."
+            )
+        is_risk = self.objective == "net_benefit" or not self.score
+        if is_risk and self.threshold is not None and not 0 < self.threshold < 1:
+            raise EvenhandError("--threshold is a risk here, so it must lie between 0 and 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(FileOptions):
+    command = "predict"
+
+    score: str | None = option(parsers.text, "COL", "The score's column, where only a rule was saved.")
+    capacity: float | None = option(parsers.share, "10%", "Cut these rows afresh, to select up to this share of them.")
+    candidate: str | None = option(parsers.text, "ID", "Another point of the front, in place of the chosen one.")
+    keep: tuple[str, ...] = option(parsers.names, "LIST", "Columns to copy to the output, such as an id.", (), "commas")
+    dates: str | None = option(date_order, "ORDER", "How to read 03/04/24, if not as in training, such as day-first.")
+    accept_shift: tuple[str, ...] = option(
+        parsers.names, "COL", "Decide though this column has plainly changed since training.", (), "commas"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReproduceOptions(TrainingRunOptions):
+    command = "reproduce"
+
+    data_dir: str | None = option(parsers.text, "DIR", "The folder that holds the public data sets.", saved=False)
+    download: bool = option(parsers.flag, "", "Fetch missing files from their publishers, and check them.", False)
+    mimic_dir: str | None = option(parsers.text, "DIR", "Your own copy of MIMIC-III.", saved=False)
+    repeats: int | None = option(
+        parsers.whole(1, 1000), "N", "How many splits or seeds to run; each experiment has its own default."
+    )
+    seed: int = option(parsers.whole(0, 2**30), "N", "The seed of the first repeat.", 0)
+    jobs: int | None = option(parsers.whole(1, 4096), "N", "Cores to use; by default all.")
