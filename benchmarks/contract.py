@@ -61,14 +61,14 @@ def inspected(rows, events, options, seed):
     return contract, table.frame[new], {rules: own[new] for rules, own in inspection.evidence.items()}, flagged
 
 
-def changes_in(contract, frame, rows, evidence):
+def checked(contract, frame, rows, evidence):
     check, people = ShiftCheck(contract), frame.select(contract.person or "age")[rows]
     check.add(Table(people, rows), Inspection(evidence=evidence))
-    return check.changes()
+    return check
 
 
 def honest(contract, frame, evidence, ward, random):
-    """Yield how each batch was drawn, and the inputs that it was refused for. No row comes twice in a batch."""
+    """Yield how each batch was drawn, and its check. No row comes twice in a batch."""
     rows = frame.with_row_index("row")
     for kind, key in {"everybody": pl.lit(0), "one age band": pl.col("age") // 10, "one ward": pl.col(ward)}.items():
         pools = [
@@ -76,7 +76,7 @@ def honest(contract, frame, evidence, ward, random):
         ]
         for draw in range(HONEST_DRAWS):
             batch = random.permutation(pools[random.integers(len(pools))])[: SIZES[draw % len(SIZES)]]
-            yield kind, changes_in(contract, frame, batch, {rules: own[batch] for rules, own in evidence.items()})
+            yield kind, checked(contract, frame, batch, {rules: own[batch] for rules, own in evidence.items()})
 
 
 def changed(contract, frame, evidence, random):
@@ -90,7 +90,7 @@ def changed(contract, frame, evidence, random):
                 before = evidence[rules][batch]
                 after = rules.read(Column(rules.name, pl.Series(change(before, random.random(100))), batch))
                 is_flagged = (rules.flagged(after) & (after.evidence != before)).any()
-                is_refused = changes_in(alone, frame, batch, {rules: after.evidence})
+                is_refused = checked(alone, frame, batch, {rules: after.evidence}).refusals()
                 yield name, rules.name, "refused" if is_refused else "flagged" if is_flagged else "missed"
 
 
@@ -106,8 +106,9 @@ def main(seeds):
             random = np.random.default_rng(seed)
             contract, frame, evidence, share = inspected(rows, events, options, seed)
             flagged.append(share)
-            for kind, refusals in honest(contract, frame, evidence, ward, random):
-                counts[kind]["refused" if refusals else "passed"] += 1
+            for kind, check in honest(contract, frame, evidence, ward, random):
+                refusals = check.refusals()
+                counts[kind]["refused" if refusals else "warned" if check.doubts() else "passed"] += 1
                 causes[kind].update(list(refusals))
             for kind, column, result in changed(contract, frame, evidence, random):
                 counts[kind][result] += 1
@@ -116,12 +117,12 @@ def main(seeds):
         for kind, own in counts.items():
             overall[kind] += own
             print(
-                f"  {kind}: {shares(own, 'refused', *['missed'] * (kind in CHANGES))}",
+                f"  {kind}: {shares(own, 'refused', 'missed' if kind in CHANGES else 'warned')}",
                 dict(causes[kind]) or "",
                 flush=True,
             )
     for kind, own in overall.items():
-        print(f"All, {kind}: {shares(own, 'refused', *['flagged', 'missed'] * (kind in CHANGES))}")
+        print(f"All, {kind}: {shares(own, 'refused', *(['flagged', 'missed'] if kind in CHANGES else ['warned']))}")
 
 
 if __name__ == "__main__":

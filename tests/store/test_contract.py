@@ -119,6 +119,38 @@ def test_a_changed_column_is_refused_unless_accepted_or_the_people_are_few(model
     assert name in accepted.to_dict()["flags"] or shift == "a sentinel in the range"
 
 
+def warnings_of(decisions):
+    return " ".join(decisions.to_dict()["warnings"])
+
+
+def test_a_batch_too_small_to_refuse_is_warned_of_another_scale(rule):
+    assert "'risk' ran from" in warnings_of(rule.predict(NEW[:20].with_columns(pl.col("risk") / 100)))
+    assert not warnings_of(rule.predict(NEW[:20]))
+
+
+def test_a_column_that_was_often_blank_is_warned_of_when_its_feed_stops():
+    model = evenhand.mitigate(TRAIN.with_columns(in_some("creatinine", None, 5)), drop="risk", **TRAINED).model
+    assert "'creatinine' is blank in 100%" in warnings_of(model.predict(NEW.with_columns(creatinine=None)))
+    assert not warnings_of(model.predict(NEW.with_columns(in_some("creatinine", None, 5))))
+
+
+def test_a_filled_in_default_is_warned_of(model):
+    assert "'age' holds only 50" in warnings_of(model.predict(NEW.with_columns(age=50)))
+
+
+def test_a_collapse_in_the_share_selected_is_warned_of(rule):
+    halved = NEW.with_columns(pl.col("risk") * 0.6)
+    assert "when it was fitted" in warnings_of(rule.predict(halved))
+    assert not warnings_of(rule.predict(NEW))
+
+
+def test_a_sentinel_score_takes_nobodys_place(rule):
+    table = rule.predict(NEW.with_columns(in_some("risk", 999, 40)), capacity=0.1).table
+    others = rule.predict(NEW.filter(pl.int_range(pl.len()) % 40 > 0), capacity=0.1).table
+    assert table["decision"].null_count() == 5
+    assert table["decision"].drop_nulls().equals(others["decision"])
+
+
 def test_a_refusal_exits_with_2_and_writes_nothing(folder, tmp_path):
     NEW.with_columns(SHIFTS["another unit"][0]).write_csv(tmp_path / "new.csv")
     command = "predict", folder, tmp_path / "new.csv", "--out", tmp_path / "out.csv"

@@ -39,7 +39,7 @@ class Account:
     unseen: Mapping[str, int] = field(default_factory=dict)
     flagged: int = 0  # With a strange value.
     flags: Mapping[str, int] = field(default_factory=dict)  # The same, by column.
-    shifts: tuple[str, ...] = ()  # The changes that --accept-shift let through, in words.
+    shifts: tuple[str, ...] = ()  # Warnings of the changes that were not refused.
 
     def __add__(self, other: Self) -> Self:
         names = ("rows", "selected", "undecided", "excluded", "unmeasured", "flagged")

@@ -6,6 +6,7 @@ from evenhand.report import cells
 from evenhand.report.blocks import Block, Paragraph
 from evenhand.report.left_out import some_of
 from evenhand.report.records import RESULT_FORMAT, Record, plain
+from evenhand.store.contract import is_unlike
 from evenhand.store.model import About
 
 
@@ -26,7 +27,10 @@ def predict_screen(about: About, account: Account, capacity: float | None) -> li
         if capacity
         else "",
     ]
-    return [*(Paragraph(text, "warning") for text in _warnings(about, account)), *(Paragraph(t) for t in lines if t)]
+    return [
+        *(Paragraph(text, "warning") for text in _warnings(about, account, capacity)),
+        *(Paragraph(t) for t in lines if t),
+    ]
 
 
 def predict_record(about: About, account: Account, capacity: float | None) -> Record:
@@ -43,7 +47,7 @@ def predict_record(about: About, account: Account, capacity: float | None) -> Re
         "unseen_levels": plain(account.unseen),
         "flagged": account.flagged,
         "flags": plain(account.flags),
-        "warnings": _warnings(about, account),
+        "warnings": _warnings(about, account, capacity),
     }
 
 
@@ -59,8 +63,16 @@ def _flagged(account: Account) -> str:
     )
 
 
-def _warnings(about: About, account: Account) -> list[str]:
-    warnings = [f"{shift} You accepted this." for shift in account.shifts]
+def _warnings(about: About, account: Account, capacity: float | None) -> list[str]:
+    warnings = list(account.shifts)
+    if capacity is None and (decided := account.rows - account.undecided):
+        share, usual = account.selected / decided, about.selected
+        low, high = sorted((share, usual))
+        if (high >= 2 * low or 1 - low >= 2 * (1 - high)) and is_unlike(share, usual, decided):
+            warnings.append(
+                f"The model selects {cells.percent_text(share)} of these rows, against {cells.percent_text(usual)} "
+                "when it was fitted. Either these people are much unlike those, or an input has changed."
+            )
     if _mostly_flagged(account):
         warnings.append(f"{_flagged(account)} Check them before you use these decisions.")
     if about.status == "not_met" or not about.meets_goals:

@@ -27,7 +27,7 @@ from evenhand.learn.encoding import FEWEST_ROWS_OF_A_LEVEL
 from evenhand.learn.features import Feature, as_digits, read_numbers
 from evenhand.learn.sentinels import CODES
 
-FEWEST_PEOPLE = 30  # A smaller batch is only flagged: a few people may well all be unusual.
+FEWEST_PEOPLE = 30  # A smaller batch only gets a warning: a few people may well all be unusual.
 RARELY = 0.05
 # A range leaves out this many people at each end, or this share if that is more. So it holds nobody's extreme value.
 _PEOPLE_BEYOND, _SHARE_BEYOND = 10, 0.002
@@ -37,6 +37,8 @@ _LARGE_CODES = CODES[np.abs(CODES) >= 999]  # These are suspect even inside the 
 _TWOFOLD, _TENFOLD, _HUNDREDFOLD = np.log([2, 6.5, 50])
 # Multiplying leaves the spread of the logarithms as it was, while a band or a ward has a spread of its own.
 _SPREADS_ALIKE, _SPREADS_SAME, _LEAST_SPREAD = 1.6, 1.3, 0.1
+_MORE_BLANKS = 0.9  # Of the cells that training would have filled. Wards differ too much for less.
+_UNLIKELY = 0.001
 _SAMPLE_ROWS = 10_000
 _LARGEST = 1e300  # Sums of larger numbers could overflow.
 _GOLDEN_STEP = np.uint32(2**32 * (math.sqrt(5) - 1) / 2)
@@ -234,6 +236,8 @@ class InputRules:
         values, unreadable = read_numbers(column, self.written, self.remarks)
         strange = unreadable | self.usual.is_strange(values) if self.usual else unreadable
         evidence = np.where(unreadable, np.inf, values) if unreadable.any() else values
+        if strange.any():  # As a number, a sentinel would rank its row first or last.
+            values = np.where(strange & np.isin(values, _LARGE_CODES), np.nan, values)
         return CheckedInput(Feature(self.name, values), strange, evidence)
 
     def flagged(self, checked: CheckedInput) -> Bools:
@@ -245,16 +249,34 @@ class InputRules:
         if np.isnan(evidence).all():
             return f"is all blank, but in training it {usual} and was rarely blank" if self.blank < RARELY else None
         if np.isinf(evidence).mean() > 1 / 2:
-            return f"mostly holds text or another unit, but in training it {usual} {self.written.unit}".rstrip()
+            held = f"{usual} {self.written.unit}".rstrip()
+            return f"mostly holds text or another unit, which would count as blanks, but in training it {held}"
         values, people = evidence[known := np.isfinite(evidence)], people[known]
         if self.usual and len(values) and (change := self.usual.change(values, people)):
             return f"{usual} in training, but now runs from {values.min():,.6g} to {values.max():,.6g}, {change}"
+        return None
+
+    def doubt(self, evidence: Floats, people: int) -> str | None:
+        """Return what looks like a broken feed, though another ward could explain it."""
+        blank, values = np.isnan(evidence).mean(), evidence[np.isfinite(evidence)]
+        if blank >= self.blank + _MORE_BLANKS * (1 - self.blank) and is_unlike(blank, self.blank + 0.01, people):
+            return f"is blank in {blank:.0%} of the rows, against {self.blank:.0%} in training"
+        was_varied = self.usual and not self.usual.is_coded and self.usual.low < self.usual.high
+        if was_varied and min(people, len(values)) >= FEWEST_PEOPLE and values.min() == values.max() != 0:
+            return f"holds only {values[0]:,.6g}, as if filled in"
         return None
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         usual = None if saved["usual"] is None else UsualRange(**_with_tuples(saved["usual"]))
         return replace(cls(**_with_tuples(saved)), usual=usual, written=NumberFormat.from_dict(saved["written"]))
+
+
+def is_unlike(share: float, usual: float, people: int) -> bool:
+    """Whether chance would hardly give such a share of so many people, by Chernoff's bound."""
+    sides = (share, usual), (1 - share, 1 - usual)
+    divergence = sum(own * math.log(own / max(other, 1 / _LARGEST)) for own, other in sides if own > 0)
+    return people * divergence > -math.log(_UNLIKELY)
 
 
 def _usual_range(values: Floats, people: Ints) -> UsualRange | None:
@@ -364,25 +386,42 @@ class ShiftCheck:
         ids = table.column(person).cells.gather(rows).cast(pl.String)
         return np.where(ids.is_null().to_numpy(), own, ids.hash().to_numpy())
 
-    def changes(self) -> dict[str, str]:
+    def _changes(self) -> dict[str, str]:
         """Return a sentence for each input that has plainly changed."""
-        if len(np.unique(self._people)) < FEWEST_PEOPLE:
-            return {}
         variables = self._contract.variables
         if variables and all(np.isnan(self._evidence[rules]).all() for rules in variables):
             return {rules.name: nothing_measured().with_flags for rules in variables}
         return {
-            rules.name: f"{'Variable' if rules in variables else 'Column'} {quoted(rules.name)} {change}."
+            rules.name: self._sentence(rules, change)
             for rules, evidence in self._evidence.items()
             if (change := rules.change(evidence, self._people))
         }
 
+    def _sentence(self, rules: InputRules, words: str) -> str:
+        return f"{'Variable' if rules in self._contract.variables else 'Column'} {quoted(rules.name)} {words}."
+
+    def refusals(self) -> dict[str, str]:
+        return self._changes() if len(np.unique(self._people)) >= FEWEST_PEOPLE else {}
+
+    def doubts(self) -> dict[str, str]:
+        """Return a sentence for each input that may have changed, or has in a batch too small to refuse."""
+        if (people := len(np.unique(self._people))) < _FEWEST_ODD:
+            return {}
+        doubts = {
+            rules.name: self._sentence(rules, doubt)
+            for rules, evidence in self._evidence.items()
+            if (doubt := rules.doubt(evidence, people))
+        }
+        return doubts | (self._changes() if people < FEWEST_PEOPLE else {})
+
     def enforce(self, accepted: Collection[str]) -> list[str]:
-        """Refuse a batch with any change that is not `accepted`, and return the sentences of those that are."""
-        changes, keys = self.changes(), set(map(name_key, accepted))
+        """Refuse a batch with any change that is not `accepted`, and return its warnings."""
+        changes, keys = self.refusals(), set(map(name_key, accepted))
         if refused := [name for name in changes if name_key(name) not in keys]:
             sentences = " ".join(dict.fromkeys(changes[name] for name in refused))
             raise EvenhandError(
                 f"{sentences} Correct the rows, or if they are right, give --accept-shift {quoted(refused[0])}"
             )
-        return list(dict.fromkeys(changes.values()))
+        warnings = [f"{change} You accepted this." for change in dict.fromkeys(changes.values())]
+        doubts = dict.fromkeys(doubt for name, doubt in self.doubts().items() if name not in changes)
+        return [*warnings, *(f"{doubt} Check it before you use these decisions." for doubt in doubts)]
