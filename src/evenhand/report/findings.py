@@ -143,7 +143,8 @@ class FindingWords:
             for keys in alike.values()
         ]
         favoured = list(advantages.items())[: _MOST_IN_A_HEADLINE - len(named)]
-        texts += [f"{people(key)} have an advantage: {self._advantage(own)}" for key, own in favoured]
+        # Not "have an advantage": a group that is never selected has no false alarms, and gains nothing by it.
+        texts += [f"{people(key)} stand apart: {self._advantage(own)}" for key, own in favoured]
         rest = {finding.key for own in (*direct.values(), *advantages.values()) for finding in own}
         rest |= {finding.key for finding in findings if len(finding.attributes) > 1}
         rest -= {finding.key for _, own in (*named, *favoured) for finding in own}
@@ -158,7 +159,7 @@ class FindingWords:
         items = [Item(" ".join(map(self.sentence, own)), f"{cells.group_label(*key)}.") for key, own in harmed]
         for key, own in favoured:
             example = f"In {group_name(own[0].values)}, {lower_first(self.sentence(own[0], is_example=True))}"
-            lead = "The other side of the gap" if _is_underserved(direct.get(key, ())) else "An advantage"
+            lead = "The other side of the gap" if _is_underserved(direct.get(key, ())) else "A difference"
             items.append(Item(f"{self._advantage(own)}. {example}", f"{lead} for {cells.group_label(*key)}:"))
         listed = {finding.identity for _, own in (*harmed, *favoured) for finding in own}
         rest = [

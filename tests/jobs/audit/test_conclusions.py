@@ -163,7 +163,7 @@ def test_a_gap_that_risks_explain_stands_and_no_fix_is_recommended():
 def test_gaps_against_one_group_alone_are_its_advantage():
     result = decided(**dict.fromkeys("abc", (600, 99, 400, 999)), d=(850, 99, 150, 999))
     assert len(result.findings) == 3
-    assert headline(result) == "People with g = d have an advantage: beside a, b and c, they are missed less often."
+    assert headline(result) == "People with g = d stand apart: beside a, b and c, they are missed less often."
 
 
 def test_advice_names_the_group_that_the_score_gets_wrong():
@@ -171,7 +171,7 @@ def test_advice_names_the_group_that_the_score_gets_wrong():
         demo_cohort(), outcome="readmitted", score="risk", capacity=0.2, protected="insurance,age", bins="age=50,75"
     )
     assert ("fpr", "private", "uninsured") in named(result.to_dict())
-    assert "advantage" not in headline(result)
+    assert "stand apart" not in headline(result)
     assert "does not mean the same for people with insurance = uninsured, or age >75 as for others." in str(result)
     assert "For people with age >75, the score is less good" in str(result)
 
