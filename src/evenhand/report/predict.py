@@ -9,6 +9,8 @@ from evenhand.report.records import RESULT_FORMAT, Record, plain
 from evenhand.store.contract import is_unlike
 from evenhand.store.model import About
 
+_DRIFT = 1.5  # The factor by which the share selected, or the rest, must move for a warning.
+
 
 def predict_screen(about: About, account: Account, capacity: float | None) -> list[Block]:
     decided = account.rows - account.undecided
@@ -68,7 +70,7 @@ def _warnings(about: About, account: Account, capacity: float | None) -> list[st
     if capacity is None and (decided := account.rows - account.undecided):
         share, usual = account.selected / decided, about.selected
         low, high = sorted((share, usual))
-        if (high >= 2 * low or 1 - low >= 2 * (1 - high)) and is_unlike(share, usual, decided):
+        if (high >= _DRIFT * low or 1 - low >= _DRIFT * (1 - high)) and is_unlike(share, usual, decided):
             warnings.append(
                 f"The model selects {cells.percent_text(share)} of these rows, against {cells.percent_text(usual)} "
                 "when it was fitted. Either these people are much unlike those, or an input has changed."
