@@ -12,6 +12,7 @@ the same engine runs again on the rest.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, pairwise, permutations
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -59,6 +60,11 @@ def singles_out(codes: Ints, cluster: Ints | None, min_group: int) -> bool:
     """Return whether some code is held by somebody, but by too few people."""
     people = count_people(codes, int(codes.max()) + 1, cluster)
     return not is_large_enough(people[people > 0], min_group).all()
+
+
+def _is_thin(entries: Bools, cluster: Ints | None, rows: Floats | None, min_group: int) -> bool:
+    """Return whether the entries are somebody's, but too few people's."""
+    return bool(0 < count_people(entries.view(np.uint8), 2, cluster, rows)[1] < min_group)
 
 
 class _Entries(Protocol):
@@ -229,8 +235,7 @@ def joined_categories(codes: Ints, size: int, cluster: Ints | None, min_group: i
     people = count_people(codes, size, cluster)
     hidden = ~is_large_enough(people, min_group)
     for category in np.argsort(people, kind="stable"):
-        together = count_people(hidden[codes].view(np.uint8), 2, cluster)[1] if not hidden[category] else None
-        if together is not None and (not together or is_large_enough(together, min_group)):
+        if not hidden[category] and not _is_thin(hidden[codes], cluster, None, min_group):
             break
         hidden[category] = True
     return hidden
@@ -244,10 +249,7 @@ def withheld_in_part(
     `columns` are the groups of the part's entries. To those already `hidden` come the thin groups, and as many of the
     next smallest as it takes for every remainder to be large enough.
     """
-
-    def is_thin(entries: Bools) -> bool:
-        return 0 < count_people(entries.view(np.uint8), 2, cluster, rows)[1] < min_group
-
+    is_thin = partial(_is_thin, cluster=cluster, rows=rows, min_group=min_group)
     people = [count_people(codes, len(own), cluster, rows) for codes, own in zip(columns, hidden, strict=True)]
     hidden = [own | ((n > 0) & ~is_large_enough(n, min_group)) for own, n in zip(hidden, people, strict=True)]
     before = -1
@@ -279,10 +281,7 @@ def shareable_rules(
 
     Two rules' counts give those of the people between them. A group that is withheld stays so under the later rules.
     """
-
-    def is_thin(entries: Bools) -> bool:
-        return 0 < count_people(entries.view(np.uint8), 2, tally.cluster, tally.rows)[1] < min_group
-
+    is_thin = partial(_is_thin, cluster=tally.cluster, rows=tally.rows, min_group=min_group)
     kept = dict[int, Bools]()
     hidden = np.split(~shown, np.cumsum([len(partition.values) for partition in partitions[:-1]]))
     single = [index for index, partition in enumerate(partitions) if len(partition.attributes) == 1]

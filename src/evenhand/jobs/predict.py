@@ -41,6 +41,14 @@ class Account:
     flags: Mapping[str, int] = field(default_factory=dict)  # The same, by column.
     shifts: tuple[str, ...] = ()  # Warnings of the changes that were not refused.
 
+    @property
+    def decided(self) -> int:
+        return self.rows - self.undecided
+
+    @property
+    def share_selected(self) -> float | None:
+        return self.selected / self.decided if self.decided else None
+
     def __add__(self, other: Self) -> Self:
         names = ("rows", "selected", "undecided", "excluded", "unmeasured", "flagged")
         counts = {name: getattr(self, name) + getattr(other, name) for name in names}

@@ -13,13 +13,12 @@ _DRIFT = 1.5  # The factor by which the share selected, or the rest, must move f
 
 
 def predict_screen(about: About, account: Account, capacity: float | None) -> list[Block]:
-    decided = account.rows - account.undecided
-    share = cells.percent_text(account.selected / decided if decided else None)
+    share = cells.percent_text(account.share_selected)
     unseen = [f"{quoted(name)} ({count:,})" for name, count in account.unseen.items()]
     is_warned = _mostly_flagged(account)
     lines = [
-        f"Selected {account.selected:,} of {cells.plural(decided, 'row')} ({share}) with {about.id}, which selected "
-        f"{cells.percent_text(about.selected)} when it was fitted.",
+        f"Selected {account.selected:,} of {cells.plural(account.decided, 'row')} ({share}) with {about.id}, which "
+        f"selected {cells.percent_text(about.selected)} when it was fitted.",
         f"{cells.plural(account.undecided, 'row')} had no score, and so no decision." if account.undecided else "",
         _flagged(account) if account.flagged and not is_warned else "",
         f"Rows with a level or blank that training rarely or never saw: {some_of(unseen)}."
@@ -36,15 +35,14 @@ def predict_screen(about: About, account: Account, capacity: float | None) -> li
 
 
 def predict_record(about: About, account: Account, capacity: float | None) -> Record:
-    decided = account.rows - account.undecided
     return {
         "format": RESULT_FORMAT,
         "command": "predict",
         "candidate": about.id,
         "status": about.status,
-        "rows": {"read": account.rows, "used": decided},
+        "rows": {"read": account.rows, "used": account.decided},
         "selected": account.selected,
-        "share_selected": account.selected / decided if decided else None,
+        "share_selected": account.share_selected,
         "capacity": capacity,
         "unseen_levels": plain(account.unseen),
         "flagged": account.flagged,
@@ -67,10 +65,10 @@ def _flagged(account: Account) -> str:
 
 def _warnings(about: About, account: Account, capacity: float | None) -> list[str]:
     warnings = list(account.shifts)
-    if capacity is None and (decided := account.rows - account.undecided):
-        share, usual = account.selected / decided, about.selected
+    if capacity is None and (share := account.share_selected) is not None:
+        usual = about.selected
         low, high = sorted((share, usual))
-        if (high >= _DRIFT * low or 1 - low >= _DRIFT * (1 - high)) and is_unlike(share, usual, decided):
+        if (high >= _DRIFT * low or 1 - low >= _DRIFT * (1 - high)) and is_unlike(share, usual, account.decided):
             warnings.append(
                 f"The model selects {cells.percent_text(share)} of these rows, against {cells.percent_text(usual)} "
                 "when it was fitted. Either these people are much unlike those, or an input has changed."

@@ -185,7 +185,7 @@ class Incumbent:
                 gap = GapChange(finding, _identity(finding) not in known, _identity(finding) in remaining)
                 gaps.append(_measured(gap, *both, position, level))
         area = models[0][1].read(AUC)
-        is_reversed = bool(area.value[0] + 2 * np.sqrt((area.contribution[[0]] ** 2).sum()) < 0.5)
+        is_reversed = bool(area.value[0] + 2 * np.sqrt(area.variance[0]) < 0.5)
         selections = (
             Selection(*cut, _groups(*both, own)) for cut, both, own in zip(cuts, models, by_rule, strict=True)
         )
